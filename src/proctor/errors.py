@@ -1,0 +1,74 @@
+"""What can go wrong, sorted by whose fault it is: the setup's, or the measurement's."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    """One thing wrong with a project: where, what, and the fix."""
+
+    message: str
+    fix: str = ""
+    file: str = ""
+    line: int | None = None
+    warning: bool = False
+
+    def __str__(self) -> str:
+        where = f"{self.file}:{self.line}" if self.line else self.file
+        head = "  ".join(filter(None, [where, ("warning: " if self.warning else "") + self.message]))
+        return f"{head}\n  {self.fix}" if self.fix else head
+
+
+class ProctorError(Exception):
+    """The base of every error that Proctor raises on purpose."""
+
+
+class SetupError(ProctorError):
+    """Usage, config or cases are wrong, and no model was called. Exit code 2."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+    @classmethod
+    def of(cls, message: str, fix: str = "", file: str = "", line: int | None = None) -> Self:
+        return cls(Problem(message, fix, file, line))
+
+
+class TrialError(ProctorError):
+    """One trial could not be measured, through no fault of the agent. It is never a pass and never a zero."""
+
+
+class RunStopped(ProctorError):
+    """No further trial can be measured: a bad key, spent quota or budget, a full disk. Exit code 3."""
+
+
+def suggest(name: str, known: Iterable[str], plural: str = "names") -> str:
+    """A sentence that offers the nearest of `known`, or else lists some."""
+    from difflib import get_close_matches
+
+    options = sorted(known)
+    by_folded = {option.casefold(): option for option in options}
+    if close := get_close_matches(name.casefold(), by_folded, n=1):
+        return f'Did you mean "{by_folded[close[0]]}"?'
+    if not options:
+        return f"There are no {plural}."
+    return f"Known {plural}: {', '.join(options[:20])}{', ...' if len(options) > 20 else ''}."
+
+
+def missing_extra(extra: str, purpose: str) -> SetupError:
+    return SetupError.of(f'{purpose} needs the "{extra}" extra.', f'Run: pip install "proctor-evals[{extra}]"')
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one phrase, such as "KeyError: 'order'"."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if isinstance(error, ProctorError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

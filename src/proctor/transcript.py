@@ -1,0 +1,93 @@
+"""What an agent did in one trial, in the same form for every framework."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class ToolCall(Struct, omit_defaults=True):
+    """One attempt to call a tool, whether or not it worked."""
+
+    tool: str
+    args: dict[str, Any] = {}
+    result: Any = None
+    failed: bool = False
+    """The tool raised, reported an error, or was denied."""
+    malformed: str | None = None
+    """The arguments as the model wrote them, when they were not a JSON object."""
+    id: str = ""
+
+
+class Message(Struct, omit_defaults=True):
+    """An assistant message is one model turn, or step. Its calls have no order among themselves."""
+
+    role: Literal["system", "user", "assistant"]
+    text: str = ""
+    calls: list[ToolCall] = []
+
+
+class Usage(Struct, omit_defaults=True):
+    """Tokens. `input_tokens` includes both kinds of cached token, and `output_tokens` includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+        )
+
+
+class ModelUse(Struct, omit_defaults=True):
+    """What one role spent on one route: in a single call, or summed over many."""
+
+    role: str
+    route: str
+    """As in the role table, "provider:model"."""
+    model: str = ""
+    """The model that the provider says answered."""
+    calls: int = 0
+    usage: Usage | None = None
+    cost: float | None = None
+    """US dollars. None is unknown, which is not free."""
+    seconds: float = 0.0
+    failovers: int = 0
+    """Calls that this route answered because an earlier one could not."""
+
+
+class Transcript(Struct, omit_defaults=True):
+    """The messages of one trial, without the earlier ones that its case started from."""
+
+    messages: list[Message] = []
+    output: Any = None
+    """The structured answer as plain JSON values, if the agent gave one."""
+    usage: Usage | None = None
+    model: str = ""
+    """The model that answered, if the agent says."""
+    reports_tools: bool = True
+    """False for a bare answer, which says nothing about which tools were called."""
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for message in self.messages for call in message.calls]
+
+    @property
+    def steps(self) -> list[Message]:
+        return [message for message in self.messages if message.role == "assistant"]
+
+    @property
+    def answer(self) -> str:
+        """The last assistant text."""
+        for message in reversed(self.messages):
+            if message.role == "assistant" and message.text.strip():
+                return message.text
+        return ""
