@@ -1,0 +1,1 @@
+"""The judge: its policy, its verdicts, and its calibration against people."""
