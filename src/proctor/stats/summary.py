@@ -1,0 +1,70 @@
+"""What one run of a suite shows: its mean, how sure that is, and how reliably its cases pass."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import comb, fsum, hypot, sqrt
+
+from msgspec import Struct
+
+Z_95 = 1.959964
+
+
+class Summary(Struct, frozen=True):
+    """A suite's figures. The unit is the case: repeats of one case are not independent cases."""
+
+    mean: float
+    spread: float  # the standard deviation of the cases' means
+    standard_error: float
+    margin: float  # the longer arm of the 95% interval
+    low: float
+    high: float
+    noise: float  # between two runs on different cases, a change of the mean under this is noise
+    pass_k: dict[str, float]  # the chance that k trials of a case all pass
+    pass_at_k: dict[str, float]  # the chance that at least one of k does
+
+
+def summarize(scores: Sequence[Sequence[float]], passes: Sequence[Sequence[bool]]) -> Summary:
+    """Summarize the scored trials of whole rounds: one inner sequence a case, none empty."""
+    means = [fsum(trials) / len(trials) for trials in scores]
+    cases = len(means)
+    mean = fsum(means) / cases
+    squares = fsum((value - mean) ** 2 for value in means)
+    spread = sqrt(squares / max(cases - 1, 1))
+    low = lower_bound(mean, squares / cases, cases)
+    high = 1 - lower_bound(1 - mean, squares / cases, cases)
+    low, high = min(low, mean), max(high, mean)
+
+    tallies = Counter((sum(trials), len(trials)) for trials in passes)
+    failures = Counter({(runs - passed, runs): count for (passed, runs), count in tallies.items()})
+    rounds = range(1, max(runs for _, runs in tallies) + 1)
+    return Summary(
+        mean=mean,
+        spread=spread,
+        standard_error=spread / sqrt(cases),
+        margin=max(mean - low, high - mean),
+        low=low,
+        high=high,
+        noise=hypot(mean - low, high - mean),
+        pass_k={str(k): _all_of(k, tallies) for k in rounds},
+        pass_at_k={str(k): 1 - _all_of(k, failures) for k in rounds},
+    )
+
+
+def lower_bound(mean: float, variance: float, cases: int) -> float:
+    """The lower end of a 95% score interval for the mean of values that cannot be negative.
+
+    A lower mean is tested with the variance it would have if the cases not yet seen scored 0. That is Wilson's
+    interval for pass/fail values, tends to 1.96 standard errors as cases grow, and never has zero width.
+    """
+    if mean <= 0:
+        return 0.0
+    scale = mean + variance / mean
+    share, pull = mean / scale, Z_95**2 / cases
+    reach = sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return max(0.0, scale * (share + pull / 2 - reach) / (1 + pull))
+
+
+def _all_of(k: int, tallies: Counter[tuple[int, int]]) -> float:
+    """The unbiased estimate that k trials are all hits, over the cases that have k scored trials."""
+    chances = [(comb(hits, k) / comb(runs, k), count) for (hits, runs), count in tallies.items() if runs >= k]
+    return fsum(chance * count for chance, count in chances) / sum(count for _, count in chances)
