@@ -1,0 +1,230 @@
+"""Did the graded scores slip? A stratified permutation test on whole rounds, and an exact one for single cases."""
+
+from collections.abc import Sequence
+from math import ceil, sqrt, tanh
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import gammaln, ndtri
+
+from proctor.stats.ledger import Floats, Ints, Ledger, Mask, Steps, most_telling, repeated
+from proctor.stats.power import smallest_drop
+from proctor.stats.protocol import Finding, Outcome, SequentialSettings
+from proctor.stats.race import Race
+from proctor.stats.streaks import discoveries
+
+LOOKS = (1, 2, 3, 4, 6, 8, 12, 16, 24)  # the whole rounds after which the scores are weighed
+LOOKS_WORTH = 1.5  # the looks share a baseline and most trials, and so err about as often as this many would apart
+WOBBLE = 0.2  # noise shared by a whole run, as a share of the drop worth finding
+PURSUE_Z, PURSUE_STEP = 0.7, 0.2  # go on while a suite is this many standard errors down, and more at each look
+RACE_Z = 1.6
+RACE_LOST = np.log(0.1)
+MOST_NAMED = 10  # more cases than this that fell together are one finding, not worth a dozen calls each
+
+
+class Scores(NamedTuple):
+    """Each case's soft scores on one side, boiled down. A case without any has count 0."""
+
+    counts: Floats
+    means: Floats
+    squares: Floats  # the sum of squared distances from the mean
+    lowest: Floats
+    highest: Floats
+
+    @classmethod
+    def of(cls, cases: Sequence[Sequence[float]]) -> Self:
+        counts = np.array([len(scores) for scores in cases])
+        owner, flat = np.repeat(np.arange(len(cases)), counts), np.array([s for scores in cases for s in scores])
+        means = np.bincount(owner, flat, len(cases)) / np.maximum(counts, 1)
+        lowest, highest = np.ones(len(cases)), np.zeros(len(cases))
+        np.minimum.at(lowest, owner, flat)
+        np.maximum.at(highest, owner, flat)
+        return cls(
+            counts.astype(float), means, np.bincount(owner, (flat - means[owner]) ** 2, len(cases)), lowest, highest
+        )
+
+
+class Contrast:
+    """Two sides' scores, case by case. If nothing changed, a case's scores could be dealt to the sides in any order."""
+
+    def __init__(self, before: Scores, after: Scores, cases: Mask, drop: float) -> None:
+        self.cases: Mask = cases & (before.counts > 0) & (after.counts > 0)
+        self.gaps: Floats = (before.means - after.means) * self.cases
+        self._before, self._after, self._drop = before, after, drop
+        total = np.maximum(before.counts + after.counts, 2)
+        self._weights = before.counts * after.counts / total * self.cases
+        within = (before.squares + after.squares) * self.cases
+        self._dealt = (within + self._weights * self.gaps**2) / (total - 1)  # each case's variance over both sides
+        freedom = ((total - 2) * self.cases).sum()
+        # The variance between trials of one case. With one trial a side, the gaps are all there is to go by.
+        self.noise = float(within.sum() / freedom if freedom else self._dealt.sum() / max(self.cases.sum(), 1))
+
+    def z(self, scope: Ints, *, strict: bool = False) -> float:
+        """How far the scope fell, in standard errors. `strict` corrects for scores that move in steps."""
+        weights = self._weights[scope]
+        variance = weights @ self._dealt[scope] + (WOBBLE * self._drop * weights.sum()) ** 2
+        if variance == 0:
+            return 0.0
+        ranges = np.maximum(self._before.highest, self._after.highest) - np.minimum(
+            self._before.lowest, self._after.lowest
+        )
+        step = (ranges * self.cases)[scope].max() / 2 if strict else 0.0
+        return float((weights @ self.gaps[scope] - step) / sqrt(variance))
+
+    def apart(self, sign: int = 1) -> Mask:
+        """The cases whose every score is now below every earlier one (above, for sign -1), and by a good way."""
+        before, after = self._before, self._after
+        separated = after.highest < before.lowest if sign > 0 else after.lowest > before.highest
+        return separated & (sign * self.gaps >= max(self._drop, 2 * sqrt(self.noise)))
+
+    def proved(self, alpha: float, sign: int = 1, runs: int | None = None) -> Mask:
+        """Those of them that chance does not explain, or would not after `runs` such scores."""
+        earlier, later = self._before.counts, self._after.counts if runs is None else runs
+        chances = np.exp(gammaln(earlier + 1) + gammaln(later + 1) - gammaln(earlier + later + 1))
+        return discoveries(np.where(self.apart(sign), chances, np.inf), int(self.cases.sum()), alpha)
+
+
+class SoftTest:
+    """One pass of the test over the ledger. `cases` are those that it may judge."""
+
+    def __init__(self, ledger: Ledger, settings: SequentialSettings, cases: Mask, *, control: bool) -> None:
+        self._ledger, self._alpha, self._drop, self._control = ledger, settings.alpha, settings.drop, control
+        self._cases = cases
+        self._recorded = Scores.of(ledger.recorded.soft_scores())
+        self._race = Race(ledger.size, settings.alpha)
+        self._look(1)
+        self._first = self._whole
+
+    def run(self) -> Steps[Finding]:
+        outcome, suspects = yield from self._search()
+        if outcome == "worse":
+            yield from self._settle(1)
+        yield from self._settle(-1)
+        return self._finding(outcome, suspects)
+
+    def _look(self, rounds: int) -> None:
+        ledger = self._ledger
+        self._rounds = rounds
+        self._today = Scores.of(ledger.control.soft_scores() if self._control else [()] * ledger.size)
+        # Once the base commit has run a case, today's scores replace its record.
+        self._raced: Mask = self._today.counts > 0
+        self._before = Scores(*np.where(self._raced, self._today, self._recorded))
+        self._after = Scores.of(ledger.change.soft_scores())
+        self._all = Contrast(self._before, self._after, self._cases, self._drop)
+        self._whole = Contrast(self._before, Scores.of(ledger.change.soft_scores(rounds)), self._cases, self._drop)
+
+    def _slipped(self, contrast: Contrast, z: float | None = None) -> Mask:
+        """The cases of every scope that fell by `z` standard errors, or by default beyond chance."""
+        slipped = np.zeros(self._ledger.size, dtype=bool)
+        for weight, scope in self._ledger.scopes(contrast.cases):
+            if z is None:
+                slipped[scope] |= contrast.z(scope, strict=True) >= -ndtri(weight * self._alpha / LOOKS_WORTH)
+            else:
+                slipped[scope] |= contrast.z(scope) >= z + (
+                    -ndtri(weight / 2) if len(scope) < contrast.cases.sum() else 0
+                )
+        return slipped
+
+    def _search(self) -> Steps[tuple[Outcome, Mask]]:
+        suspects = np.zeros(self._ledger.size, dtype=bool)
+        for look, rounds in enumerate((*LOOKS[1:], None)):
+            slipping = self._slipped(self._whole, min(PURSUE_Z + PURSUE_STEP * look, RACE_Z))
+            apart = self._all.apart()
+            if self._control:
+                if self._race.won:
+                    return "worse", suspects
+                slipping &= self._race.log_wealth > RACE_LOST
+            elif (confirmed := self._slipped(self._whole) | self._all.proved(self._alpha / 4)).any():
+                return "worse", confirmed
+            else:
+                apart &= self._all.proved(self._alpha / 4, runs=LOOKS[-1])
+            suspects = slipping | apart
+            if not suspects.any():
+                return "not-worse", suspects
+            if rounds is None or not (yield from self._rerun(suspects, apart, rounds)):
+                break
+        return "undecided", suspects
+
+    def _rerun(self, suspects: Mask, apart: Mask, rounds: int) -> Steps[bool]:
+        singles = np.maximum(rounds - self._ledger.change.attempts(), 0) * suspects
+        pairs = np.zeros_like(singles)
+        if self._control:
+            telling = self._slipped(self._whole, RACE_Z) | (apart & (self._after.counts >= 2))
+            pairs = (suspects & (telling | self._raced)) * (rounds - self._rounds)
+            if self._raced[pairs > 0].all():
+                # A plain slip needs only a few pairs, not whole rounds of them.
+                growth = np.minimum(self._expected_gaps() ** 2 / (4 * self._all.noise + 1e-6), 0.3) * (pairs > 0)
+                if (growth * pairs).sum() > 2 * self._race.to_go:
+                    pairs = most_telling(growth, 2 * self._race.to_go, int(pairs.sum()))
+                    singles *= False
+        ran = yield from self._race_on(singles * (pairs == 0), pairs)
+        self._look(rounds)
+        return ran or not (singles.any() or pairs.any())
+
+    def _expected_gaps(self) -> Floats:
+        """Each case's gap, pulled toward the common one by as much as noise could explain the difference."""
+        contrast = self._all
+        gaps = contrast.gaps[contrast.cases]
+        error = contrast.noise * (1 / np.maximum(self._before.counts, 1) + 1 / np.maximum(self._after.counts, 1))
+        real = max(float(gaps.var() - error[contrast.cases].mean()), 0.0)
+        trust = np.where(contrast.apart(), 1, real / (real + error + 1e-12))
+        expected: Floats = np.maximum(trust * contrast.gaps + (1 - trust) * gaps.mean(), 0)
+        return expected
+
+    def _race_on(self, singles: Ints, pairs: Ints) -> Steps[bool]:
+        # With no change, a pair's lead is as likely to be -d as d, so the stake may depend on its size. For normal
+        # noise the best is tanh(gap * d / variance). Nothing is staked until the base has shown where it stands today.
+        slopes = self._expected_gaps() / (2 * self._all.noise + 1e-6) * self._raced
+        scored = yield from self._ledger.rerun(repeated(singles), repeated(pairs))
+        for case, base, change in scored or ():
+            if base.soft is not None and change.soft is not None:
+                lead = base.soft - change.soft
+                self._race.settle(case, lead, tanh(slopes[case] * abs(lead)))
+        return scored is not None
+
+    def _named(self, sign: int) -> Mask:
+        if sign < 0 or not self._control:
+            return self._all.proved(self._alpha, sign)
+        return self._all.proved(self._alpha) & self._raced
+
+    def _settle(self, sign: int) -> Steps[None]:
+        """Rerun the few cases that stand apart, downward or upward, until each is named or falls back in line."""
+        for _ in range(LOOKS[-1] // 2):
+            racing = self._control and sign > 0
+            hopeful = self._all.apart(sign) if racing else self._all.proved(self._alpha, sign, LOOKS[-1] // 2)
+            wanted = (hopeful & ~self._named(sign)) * 2
+            if hopeful.sum() > MOST_NAMED or not (yield from self._race_on(wanted * (not racing), wanted * racing)):
+                return
+            self._look(self._rounds)
+
+    def _finding(self, outcome: Outcome, suspects: Mask) -> Finding:
+        worse = self._named(1) & (outcome == "worse")
+        drift = Contrast(self._recorded, self._today, self._cases, self._drop)
+        fell = Contrast(self._recorded, self._after, self._cases, self._drop).gaps > 0
+        moved = (
+            fell & ~worse & (drift.gaps > 0) & (drift.apart() | (self._slipped(drift, RACE_Z) & (outcome != "worse")))
+        )
+        if outcome == "not-worse" and moved.any():
+            outcome = "base-moved"
+        suspects = suspects & (self._all.apart() if worse.any() else self._all.gaps > 0) & ~worse & ~moved
+        cases, names = self._first.cases, self._ledger.names
+        rounds = int(self._ledger.change.attempts().min())
+        then = Scores(*np.where(self._recorded.counts > 0, self._recorded, self._today))
+        whole = Contrast(then, Scores.of(self._ledger.change.soft_scores(rounds)), self._cases, self._drop)
+        baseline_runs = float(1 / (1 / then.counts[cases]).mean()) if cases.any() else 0.0
+        visible = smallest_drop(int(cases.sum()), baseline_runs, self._all.noise, self._alpha, graded=True)
+        return Finding(
+            outcome,
+            worse=names(worse),
+            suspects=names(suspects),
+            base_moved=names(moved),
+            fixed=names(self._named(-1)),
+            net=0.0 - float(whole.gaps[whole.cases].mean()) if whole.cases.any() else 0.0,
+            smallest_drop=max(visible, 2.5 * WOBBLE * self._drop),
+            calls_to_decide=self._calls_to_decide(suspects) if outcome == "undecided" else None,
+        )
+
+    def _calls_to_decide(self, suspects: Mask) -> int:
+        """The calls with which the gap now seen would stand three standard errors clear."""
+        gap = max(float(self._all.gaps[self._all.cases].mean()), self._drop)
+        return max(ceil(9 * self._all.noise / gap**2) * (4 if self._control else 1), 2 * int(suspects.sum()), 1)
