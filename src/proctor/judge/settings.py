@@ -14,5 +14,7 @@ class JudgeSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     """The cap on the judge's output, reasoning included."""
     request: dict[str, Any] = {}
     """More fields for the body of each request, such as `temperature`. By default no sampling setting is sent."""
+    failover: bool = False
+    """Whether the role's later routes may judge when the first is down. Each such verdict says so."""
     cache: bool = True
     """Whether a verdict on identical input is used again."""

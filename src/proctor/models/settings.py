@@ -56,6 +56,8 @@ class Budget(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     retries: Annotated[int, Meta(ge=0)] = 3
     """Further attempts at one call on one route, after an outage."""
+    backoff: Annotated[float, Meta(ge=0)] = 0.5
+    """Seconds before the first retry, doubled each time, when the provider does not say how long to wait."""
     timeout: _Seconds = 120
     """For one attempt."""
     deadline: _Seconds = 300

@@ -1,0 +1,160 @@
+"""Asks the judge, checks its reply, and computes the score."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec import Struct
+
+from proctor.cases import JudgeQuestion
+from proctor.checks import Score
+from proctor.errors import SetupError, TrialError
+from proctor.judge import prompt
+from proctor.judge.settings import JudgeSettings
+from proctor.models.chat import Reply, to_json
+from proctor.models.faults import RequestRejected
+from proctor.models.pool import Meter
+from proctor.models.recordings import write_whole
+from proctor.models.settings import RoleTable, split_route
+from proctor.results import JudgePolicy
+from proctor.transcript import Transcript
+
+ROLE = "judge"
+T = TypeVar("T")
+
+_CACHE_FORMAT = 1
+# Servers that ignore the schema often fence their JSON. Only a fence around the whole reply is taken off.
+_CODE_FENCE = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
+
+
+class _Verdict(Struct):
+    reason: str
+    met: bool
+
+
+class _Verdicts(Struct):
+    verdicts: list[_Verdict]
+
+
+class Judge:
+    def __init__(self, settings: JudgeSettings, table: RoleTable, root: Path, cache_dir: Path) -> None:
+        self._settings = settings
+        self._table = table
+        self._root = root
+        self._cache_dir = cache_dir / "verdicts"
+        self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @cached_property
+    def policy(self) -> JudgePolicy:
+        """The hash covers all that can move a score: the prompt, the rubrics, the model and its settings."""
+        settings = self._settings
+        routes = self._table.routes(ROLE)[: None if settings.failover else 1]
+        requests = [self._table.provider(split_route(route)[0]).request | settings.request for route in routes]
+        content = [self._system, prompt.RUBRICS, prompt.verdicts_schema(1), routes, requests, settings.max_tokens]
+        digest = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
+        return JudgePolicy(settings.version, digest[:16], routes[0])
+
+    async def score(self, meter: Meter, question: JudgeQuestion, input: Any, transcript: Transcript) -> Score:
+        """The share of the criteria that are met. Raises `TrialError` when the judge breaks."""
+        criteria = prompt.criteria_of(question)
+        names = [*question.criteria, *([question.rubric] if question.rubric else [])]
+
+        def read(text: str) -> list[_Verdict]:
+            verdicts = msgspec.json.decode(text, type=_Verdicts).verdicts
+            if len(verdicts) != len(criteria):
+                raise ValueError(f"it has {len(verdicts)} verdicts where {len(criteria)} were asked for")
+            return verdicts
+
+        text = prompt.write_question(question, input, transcript)
+        verdicts, route = await self.ask(meter, self._system, text, prompt.verdicts_schema(len(criteria)), read)
+        lines = [
+            f'{"met" if verdict.met else "not met"} "{name}": {" ".join(verdict.reason.split())}'
+            for name, verdict in sorted(zip(names, verdicts, strict=True), key=lambda pair: pair[1].met)
+        ]
+        if route != self.policy.route:
+            lines.insert(0, f"judged by {route}, since {self.policy.route} was down")
+        return Score(sum(verdict.met for verdict in verdicts) / len(verdicts), "; ".join(lines))
+
+    async def ask(
+        self, meter: Meter, system: str, text: str, schema: dict[str, Any], read: Callable[[str], T]
+    ) -> tuple[T, str]:
+        """Any question to the judge's model: what `read` makes of its JSON, and the route that answered.
+
+        `read` raises `ValueError` on a reply that it cannot use. Such a reply is a `TrialError`, and is not cached.
+        """
+        # A cached verdict makes no call, so it would leave a hole in a recording, or hide one in a replay.
+        if not self._settings.cache or self._table.settings.recordings != "off":
+            value, reply = await self._call(meter, system, text, schema, read)
+            return value, reply.route
+        address = self._table.provider(split_route(self.policy.route)[0]).base_url
+        key = hashlib.sha256(to_json([_CACHE_FORMAT, self.policy, address, system, text, schema])).hexdigest()
+        path = self._cache_dir / key[:2] / f"{key[2:]}.json"
+        # Trials that give the same answer at the same moment share one call.
+        async with self._asking.setdefault(key, asyncio.Lock()):
+            try:
+                return read(path.read_text(encoding="utf-8")), self.policy.route
+            except (OSError, ValueError):
+                pass
+            value, reply = await self._call(meter, system, text, schema, read)
+            if reply.route == self.policy.route:
+                write_whole(path, meter.pool.redact(_json_of(reply).encode()))
+            return value, reply.route
+
+    async def _call(
+        self, meter: Meter, system: str, text: str, schema: dict[str, Any], read: Callable[[str], T]
+    ) -> tuple[T, Reply]:
+        settings = self._settings
+        model = meter.model(ROLE) if settings.failover else meter.model(ROLE).without_failover()
+        try:
+            reply = await model.chat(
+                text, system=system, schema=schema, **{"max_tokens": settings.max_tokens, **settings.request}
+            )
+        except (RequestRejected, TrialError) as error:
+            held_back = not settings.failover and len(self._table.routes(ROLE)) > 1
+            hint = " It does not fail over unless [judge] has failover = true." if held_back else ""
+            raise TrialError(f"The judge gave no verdict. {error}{hint}") from None
+        if reply.stop == "truncated":
+            raise TrialError(
+                f"The judge ran into its cap of {settings.max_tokens} output tokens, which includes reasoning. "
+                "Raise max_tokens under [judge]."
+            )
+        if reply.stop == "refused":
+            raise TrialError(f"The judge refused to answer: {reply.text[:200]!r}")
+        if reply.raw_stop in ("pause_turn", "schema_enforcement_failed"):
+            raise TrialError(f"The judge did not finish its reply ({reply.raw_stop}).")
+        try:
+            return read(_json_of(reply)), reply
+        except (ValueError, RecursionError) as error:
+            raise TrialError(f"The judge's reply is unreadable ({error}): {reply.text[:200]!r}") from None
+
+    @cached_property
+    def _system(self) -> str:
+        return "\n\n".join([self._guidance(), prompt.FENCE_RULE, prompt.FORMAT_RULE])
+
+    def _guidance(self) -> str:
+        file = self._settings.prompt
+        if file is None:
+            return prompt.GUIDANCE
+        try:
+            text = (self._root / file).read_text(encoding="utf-8-sig").strip()
+        except OSError as error:
+            fix = "Give its path from the project's root, as prompt under [judge]."
+            raise SetupError.of(f"The judge's prompt cannot be read: {error.strerror}.", fix, file) from None
+        except UnicodeDecodeError:
+            text = "\0"
+        if "\0" in text:
+            raise SetupError.of("The judge's prompt is not UTF-8 text.", "Save it as UTF-8.", file)
+        if not text:
+            raise SetupError.of("The judge's prompt is empty.", "Write it, or remove prompt from [judge].", file)
+        return text
+
+
+def _json_of(reply: Reply) -> str:
+    text = reply.text.strip()
+    return match[1] if (match := _CODE_FENCE.fullmatch(text)) else text

@@ -1,0 +1,130 @@
+"""A request and a reply, in the same form for every provider."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+from proctor.transcript import Message, ToolCall, Usage
+
+Stop = Literal["end", "calls", "truncated", "refused", "unknown"]
+Messages = str | Sequence[Message | Mapping[str, Any]]
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = msgspec.field(default_factory=lambda: {"type": "object", "properties": {}})
+
+
+Tools = Sequence[Tool | Mapping[str, Any] | Callable[..., Any]]
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """What `Model.chat` was asked. A provider's `function` receives one."""
+
+    messages: list[Message]
+    model: str = ""
+    system: str = ""
+    tools: list[Tool] = []
+    schema: dict[str, Any] | None = None
+    max_tokens: int | None = None
+    extra: dict[str, Any] = {}
+
+
+class Reply(Struct, omit_defaults=True):
+    """One model turn. To go on from it, set the `result` of each call and append `message` to the messages."""
+
+    text: str = ""
+    calls: list[ToolCall] = []
+    stop: Stop = "end"
+    raw_stop: str = ""
+    """The stop reason in the provider's own word."""
+    usage: Usage | None = None
+    model: str = ""
+    """The model that the provider says answered."""
+    route: str = ""
+    thinking: list[dict[str, Any]] = []
+    """Anthropic's signed reasoning, which has to be sent back along with the results of these calls."""
+
+    @property
+    def message(self) -> Message:
+        return Message("assistant", self.text, self.calls)
+
+
+class _PlainMessage(Struct, forbid_unknown_fields=True):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str
+
+
+def build_request(
+    messages: Messages, system: str, tools: Tools, schema: Any, max_tokens: int | None, extra: dict[str, Any]
+) -> Request:
+    turns = [Message("user", messages)] if isinstance(messages, str) else [_as_message(each) for each in messages]
+    instructions = [system, *(turn.text for turn in turns if turn.role == "system")]
+    return Request(
+        [turn for turn in turns if turn.role != "system"],
+        system="\n\n".join(filter(None, instructions)),
+        tools=[_as_tool(tool) for tool in tools],
+        schema=None if schema is None else _as_schema(schema),
+        max_tokens=max_tokens,
+        extra=extra,
+    )
+
+
+def as_text(value: Any) -> str:
+    """A value as a model reads it: text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+def to_json(value: Any) -> bytes:
+    return msgspec.json.encode(value, enc_hook=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+
+
+def _as_message(message: Message | Mapping[str, Any]) -> Message:
+    if isinstance(message, Message):
+        return message
+    try:
+        plain = msgspec.convert(message, _PlainMessage)
+    except msgspec.ValidationError as error:
+        raise TypeError(
+            f'chat() takes a Message or {{"role": ..., "content": "text"}}: {error}. '
+            "For a provider's own message format, use model.openai() or model.anthropic()."
+        ) from None
+    return Message("system" if plain.role == "developer" else plain.role, plain.content)
+
+
+def _as_tool(tool: Tool | Mapping[str, Any] | Callable[..., Any]) -> Tool:
+    if isinstance(tool, Tool):
+        return tool
+    if isinstance(tool, Mapping):
+        spec = tool.get("function", tool)
+        parameters = spec.get("parameters") or spec.get("input_schema") or Tool("").parameters
+        return Tool(spec["name"], spec.get("description", ""), parameters)
+    hints = get_type_hints(tool, include_extras=True)
+    fields: list[Any] = [
+        (name, hints.get(name, Any)) if each.default is each.empty else (name, hints.get(name, Any), each.default)
+        for name, each in inspect.signature(tool).parameters.items()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+    return Tool(tool.__name__, inspect.getdoc(tool) or "", _as_schema(msgspec.defstruct("_", fields, kw_only=True)))
+
+
+def _as_schema(shape: Any) -> dict[str, Any]:
+    if isinstance(shape, Mapping):
+        return dict(shape)
+    if hasattr(shape, "model_json_schema"):
+        return dict(shape.model_json_schema())
+    schema = msgspec.json.schema(shape)
+    if "$ref" not in schema:
+        return schema
+    # Providers want an object at the root, not a reference to one.
+    name, definitions = schema["$ref"].rpartition("/")[2], schema["$defs"]
+    root = {key: value for key, value in definitions[name].items() if key != "title"}
+    return {**root, "$defs": definitions} if b'"$ref"' in to_json(definitions) else root

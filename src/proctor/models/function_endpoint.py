@@ -1,0 +1,46 @@
+"""Makes single attempts on a route that is a user's function."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+
+from proctor.errors import RunStopped, describe
+from proctor.models.chat import Reply, Request
+from proctor.models.exchange import Answer, Call, Failure
+from proctor.models.faults import RequestRejected, provider_fault
+
+
+class FunctionEndpoint:
+    def __init__(self, name: str, function: Callable[[Request], Any]) -> None:
+        self._name = name
+        self._function = function
+        # The loop's default executor has only a few threads, which would cap the run's concurrency.
+        self._threads = ThreadPoolExecutor(max_workers=1024)
+
+    async def send(self, call: Call) -> Answer:
+        request = msgspec.json.decode(call.body, type=Request)
+        try:
+            if inspect.iscoroutinefunction(self._function):
+                reply = self._function(request)
+            else:
+                reply = await asyncio.wrap_future(self._threads.submit(self._function, request))
+            if inspect.isawaitable(reply):
+                reply = await reply
+        except RequestRejected as error:
+            return Answer(str(error), 400)
+        except Exception as error:
+            if isinstance(fault := provider_fault(error), RunStopped):
+                raise fault from None
+            raise Failure("outage", describe(error)) from None
+        if isinstance(reply, str):
+            reply = Reply(reply)
+        if not isinstance(reply, Reply):
+            raise RunStopped(f"{self._name} returned {type(reply).__name__}. A provider returns a string or a Reply.")
+        return Answer("", model=reply.model, usage=reply.usage, reply=reply)
+
+    async def aclose(self) -> None:
+        self._threads.shutdown(wait=False)

@@ -1,0 +1,178 @@
+"""A run's access to models: one pool for the run, and one meter for each trial."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from msgspec import structs
+
+from proctor.errors import RunStopped, SetupError, TrialError
+from proctor.models.exchange import Answer, Call
+from proctor.models.model import Model
+from proctor.models.prices import cost_of
+from proctor.models.recordings import Recordings, request_key
+from proctor.models.route import Clock, Endpoint, Route
+from proctor.models.secrets import redactor
+from proctor.models.settings import RoleTable, split_route
+from proctor.models.spending import Ledger, total_uses
+from proctor.transcript import ModelUse
+
+
+class ModelPool:
+    """Connections, rate limits and the budget, which all trials share. It belongs to one event loop."""
+
+    def __init__(
+        self, table: RoleTable, *, recordings_dir: Path, load: Callable[[str], Any], spent: Sequence[ModelUse] = ()
+    ) -> None:
+        self.table = table
+        self.redact = redactor(table)
+        self.recordings = Recordings(recordings_dir, self.redact)
+        self.ledger = Ledger(table.budget)
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self._load = load
+        self._routes: dict[str, Route] = {}
+        self.charge(spent)
+
+    def meter(self, case: str, trial: int) -> "Meter":
+        """Call this in the run's event loop, to which the calls of agents in other threads are then sent."""
+        self.loop = self.loop or asyncio.get_running_loop()
+        return Meter(self, self.loop, case, trial)
+
+    def check_budget(self) -> None:
+        """Raise `RunStopped` if the budget leaves no room to start more work."""
+        self.ledger.check()
+
+    def charge(self, uses: Iterable[ModelUse]) -> None:
+        """Count spending that did not pass through this pool."""
+        for use in uses:
+            self.ledger.charge(use)
+
+    def route(self, name: str) -> Route:
+        if name not in self._routes:
+            provider = self.table.provider(split_route(name)[0])
+            self._routes.setdefault(name, Route(name, provider, self.table.settings, lambda: self._connect(name)))
+        return self._routes[name]
+
+    async def aclose(self) -> None:
+        for route in list(self._routes.values()):
+            await route.aclose()
+
+    def _connect(self, route: str) -> Endpoint:
+        provider = self._routes[route].provider
+        if provider.function:
+            from proctor.models.function_endpoint import FunctionEndpoint
+
+            try:
+                return FunctionEndpoint(provider.function, self._load(provider.function))
+            except SetupError as error:
+                raise RunStopped(str(error)) from None
+        from proctor.models.sdk_endpoint import SdkEndpoint
+
+        return SdkEndpoint(route, provider, self.redact)
+
+
+class Meter:
+    """What one trial asked of models, and what went wrong."""
+
+    def __init__(self, pool: ModelPool, loop: asyncio.AbstractEventLoop, case: str, trial: int) -> None:
+        self.pool = pool
+        self.loop = loop
+        self.case = case
+        self.trial = trial
+        self.uses: list[ModelUse] = []
+        """Summed by role and route."""
+        self.fault: TrialError | RunStopped | None = None
+        """The last fault that outlasted its retries. It errors the trial, even if the agent swallowed it."""
+        self._models: dict[str, Model] = {}
+        self._waits: list[tuple[float, float]] = []
+        self._open: list[Clock] = []
+
+    @property
+    def waited(self) -> float:
+        """Seconds lost to queues, backoff and failed attempts, which are not the agent's doing.
+
+        An attempt in flight counts until it is answered, so that a provider that hangs gives an error and is not
+        taken for an agent that missed its deadline. Waits that overlap count once.
+        """
+        total = reached = 0.0
+        for start, end in sorted([*self._waits, *((clock.began, monotonic()) for clock in list(self._open))]):
+            total += max(0.0, end - max(start, reached))
+            reached = max(reached, end)
+        return total
+
+    def model(self, role: str) -> Model:
+        if role not in self._models:
+            try:
+                self._models[role] = Model(self, role, [self.pool.route(name) for name in self.pool.table.routes(role)])
+            except SetupError as error:
+                raise self.note(RunStopped(str(error))) from None
+        return self._models[role]
+
+    def note(self, fault: TrialError | RunStopped) -> TrialError | RunStopped:
+        """Keep a fault, with no key in its text, and return it to be raised."""
+        fault.args = (self.pool.redact(str(fault).encode(errors="replace")).decode(),)
+        if not isinstance(self.fault, RunStopped):
+            self.fault = fault
+        return fault
+
+    async def call(self, role: str, routes: Sequence[Route], write: Callable[[Route], Call]) -> Answer:
+        """The one way to a model: replay or budget, retries, failover, metering and recording."""
+        clock = Clock()
+        self._open.append(clock)
+        try:
+            mode = self.pool.table.settings.recordings
+            first = write(routes[0])
+            recording = None if mode == "off" else self._recording_path(routes[0], first)
+            if recording and mode == "replay":
+                answer = self.pool.recordings.load(recording, role)
+                self._count(role, routes, answer, clock, cost=0.0)
+                return answer
+            answer = await self._send(routes, lambda route: first if route is routes[0] else write(route), clock)
+            if answer.status < 400:
+                cost = cost_of(self.pool.table, answer.route, answer.usage)
+                self.pool.ledger.charge(self._count(role, routes, answer, clock, cost))
+            if recording:
+                self.pool.recordings.save(recording, first, answer)
+            return answer
+        except (TrialError, RunStopped) as fault:
+            raise self.note(fault) from None
+        finally:
+            self._waits.append((clock.began, clock.attempt_began or monotonic()))
+            self._open.remove(clock)
+
+    async def _send(self, routes: Sequence[Route], write: Callable[[Route], Call], clock: Clock) -> Answer:
+        ledger = self.pool.ledger
+        ledger.check(new_call=True)
+        ledger.calls_in_flight += 1
+        faults = []
+        try:
+            for route in sorted(routes, key=lambda route: route.is_down):
+                try:
+                    answer = await route.send(write(route), clock)
+                except TrialError as fault:
+                    faults.append(str(fault))
+                else:
+                    return structs.replace(answer, route=route.name, model=answer.model or route.model)
+        finally:
+            ledger.calls_in_flight -= 1
+        raise TrialError(" ".join(faults))
+
+    def _count(self, role: str, routes: Sequence[Route], answer: Answer, clock: Clock, cost: float | None) -> ModelUse:
+        seconds = monotonic() - (clock.attempt_began or clock.began)
+        failed_over = answer.route != routes[0].name
+        use = ModelUse(role, answer.route, answer.model, 1, answer.usage, cost, seconds, int(failed_over))
+        self.uses = total_uses([*self.uses, use])
+        return use
+
+    @cached_property
+    def _repeats(self) -> Counter[str]:
+        return Counter()
+
+    def _recording_path(self, route: Route, call: Call) -> Path:
+        key = request_key(self.case, route.name, call)
+        self._repeats[key] += 1
+        return self.pool.recordings.path(self.case, self.trial, key, self._repeats[key])

@@ -1,0 +1,72 @@
+"""Answers on disk, one file each, to be replayed with no key and no network."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from proctor.errors import RunStopped, TrialError
+from proctor.models.exchange import JSON, Answer, Call
+
+FORMAT = 1
+
+
+class _Version(Struct):
+    format: int
+
+
+class _Recording(_Version):
+    request: Any
+    """Only for people, who compare it with a request that missed."""
+    answer: Answer
+
+
+def request_key(case: str, route: str, call: Call) -> str:
+    # Other headers carry trace ids and the like, which differ from run to run.
+    betas = sorted(item for item in call.headers.items() if item[0].endswith("-beta"))
+    return hashlib.sha256(msgspec.json.encode([case, route, call.method, call.path, betas]) + call.body).hexdigest()
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write a file that no reader, and no later run after a kill, sees half of."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError as error:
+        raise RunStopped(f"Could not write {path}: {error.strerror}.") from None
+
+
+class Recordings:
+    def __init__(self, folder: Path, redact: Callable[[bytes], bytes]) -> None:
+        self._folder = folder
+        self._redact = redact
+
+    def path(self, case: str, trial: int, key: str, repeat: int) -> Path:
+        """`repeat` counts identical requests within the trial, since each may have had its own answer."""
+        folder = re.sub(r"[^a-z0-9]+", "-", case.lower())[:80].strip("-") or "case"
+        return self._folder / folder / f"{trial}-{key[:20]}-{repeat}.json"
+
+    def save(self, path: Path, call: Call, answer: Answer) -> None:
+        is_json = call.body and call.headers.get("content-type", JSON) == JSON
+        recording = _Recording(FORMAT, msgspec.Raw(call.body) if is_json else None, answer)
+        write_whole(path, msgspec.json.format(self._redact(msgspec.json.encode(recording))) + b"\n")
+
+    def load(self, path: Path, role: str) -> Answer:
+        name = path.relative_to(self._folder.parent).as_posix()
+        again = 'Record again, with recordings = "record" under [models].'
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            if msgspec.json.decode(text, type=_Version).format > FORMAT:
+                raise RunStopped(f"{name} was written by a newer Proctor. Upgrade Proctor.")
+            return msgspec.json.decode(text, type=_Recording).answer
+        except FileNotFoundError:
+            raise TrialError(f'No recording matches this request of the role "{role}" ({name}). {again}') from None
+        except (OSError, ValueError) as error:
+            raise TrialError(f"The recording {name} cannot be read: {error}. {again}") from None

@@ -1,0 +1,163 @@
+"""The one retry layer: attempts on a route, until one works or the retries or the deadline run out."""
+
+import asyncio
+import math
+import random
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+from typing import Protocol
+
+from proctor.errors import RunStopped, TrialError
+from proctor.models.exchange import Answer, Call, Failure, explain
+from proctor.models.settings import ModelSettings, Provider, split_route
+
+_REST = 30.0
+"""Seconds for which a route that is down is passed over, where there is a later one."""
+_LONGEST_BACKOFF = 30.0
+_RETRIES_IN_A_QUEUE = 20
+"""Rate limits that one call may meet beyond its retries, as long as other calls get through."""
+
+
+class Endpoint(Protocol):
+    async def send(self, call: Call) -> Answer: ...
+    async def aclose(self) -> None: ...
+
+
+class Clock:
+    """When one call began, and when its current or successful attempt did. The time between is waiting."""
+
+    __slots__ = ("attempt_began", "began")
+
+    def __init__(self) -> None:
+        self.began = monotonic()
+        self.attempt_began: float | None = None
+
+
+class Route:
+    def __init__(self, name: str, provider: Provider, settings: ModelSettings, connect: Callable[[], Endpoint]) -> None:
+        self.name = name
+        self.model = split_route(name)[1]
+        self.provider = provider
+        self._settings = settings
+        self._connect = connect
+        self._endpoint: Endpoint | None = None
+        self._limiter = Limiter(provider.concurrency or math.inf)
+        self._answered_at = self._paused_until = self._down_until = -math.inf
+
+    @property
+    def is_down(self) -> bool:
+        return monotonic() < self._down_until
+
+    async def send(self, call: Call, clock: Clock) -> Answer:
+        """Raises `TrialError` when the route fails this call, and `RunStopped` when no call could work."""
+        self._endpoint = self._endpoint or self._connect()
+        began = last_failed = monotonic()
+        deadline = began + self._settings.deadline
+        wait = self._paused_until - began
+        said = "it is rate-limited"
+        attempts = strikes = 0
+        while strikes <= self._settings.retries and attempts <= self._settings.retries + _RETRIES_IN_A_QUEUE:
+            if monotonic() + wait >= deadline:
+                said += f", and waiting {wait:.0f} s more would pass the deadline"
+                break
+            if wait > 0:
+                await asyncio.sleep(wait)
+            attempts += 1
+            try:
+                return await self._attempt(self._endpoint, call, clock, deadline)
+            except Failure as failure:
+                clock.attempt_began = None
+                self._stop_if_permanent(failure)
+                said, now = str(failure), monotonic()
+                # While other calls get through, a rate limit is a queue and not an outage.
+                strikes += not (failure.cause == "rate limit" and self._answered_at > last_failed)
+                last_failed = now
+                wait = min(self._settings.backoff * 2 ** max(strikes - 1, 0), _LONGEST_BACKOFF) * random.uniform(0.7, 1)
+                if failure.retry_after:
+                    wait = failure.retry_after
+                    self._paused_until = max(self._paused_until, now + wait)
+        if self._answered_at < began:
+            self._down_until = monotonic() + _REST
+        raise TrialError(f"{self.name} failed after {attempts} attempt{'s' * (attempts != 1)}: {said}.")
+
+    async def aclose(self) -> None:
+        if self._endpoint:
+            await self._endpoint.aclose()
+
+    async def _attempt(self, endpoint: Endpoint, call: Call, clock: Clock, deadline: float) -> Answer:
+        await self._limiter.acquire()
+        clock.attempt_began = began = monotonic()
+        timeout = min(self._settings.timeout, deadline - began)
+        try:
+            async with asyncio.timeout(timeout):
+                answer = await endpoint.send(call)
+        except TimeoutError:
+            raise Failure("outage", f"no answer within {max(timeout, 0):.3g} s") from None
+        except Failure as failure:
+            if failure.cause == "rate limit":
+                self._limiter.lower(began)
+            raise
+        finally:
+            self._limiter.release()
+        if answer.status == 404 and call.method == "POST":
+            raise RunStopped(
+                f"{self.name} was not found at {call.path}: {explain(404, answer.body)}. "
+                "Check the model's name under [roles], and the provider's base_url."
+            )
+        self._answered_at, self._down_until = monotonic(), -math.inf
+        self._limiter.grow()
+        return answer
+
+    def _stop_if_permanent(self, failure: Failure) -> None:
+        if failure.cause == "quota":
+            raise RunStopped(f"The quota for {self.name} is spent: {failure}. Add credit, then use --resume.") from None
+        if failure.cause == "key":
+            key_env = self.provider.key_env
+            refused = f"refused the key in {key_env}" if key_env else "wants a key, and its provider has no key_env"
+            raise RunStopped(f"{self.name} {refused}: {failure}.") from None
+
+
+class Limiter:
+    """Caps the calls in flight. The cap halves under a rate limit, and grows by one with each round of successes."""
+
+    def __init__(self, most: float) -> None:
+        self._most = self._limit = most
+        self._in_flight = 0
+        self._lowered_at = -math.inf
+        self._queue: deque[asyncio.Future[None]] = deque()
+
+    async def acquire(self) -> None:
+        if self._in_flight + 1 <= self._limit and not self._queue:
+            self._in_flight += 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._queue.append(turn)
+        self._admit()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.release()
+            raise
+
+    def release(self) -> None:
+        self._in_flight -= 1
+        self._admit()
+
+    def lower(self, attempt_began: float) -> None:
+        # One burst draws many refusals, and all but the first are old news.
+        if attempt_began > self._lowered_at:
+            self._limit = max(1.0, min(self._limit, self._in_flight) / 2)
+            self._lowered_at = monotonic()
+
+    def grow(self) -> None:
+        self._limit = min(self._most, self._limit + 1 / self._limit)
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._queue and self._in_flight + 1 <= self._limit:
+            turn = self._queue.popleft()
+            if not turn.cancelled():
+                self._in_flight += 1
+                turn.set_result(None)

@@ -1,0 +1,70 @@
+"""Sums of what model calls used, and the budget that caps them."""
+
+from collections.abc import Iterable
+
+from proctor.errors import RunStopped
+from proctor.models.settings import Budget
+from proctor.transcript import ModelUse
+
+_RESUME = "Raise it under [budget], then run again with --resume."
+
+
+def total_uses(uses: Iterable[ModelUse]) -> list[ModelUse]:
+    """One sum for each role and route. A sum with an unknown part is unknown."""
+    totals: dict[tuple[str, str], ModelUse] = {}
+    for use in uses:
+        key = use.role, use.route
+        totals[key] = _add(totals[key], use) if key in totals else use
+    return list(totals.values())
+
+
+def _add(a: ModelUse, b: ModelUse) -> ModelUse:
+    # A provider may move an alias to a new model in the middle of a run. Both names are kept.
+    model = a.model if a.model == b.model else ", ".join(sorted({*a.model.split(", "), *b.model.split(", ")} - {""}))
+    return ModelUse(
+        a.role,
+        a.route,
+        model,
+        calls=a.calls + b.calls,
+        usage=None if a.usage is None or b.usage is None else a.usage + b.usage,
+        cost=None if a.cost is None or b.cost is None else a.cost + b.cost,
+        seconds=a.seconds + b.seconds,
+        failovers=a.failovers + b.failovers,
+    )
+
+
+class Ledger:
+    """A run's spending so far, held against its budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._calls = 0
+        self._tokens = 0
+        self._dollars = 0.0
+        self._uncountable = ""
+        self.calls_in_flight = 0
+
+    def charge(self, use: ModelUse) -> None:
+        self._calls += use.calls
+        self._tokens += use.usage.total if use.usage else 0
+        self._dollars += use.cost or 0.0
+        source = f'"{use.route}"' if use.route else f'the role "{use.role}"'
+        if self._budget.tokens is not None and use.usage is None:
+            self._uncountable = f"The budget caps tokens, but {source} did not say how many it used. Cap calls instead."
+        elif self._budget.dollars is not None and use.cost is None:
+            self._uncountable = (
+                f"The budget caps dollars, but the cost of a call to {source} is unknown. "
+                "Give its price under [prices], or cap calls instead."
+            )
+
+    def check(self, *, new_call: bool = False) -> None:
+        """Raise `RunStopped` if nothing is left. A new call must also leave room for those in flight."""
+        budget = self._budget
+        if budget.calls is not None and self._calls + (self.calls_in_flight if new_call else 0) >= budget.calls:
+            raise RunStopped(f"The budget of {budget.calls:,} model calls is spent. {_RESUME}")
+        if budget.tokens is not None and self._tokens >= budget.tokens:
+            raise RunStopped(f"The budget of {budget.tokens:,} tokens is spent ({self._tokens:,} used). {_RESUME}")
+        if budget.dollars is not None and self._dollars >= budget.dollars:
+            raise RunStopped(f"The budget of ${budget.dollars:g} is spent (${self._dollars:.4g} used). {_RESUME}")
+        if self._uncountable:
+            raise RunStopped(self._uncountable)
