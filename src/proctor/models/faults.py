@@ -42,7 +42,9 @@ def cause_of(status: int, body: str) -> Cause:
 
 def provider_fault(error: BaseException) -> TrialError | RunStopped | None:
     """The provider's fault behind an exception that an agent raised, or None when the fault is the agent's own."""
-    faults = [fault for link in _chain(error, set()) if (fault := _fault_of(link))]
+    # An SDK may wrap a fault of Proctor's own, which says more than its wrapper does.
+    links = sorted(_chain(error, set()), key=lambda link: not isinstance(link, ProctorError))
+    faults = [fault for link in links if (fault := _fault_of(link))]
     return next((fault for fault in faults if isinstance(fault, RunStopped)), faults[0] if faults else None)
 
 

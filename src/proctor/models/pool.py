@@ -90,6 +90,7 @@ class Meter:
         self._models: dict[str, Model] = {}
         self._waits: list[tuple[float, float]] = []
         self._open: list[Clock] = []
+        self._closed = False
 
     @property
     def waited(self) -> float:
@@ -112,6 +113,10 @@ class Meter:
                 raise self.note(RunStopped(str(error))) from None
         return self._models[role]
 
+    def close(self) -> None:
+        """Refuse further calls. An agent's thread cannot be killed at its deadline, and would go on spending."""
+        self._closed = True
+
     def note(self, fault: TrialError | RunStopped) -> TrialError | RunStopped:
         """Keep a fault, with no key in its text, and return it to be raised."""
         fault.args = (self.pool.redact(str(fault).encode(errors="replace")).decode(),)
@@ -121,6 +126,8 @@ class Meter:
 
     async def call(self, role: str, routes: Sequence[Route], write: Callable[[Route], Call]) -> Answer:
         """The one way to a model: replay or budget, retries, failover, metering and recording."""
+        if self._closed:
+            raise TrialError("The trial that this model belongs to is over. Ask the context for it in each trial.")
         clock = Clock()
         self._open.append(clock)
         try:
@@ -129,7 +136,8 @@ class Meter:
             recording = None if mode == "off" else self._recording_path(routes[0], first)
             if recording and mode == "replay":
                 answer = self.pool.recordings.load(recording, role)
-                self._count(role, routes, answer, clock, cost=0.0)
+                if answer.status < 400:
+                    self._count(role, routes, answer, clock, cost=0.0)
                 return answer
             answer = await self._send(routes, lambda route: first if route is routes[0] else write(route), clock)
             if answer.status < 400:

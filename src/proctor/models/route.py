@@ -64,6 +64,10 @@ class Route:
             if wait > 0:
                 await asyncio.sleep(wait)
             attempts += 1
+            # A place in Proctor's own queue says nothing about the provider, so it does not use up the deadline.
+            queued = monotonic()
+            await self._limiter.acquire()
+            deadline += monotonic() - queued
             try:
                 return await self._attempt(self._endpoint, call, clock, deadline)
             except Failure as failure:
@@ -86,7 +90,7 @@ class Route:
             await self._endpoint.aclose()
 
     async def _attempt(self, endpoint: Endpoint, call: Call, clock: Clock, deadline: float) -> Answer:
-        await self._limiter.acquire()
+        """Gives back the caller's place in the limiter."""
         clock.attempt_began = began = monotonic()
         timeout = min(self._settings.timeout, deadline - began)
         try:

@@ -173,7 +173,7 @@ class RoleTable(Struct, frozen=True):
         if provider.base_url is None:
             if provider.protocol == "azure":
                 yield f"{this} has no base_url.", 'Give the endpoint, such as "https://NAME.openai.azure.com".'
-        elif not re.fullmatch(r"https?://[^\s/]+\S*", provider.base_url):
+        elif not re.fullmatch(r"https?://(\S*@)?([\w.-]+|\[[\w:]+\])(:\d{1,5})?([/?#]\S*)?", provider.base_url):
             yield f"{this} has a base_url that is not a URL.", 'Write it in full, such as "http://127.0.0.1:8080/v1".'
         elif re.search(r"//[^/]*@|[?#]", provider.base_url):
             yield f"{this} has a password or a query in its base_url.", "Remove it, and name the key in key_env."
