@@ -139,7 +139,7 @@ class Fit:
 
 
 class Evidence:
-    """The model's view of a lane: a weighted mean over the whole and each suite, so that the lane has one error rate."""
+    """The model's view of a lane: a weighted mean over the whole and each suite, so that it has one error rate."""
 
     def __init__(self, before: Tally, after: Tally, scopes: list[tuple[float, Ints]], drop: float) -> None:
         counts = np.array([*before, *after])

@@ -14,6 +14,7 @@ from proctor.stats.streaks import Streaks
 
 # These limits were set by simulation: see benchmarks/gate_study.py.
 BLOCK_ODDS = 0.4  # without a control, block at these odds over alpha
+WARINESS = 0.25
 RACE_ODDS = 3.0  # with one, start the race at these odds
 CLEAR_ODDS = 0.3  # stop looking below these odds ...
 IMPATIENCE = 0.5  # ... whose log rises by this much for each call a case spent
@@ -26,14 +27,15 @@ TELLING_STREAK = 5  # worth a race, or a warning, even where the baseline is too
 LONGEST_FIX = 24
 NAMING_BATCHES = 4
 MOVED_CHANCE = 0.025
+MOVED_ODDS = 6.0
 
 
 class HardTest:
     """One pass of the test over the ledger. `cases` are those that it may judge."""
 
     def __init__(self, ledger: Ledger, settings: SequentialSettings, cases: Mask, *, control: bool) -> None:
-        self._ledger, self._alpha, self._drop, self._control = ledger, settings.alpha, settings.drop, control
-        self._cases = cases
+        self._ledger, self._settings, self._cases, self._control = ledger, settings, cases, control
+        self._alpha, self._drop = settings.alpha, settings.drop
         self._recorded = ledger.recorded.tally().only(cases)
         self._scopes = ledger.scopes(cases)
         self._race = Race(ledger.size, settings.alpha)
@@ -73,7 +75,11 @@ class HardTest:
         if self._control:
             return self._race.won
         # Half of alpha goes to single cases. Their bound is loose, so the model can have most of it as well.
-        return self._evidence.log_odds >= log(BLOCK_ODDS / self._alpha) or self._streaks.proved(self._alpha / 2).any()
+        return self._evidence.log_odds >= self._bar() or bool(self._streaks.proved(self._alpha / 2).any())
+
+    def _bar(self) -> float:
+        """The log odds at which to block without a control. A long search has had more chances to be fooled."""
+        return log(BLOCK_ODDS / self._alpha) + WARINESS * min(self._searched / self._ledger.size, 2)
 
     def _next_alone(self) -> tuple[Ints, Ints]:
         singles = np.maximum(self._probe(), self._follow_streaks())
@@ -111,12 +117,13 @@ class HardTest:
             return False
         stakes = self._evidence.forecast.stakes if scored else np.zeros(0)  # still those from before the batch
         for case, base, change in scored:
-            self._race.settle(case, base.passed - change.passed, stakes[case])
+            self._race.settle(case, int(base.passed) - int(change.passed), stakes[case])
         self._look()
         return True
 
     def _in_doubt(self, cut_short: bool) -> bool:
-        if (self._streaks.lengths >= (1 if cut_short else TELLING_STREAK)).any():
+        lengths = self._streaks.lengths
+        if (lengths >= 1 if cut_short else (lengths >= TELLING_STREAK) & (self._recorded.rates == 1)).any():
             return True
         if self._today.runs.any() and self._race.log_wealth <= 0:
             return False
@@ -184,11 +191,15 @@ class HardTest:
         """The cases that fell on both versions: each plainly, or if `widely`, perhaps only all together."""
         recorded, today = self._recorded, self._today
         fell = (today.runs > 0) & (today.rates < recorded.rates) & (self._after.rates < recorded.rates)
-        if widely and (fell & ~self._moved).any():
-            rest = Evidence(recorded.only(~self._moved), today.only(~self._moved), self._scopes, self._drop)
-            if rest.log_odds >= log(DOUBT_ODDS):
-                return fell
-        return fell & self._moved
+        if not fell.any():
+            return fell
+        # Among many cases some records were merely lucky. Say that the base moved only if that is no explanation.
+        both = today.plus(self._after)
+        plain = fell & self._moved
+        if Evidence(recorded, both, self._scopes, self._drop).log_odds < log(MOVED_ODDS):
+            return plain & Streaks(recorded, both).proved(2 * self._alpha)
+        rest = Evidence(recorded.only(~plain), both.only(~plain), self._scopes, self._drop)
+        return fell if widely and (rest.log_odds >= log(MOVED_ODDS) or not plain.any()) else plain
 
     def _net(self) -> float:
         """Reruns go to cases that failed, so only whole rounds, and only the record, give a fair mean."""
@@ -207,13 +218,13 @@ class HardTest:
         passes, runs = (counts[measured] for counts in self._before.plus(self._after))
         variance = (passes * (runs - passes) / np.maximum(runs * (runs - 1), 1)).mean()
         baseline_runs = 1 / (1 / np.maximum(self._before.runs[measured], 1)).mean()
-        return smallest_drop(len(runs), float(baseline_runs), float(variance), self._alpha)
+        return smallest_drop(len(runs), float(baseline_runs), float(variance), self._settings)
 
     def _calls_to_decide(self) -> int:
         """The calls that would confirm the suspicion if it is right, on the most telling tenth of the cases."""
         forecast = self._evidence.forecast
         gains = forecast.growth / 2 if self._control else forecast.gains
-        missing = self._race.to_go if self._control else log(BLOCK_ODDS / self._alpha) - self._evidence.log_odds
+        missing = self._race.to_go if self._control else self._bar() - self._evidence.log_odds
         best = np.sort(gains)[-max(1, len(gains) // 10) :].mean()
         return ceil(min(max(missing, STEP), 10) / max(float(best), 1e-3))
 

@@ -143,8 +143,8 @@ def most_telling(gains: Floats, wanted: float, limit: int) -> Ints:
     """How often to run each case so as to gain `wanted` evidence, best cases first, in at most `limit` trials."""
     best = np.argsort(-gains, kind="stable")[:limit]
     # A repeat is worth less than the first trial, which may well settle the case.
-    worth = np.outer(gains[best], 0.7 ** np.arange(8))
+    worth = np.outer(gains[best], 0.7 ** np.arange(6))
     order = np.argsort(-worth, axis=None, kind="stable")[:limit]
-    chosen = best[order // worth.shape[1]][worth.flat[order] > 1e-9]
+    chosen = best[order // worth.shape[1]][worth.flat[order] > 0.08 * gains.max()]
     enough = np.searchsorted(np.cumsum(gains[chosen]), wanted) + 1
     return np.bincount(chosen[:enough], minlength=len(gains))

@@ -28,7 +28,7 @@ class Race:
 
     def settle(self, case: int, lead: float, stake: float) -> None:
         """Settle the bet on one pair. `lead` is the base's score less the change's, and `stake` a share of wealth."""
-        sign = (lead > 0) - (lead < 0)
+        sign = int(lead > 0) - int(lead < 0)
         self.leads[case] += sign
         self.log_wealth += log1p(sign * min(max(stake, 0.0), LARGEST_STAKE))
         self.won = self.won or self.log_wealth >= self._goal

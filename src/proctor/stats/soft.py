@@ -18,6 +18,7 @@ LOOKS_WORTH = 1.5  # the looks share a baseline and most trials, and so err abou
 WOBBLE = 0.2  # noise shared by a whole run, as a share of the drop worth finding
 PURSUE_Z, PURSUE_STEP = 0.7, 0.2  # go on while a suite is this many standard errors down, and more at each look
 RACE_Z = 1.6
+MOVED_Z = 2.0
 RACE_LOST = np.log(0.1)
 MOST_NAMED = 10  # more cases than this that fell together are one finding, not worth a dozen calls each
 
@@ -42,6 +43,17 @@ class Scores(NamedTuple):
         return cls(
             counts.astype(float), means, np.bincount(owner, (flat - means[owner]) ** 2, len(cases)), lowest, highest
         )
+
+    def only(self, cases: Mask) -> Self:
+        """These scores with every other case emptied."""
+        return type(self)(*np.where(cases, self, np.array([[0], [0], [0], [1], [0]])))
+
+    def plus(self, other: Self) -> Self:
+        counts = self.counts + other.counts
+        share, shift = other.counts / np.maximum(counts, 1), other.means - self.means
+        squares = self.squares + other.squares + self.counts * share * shift**2
+        lowest, highest = np.minimum(self.lowest, other.lowest), np.maximum(self.highest, other.highest)
+        return type(self)(counts, self.means + share * shift, squares, lowest, highest)
 
 
 class Contrast:
@@ -88,8 +100,8 @@ class SoftTest:
     """One pass of the test over the ledger. `cases` are those that it may judge."""
 
     def __init__(self, ledger: Ledger, settings: SequentialSettings, cases: Mask, *, control: bool) -> None:
-        self._ledger, self._alpha, self._drop, self._control = ledger, settings.alpha, settings.drop, control
-        self._cases = cases
+        self._ledger, self._settings, self._cases, self._control = ledger, settings, cases, control
+        self._alpha, self._drop = settings.alpha, settings.drop
         self._recorded = Scores.of(ledger.recorded.soft_scores())
         self._race = Race(ledger.size, settings.alpha)
         self._look(1)
@@ -106,12 +118,15 @@ class SoftTest:
         ledger = self._ledger
         self._rounds = rounds
         self._today = Scores.of(ledger.control.soft_scores() if self._control else [()] * ledger.size)
-        # Once the base commit has run a case, today's scores replace its record.
         self._raced: Mask = self._today.counts > 0
-        self._before = Scores(*np.where(self._raced, self._today, self._recorded))
+        # Where the base commit no longer matches its record, the record is stale and only today's trials count.
+        drift = Contrast(self._recorded, self._today, self._cases, self._drop)
+        self._moved: Mask = self._raced & (drift.apart() | self._slipped(drift, MOVED_Z))
+        self._before = self._recorded.only(~self._moved).plus(self._today)
         self._after = Scores.of(ledger.change.soft_scores())
         self._all = Contrast(self._before, self._after, self._cases, self._drop)
-        self._whole = Contrast(self._before, Scores.of(ledger.change.soft_scores(rounds)), self._cases, self._drop)
+        self._in_rounds = Scores.of(ledger.change.soft_scores(rounds))
+        self._whole = Contrast(self._before, self._in_rounds, self._cases, self._drop)
 
     def _slipped(self, contrast: Contrast, z: float | None = None) -> Mask:
         """The cases of every scope that fell by `z` standard errors, or by default beyond chance."""
@@ -128,16 +143,18 @@ class SoftTest:
     def _search(self) -> Steps[tuple[Outcome, Mask]]:
         suspects = np.zeros(self._ledger.size, dtype=bool)
         for look, rounds in enumerate((*LOOKS[1:], None)):
-            slipping = self._slipped(self._whole, min(PURSUE_Z + PURSUE_STEP * look, RACE_Z))
-            apart = self._all.apart()
+            if self._race.won:
+                return "worse", suspects
             if self._control:
-                if self._race.won:
-                    return "worse", suspects
-                slipping &= self._race.log_wealth > RACE_LOST
+                apart = self._all.apart()
             elif (confirmed := self._slipped(self._whole) | self._all.proved(self._alpha / 4)).any():
                 return "worse", confirmed
             else:
-                apart &= self._all.proved(self._alpha / 4, runs=LOOKS[-1])
+                apart = self._all.proved(self._alpha / 4, runs=LOOKS[-1])
+            # A case or two that stand apart are followed alone: they are no reason to rerun all the others.
+            rest = Contrast(self._before, self._in_rounds, self._cases & ~(apart & (apart.sum() <= 2)), self._drop)
+            slipping = self._slipped(rest, PURSUE_Z if self._raced.any() else min(PURSUE_Z + PURSUE_STEP * look, RACE_Z))
+            slipping &= self._race.log_wealth > RACE_LOST
             suspects = slipping | apart
             if not suspects.any():
                 return "not-worse", suspects
@@ -199,11 +216,9 @@ class SoftTest:
 
     def _finding(self, outcome: Outcome, suspects: Mask) -> Finding:
         worse = self._named(1) & (outcome == "worse")
-        drift = Contrast(self._recorded, self._today, self._cases, self._drop)
-        fell = Contrast(self._recorded, self._after, self._cases, self._drop).gaps > 0
-        moved = (
-            fell & ~worse & (drift.gaps > 0) & (drift.apart() | (self._slipped(drift, RACE_Z) & (outcome != "worse")))
-        )
+        both = Contrast(self._recorded, self._today.plus(self._after), self._cases, self._drop)
+        widely = self._slipped(both) & (outcome != "worse")
+        moved = self._moved & ~worse & (both.gaps > 0) & (widely | both.apart() & self._slipped(both) | both.proved(self._alpha))
         if outcome == "not-worse" and moved.any():
             outcome = "base-moved"
         suspects = suspects & (self._all.apart() if worse.any() else self._all.gaps > 0) & ~worse & ~moved
@@ -212,7 +227,7 @@ class SoftTest:
         then = Scores(*np.where(self._recorded.counts > 0, self._recorded, self._today))
         whole = Contrast(then, Scores.of(self._ledger.change.soft_scores(rounds)), self._cases, self._drop)
         baseline_runs = float(1 / (1 / then.counts[cases]).mean()) if cases.any() else 0.0
-        visible = smallest_drop(int(cases.sum()), baseline_runs, self._all.noise, self._alpha, graded=True)
+        visible = smallest_drop(int(cases.sum()), baseline_runs, self._all.noise, self._settings, graded=True)
         return Finding(
             outcome,
             worse=names(worse),
@@ -220,7 +235,7 @@ class SoftTest:
             base_moved=names(moved),
             fixed=names(self._named(-1)),
             net=0.0 - float(whole.gaps[whole.cases].mean()) if whole.cases.any() else 0.0,
-            smallest_drop=max(visible, 2.5 * WOBBLE * self._drop),
+            smallest_drop=visible,
             calls_to_decide=self._calls_to_decide(suspects) if outcome == "undecided" else None,
         )
 
