@@ -16,14 +16,18 @@ HI = [{"role": "user", "content": "Hi"}]
 async def plain(model):
     if model.protocol == "anthropic":
         return (await model.anthropic().messages.create(model=model.name, messages=HI, max_tokens=9)).content[0].text
-    return (await model.openai().chat.completions.create(model=model.name, messages=HI)).choices[0].message.content
+    return (
+        (await model.openai().chat.completions.create(model=model.name, messages=HI, max_tokens=9))
+        .choices[0]
+        .message.content
+    )
 
 
 async def streamed(model):
     if model.protocol == "anthropic":
         async with model.anthropic().messages.stream(model=model.name, messages=HI, max_tokens=9) as stream:
             return await stream.get_final_text()
-    stream = await model.openai().chat.completions.create(model=model.name, messages=HI, stream=True)
+    stream = await model.openai().chat.completions.create(model=model.name, messages=HI, max_tokens=9, stream=True)
     return "".join([chunk.choices[0].delta.content or "" async for chunk in stream])
 
 
@@ -31,7 +35,12 @@ async def blocking(model):
     def agent():
         if model.protocol == "anthropic":
             return model.anthropic_sync().messages.create(model=model.name, messages=HI, max_tokens=9).content[0].text
-        return model.openai_sync().chat.completions.create(model=model.name, messages=HI).choices[0].message.content
+        return (
+            model.openai_sync()
+            .chat.completions.create(model=model.name, messages=HI, max_tokens=9)
+            .choices[0]
+            .message.content
+        )
 
     return await asyncio.to_thread(agent)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -100,14 +101,10 @@ def _rejection(answer: Answer, error: str, headers: Mapping[str, str]) -> Answer
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     from email.utils import parsedate_to_datetime
 
-    asked = headers.get("retry-after", "")
-    for read in (
-        lambda: float(headers.get("retry-after-ms", "")) / 1000,
-        lambda: float(asked),
-        lambda: parsedate_to_datetime(asked).timestamp() - time.time(),
-    ):
-        try:
-            return max(0.0, read())
-        except ValueError:
-            continue
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     return None

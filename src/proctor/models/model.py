@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import structs
 
@@ -14,9 +15,9 @@ from proctor.models.faults import RequestRejected
 from proctor.models.route import Route
 
 if TYPE_CHECKING:
-    import anthropic
     import httpx2
-    import openai
+    from anthropic import Anthropic, AsyncAnthropic
+    from openai import AsyncOpenAI, OpenAI
 
     from proctor.models.pool import Meter
 
@@ -69,39 +70,31 @@ class Model:
         """`chat`, for an agent that is a plain function."""
         return self.wait_for(self.chat(messages, **options))
 
-    def openai(self) -> "openai.AsyncOpenAI":
-        import openai
+    def openai(self) -> "AsyncOpenAI":
+        return cast("AsyncOpenAI", self._sdk_client("openai", "AsyncOpenAI", self.http_client()))
 
-        return openai.AsyncOpenAI(http_client=self.http_client(), **self._client_options("openai"))
+    def openai_sync(self) -> "OpenAI":
+        return cast("OpenAI", self._sdk_client("openai", "OpenAI", self.http_client_sync()))
 
-    def openai_sync(self) -> "openai.OpenAI":
-        import openai
+    def anthropic(self) -> "AsyncAnthropic":
+        return cast("AsyncAnthropic", self._sdk_client("anthropic", "AsyncAnthropic", self.http_client()))
 
-        return openai.OpenAI(http_client=self.http_client_sync(), **self._client_options("openai"))
-
-    def anthropic(self) -> "anthropic.AsyncAnthropic":
-        import anthropic
-
-        return anthropic.AsyncAnthropic(http_client=self.http_client(), **self._client_options("anthropic"))
-
-    def anthropic_sync(self) -> "anthropic.Anthropic":
-        import anthropic
-
-        return anthropic.Anthropic(http_client=self.http_client_sync(), **self._client_options("anthropic"))
+    def anthropic_sync(self) -> "Anthropic":
+        return cast("Anthropic", self._sdk_client("anthropic", "Anthropic", self.http_client_sync()))
 
     def http_client(self) -> "httpx2.AsyncClient":
         """For a framework that builds its own SDK client. The role's address, key and model replace its own."""
-        import httpx2
+        with self._meter.waiting():
+            import httpx2
 
-        from proctor.models.transport import RoleTransport
-
+            from proctor.models.transport import RoleTransport
         return httpx2.AsyncClient(transport=RoleTransport(self), trust_env=False)
 
     def http_client_sync(self) -> "httpx2.Client":
-        import httpx2
+        with self._meter.waiting():
+            import httpx2
 
-        from proctor.models.transport import RoleTransport
-
+            from proctor.models.transport import RoleTransport
         return httpx2.Client(transport=RoleTransport(self), trust_env=False)
 
     async def forward(self, write: Callable[[str], Call], wire: str) -> Answer:
@@ -137,9 +130,12 @@ class Model:
             return Call(anthropic_format.PATH, to_json(anthropic_format.write_request(request, self._thinking)))
         return Call(openai_format.PATH, to_json(openai_format.write_request(request, route.provider)))
 
-    def _client_options(self, wire: str) -> dict[str, Any]:
-        self._require(wire)
-        return {"api_key": _PLACEHOLDER_KEY, "base_url": self._routes[0].provider.base_url, "max_retries": 0}
+    def _sdk_client(self, sdk: str, kind: str, http_client: object) -> object:
+        self._require(sdk)
+        with self._meter.waiting():  # An SDK takes seconds to import, which would fall on the first trials.
+            client = getattr(import_module(sdk), kind)
+        base_url = self._routes[0].provider.base_url
+        return client(api_key=_PLACEHOLDER_KEY, base_url=base_url, max_retries=0, http_client=http_client)
 
     def _require(self, wire: str) -> None:
         if _wire(self._routes[0]) != wire:

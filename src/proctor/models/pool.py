@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
@@ -128,29 +129,39 @@ class Meter:
         """The one way to a model: replay or budget, retries, failover, metering and recording."""
         if self._closed:
             raise TrialError("The trial that this model belongs to is over. Ask the context for it in each trial.")
+        try:
+            with self.waiting() as clock:
+                return await self._answer(role, routes, write, clock)
+        except (TrialError, RunStopped) as fault:
+            raise self.note(fault) from None
+
+    @contextmanager
+    def waiting(self) -> Iterator[Clock]:
+        """Count a block as waiting, up to the start of its last attempt if that did not fail."""
         clock = Clock()
         self._open.append(clock)
         try:
-            mode = self.pool.table.settings.recordings
-            first = write(routes[0])
-            recording = None if mode == "off" else self._recording_path(routes[0], first)
-            if recording and mode == "replay":
-                answer = self.pool.recordings.load(recording, role)
-                if answer.status < 400:
-                    self._count(role, routes, answer, clock, cost=0.0)
-                return answer
-            answer = await self._send(routes, lambda route: first if route is routes[0] else write(route), clock)
-            if answer.status < 400:
-                cost = cost_of(self.pool.table, answer.route, answer.usage)
-                self.pool.ledger.charge(self._count(role, routes, answer, clock, cost))
-            if recording:
-                self.pool.recordings.save(recording, first, answer)
-            return answer
-        except (TrialError, RunStopped) as fault:
-            raise self.note(fault) from None
+            yield clock
         finally:
             self._waits.append((clock.began, clock.attempt_began or monotonic()))
             self._open.remove(clock)
+
+    async def _answer(self, role: str, routes: Sequence[Route], write: Callable[[Route], Call], clock: Clock) -> Answer:
+        mode = self.pool.table.settings.recordings
+        first = write(routes[0])
+        recording = None if mode == "off" else self._recording_path(routes[0], first)
+        if recording and mode == "replay":
+            answer = self.pool.recordings.load(recording, role)
+            if answer.status < 400:
+                self._count(role, routes, answer, clock, cost=0.0)
+            return answer
+        answer = await self._send(routes, lambda route: first if route is routes[0] else write(route), clock)
+        if answer.status < 400:
+            cost = cost_of(self.pool.table, answer.route, answer.usage)
+            self.pool.ledger.charge(self._count(role, routes, answer, clock, cost))
+        if recording:
+            self.pool.recordings.save(recording, first, answer)
+        return answer
 
     async def _send(self, routes: Sequence[Route], write: Callable[[Route], Call], clock: Clock) -> Answer:
         ledger = self.pool.ledger
