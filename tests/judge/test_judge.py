@@ -196,7 +196,7 @@ def test_the_policy_hash_follows_what_can_move_a_score_and_nothing_else(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("content", "words"), [(None, "cannot be read"), (b"\n", "empty"), ("Be strict.".encode("utf-16"), "not UTF-8")]
+    ("content", "words"), [(None, "Cannot read"), (b"\n", "empty"), ("Be strict.".encode("utf-16"), "not UTF-8")]
 )
 def test_a_bad_prompt_file_is_a_setup_error(ask, tmp_path, content, words):
     if content:

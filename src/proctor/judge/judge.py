@@ -20,9 +20,9 @@ from proctor.judge.settings import JudgeSettings
 from proctor.models.chat import Reply, to_json
 from proctor.models.faults import RequestRejected
 from proctor.models.pool import Meter
-from proctor.models.recordings import write_whole
 from proctor.models.settings import RoleTable, split_route
 from proctor.results import JudgePolicy
+from proctor.store.files import read_text, write_whole
 from proctor.transcript import Transcript
 
 ROLE = "judge"
@@ -141,15 +141,7 @@ class Judge:
         file = self._settings.prompt
         if file is None:
             return prompt.GUIDANCE
-        try:
-            text = (self._root / file).read_text(encoding="utf-8-sig").strip()
-        except OSError as error:
-            fix = "Give its path from the project's root, as prompt under [judge]."
-            raise SetupError.of(f"The judge's prompt cannot be read: {error.strerror}.", fix, file) from None
-        except UnicodeDecodeError:
-            text = "\0"
-        if "\0" in text:
-            raise SetupError.of("The judge's prompt is not UTF-8 text.", "Save it as UTF-8.", file)
+        text = read_text(self._root / file, file).strip()
         if not text:
             raise SetupError.of("The judge's prompt is empty.", "Write it, or remove prompt from [judge].", file)
         return text

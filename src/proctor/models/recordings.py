@@ -1,7 +1,6 @@
 """Answers on disk, one file each, to be replayed with no key and no network."""
 
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from proctor.errors import RunStopped, TrialError
 from proctor.models.exchange import JSON, Answer, Call
+from proctor.store.files import write_whole
 
 FORMAT = 1
 
@@ -30,17 +30,6 @@ def request_key(case: str, route: str, call: Call) -> str:
     # Other headers carry trace ids and the like, which differ from run to run.
     betas = sorted(item for item in call.headers.items() if item[0].endswith("-beta"))
     return hashlib.sha256(msgspec.json.encode([case, route, call.method, call.path, betas]) + call.body).hexdigest()
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """Write a file that no reader, and no later run after a kill, sees half of."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(data)
-        partial.replace(path)
-    except OSError as error:
-        raise RunStopped(f"Could not write {path}: {error.strerror}.") from None
 
 
 class Recordings:
