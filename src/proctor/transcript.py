@@ -1,5 +1,6 @@
 """What an agent did in one trial, in the same form for every framework."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -75,6 +76,10 @@ class Transcript(Struct, omit_defaults=True):
     """The model that answered, if the agent says."""
     reports_tools: bool = True
     """False for a bare answer, which says nothing about which tools were called."""
+    seconds: float = 0.0
+    """The agent's own time, without waits for a rate limit. The runner sets it."""
+    state: Any = None
+    """What the trial's fixture held afterwards. The runner sets it."""
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -91,3 +96,21 @@ class Transcript(Struct, omit_defaults=True):
             if message.role == "assistant" and message.text.strip():
                 return message.text
         return ""
+
+
+def join_turns(turns: Sequence[Transcript]) -> Transcript:
+    """A conversation as one transcript, which ends as its last turn does."""
+    if len(turns) == 1:
+        return turns[0]
+    if not turns:
+        return Transcript()
+    usages = [turn.usage for turn in turns if turn.usage is not None]
+    return Transcript(
+        messages=[message for turn in turns for message in turn.messages],
+        output=turns[-1].output,
+        usage=sum(usages, Usage()) if len(usages) == len(turns) else None,
+        model=turns[-1].model,
+        reports_tools=all(turn.reports_tools for turn in turns),
+        seconds=sum(turn.seconds for turn in turns),
+        state=turns[-1].state,
+    )

@@ -1,0 +1,61 @@
+"""Filling ${name} in a case with the values of its trial's fixture."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct, structs
+
+from proctor.cases.suite import Case
+from proctor.checks.text import leaves
+from proctor.errors import TrialError
+
+PLACEHOLDER = re.compile(r"(\$?)\$\{([A-Za-z_][\w.]*)\}")
+_PATTERN_KEYS = frozenset({"matches", "never_matches", "$pattern"})
+_TEXT_KEYS = frozenset({"criteria", "judge", "reference", "sources", "label", "goal", "options"})
+_PHRASE_KEYS = frozenset({"contains", "contains_any", "excludes"})
+
+
+def placeholders(value: Any) -> Iterator[str]:
+    """The names that a value refers to, at any depth."""
+    if isinstance(value, str):
+        yield from (name for escaped, name in PLACEHOLDER.findall(value) if not escaped)
+    elif isinstance(value, Struct | dict | list):
+        items = structs.astuple(value) if isinstance(value, Struct) else value
+        for item in items.values() if isinstance(items, dict) else items:
+            yield from placeholders(item)
+
+
+def filled_case(case: Case, lookup: Callable[[str], Any]) -> Case:
+    """Without a fixture only the checks are filled, so that an input may hold a shell command as it is."""
+    if case.fixture:
+        return _fill(case, lookup)  # type: ignore[no-any-return]
+    turns = case.turns and [structs.replace(turn, expect=_fill(turn.expect, lookup)) for turn in case.turns]
+    return structs.replace(case, expect=_fill(case.expect, lookup), turns=turns)
+
+
+def _fill(value: Any, lookup: Callable[[str], Any], key: str = "") -> Any:
+    """A copy of `value` with its placeholders filled. One that stands alone keeps its value's type."""
+    if isinstance(value, Struct):
+        return structs.replace(
+            value, **{name: _fill(item, lookup, name) for name, item in structs.asdict(value).items()}
+        )
+    if isinstance(value, dict):
+        return {name: _fill(item, lookup, name if name == "$pattern" else "") for name, item in value.items()}
+    if isinstance(value, list):
+        items = [_fill(item, lookup, key) for item in value]
+        return _phrases(items, key) if key in _PHRASE_KEYS and value else items
+    if not isinstance(value, str) or "${" not in value:
+        return value
+    alone = PLACEHOLDER.fullmatch(value)
+    if alone and not alone[1] and key not in _PATTERN_KEYS | _TEXT_KEYS:
+        return lookup(alone[2])
+    as_text = (lambda item: re.escape(str(item))) if key in _PATTERN_KEYS else str
+    return PLACEHOLDER.sub(lambda found: found[0][1:] if found[1] else as_text(lookup(found[2])), value)
+
+
+def _phrases(items: list[Any], key: str) -> list[str]:
+    phrases = list(leaves(items))
+    if not phrases or not all(map(str.strip, phrases)):
+        raise TrialError(f"a fixture value in {key} is empty, so the check would mean nothing")
+    return phrases

@@ -1,0 +1,28 @@
+"""Checks on what an answer cost."""
+
+from proctor.checks.base import Check, Score
+from proctor.errors import TrialError
+from proctor.transcript import Transcript
+
+
+class MaxSeconds(Check, frozen=True):
+    name = "max_seconds"
+    limit: float
+
+    def score(self, transcript: Transcript) -> Score:
+        if transcript.seconds <= self.limit:
+            return Score.ok()
+        return Score(self.limit / transcript.seconds, f"took {transcript.seconds:.2f} s, at most {self.limit:g} wanted")
+
+
+class MaxTokens(Check, frozen=True):
+    name = "max_tokens"
+    limit: int
+
+    def score(self, transcript: Transcript) -> Score:
+        if transcript.usage is None:
+            raise TrialError("the agent reported no token usage; return a Transcript with usage, or use context.model")
+        used = transcript.usage.total
+        if used <= self.limit:
+            return Score.ok()
+        return Score(self.limit / used, f"used {used} tokens, at most {self.limit} allowed")

@@ -1,0 +1,115 @@
+"""Comparing a value with an expected one, which may hold matchers such as {"$range": [1, 5]}."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeGuard
+
+from proctor.checks.base import quote
+from proctor.checks.shapes import schema_fault, shape_difference
+from proctor.checks.text import fold, leaves, pattern_fault, readings, search
+from proctor.errors import suggest
+
+
+def is_number(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _in_range(bounds: list[float | None], value: Any) -> bool:
+    low, high = bounds
+    return is_number(value) and (low is None or value >= low) and (high is None or value <= high)
+
+
+def _contains(part: Any, value: Any) -> bool:
+    if isinstance(value, list):
+        return any(difference(part, item) is None for item in value)
+    return isinstance(part, str) and fold(part) in readings("\n".join(leaves(value)))
+
+
+def _matches_pattern(pattern: str, value: Any) -> bool:
+    text = str(value) if is_number(value) else value
+    return isinstance(text, str) and search(pattern, text, whole=True) is not None
+
+
+MATCHERS: dict[str, Callable[[Any, Any], bool]] = {
+    "$any": lambda _, value: True,
+    "$one_of": lambda options, value: any(difference(option, value) is None for option in options),
+    "$pattern": _matches_pattern,
+    "$range": _in_range,
+    "$contains": _contains,
+    "$equals": lambda expected, value: difference(expected, value, exact=True) is None,
+    "$not": lambda expected, value: difference(expected, value) is not None,
+    "$shape": lambda schema, value: shape_difference(schema, value) is None,
+}
+
+
+def as_matcher(expected: Any) -> tuple[str, Any] | None:
+    if isinstance(expected, dict) and len(expected) == 1:
+        [(name, operand)] = expected.items()
+        if name in MATCHERS:
+            return name, operand
+    return None
+
+
+def difference(expected: Any, value: Any, path: str = "", *, exact: bool = False) -> str | None:
+    """The first way in which `value` is not as expected. Unless `exact`, a mapping may have further keys."""
+    if matcher := as_matcher(expected):
+        if MATCHERS[matcher[0]](matcher[1], value):
+            return None
+        if matcher[0] == "$shape":
+            return f"{path or 'it'}: {shape_difference(matcher[1], value)}"
+    elif isinstance(expected, dict) and isinstance(value, dict):
+        return _mapping_difference(expected, value, f"{path}." if path else "", exact)
+    elif isinstance(expected, list | tuple) and isinstance(value, list | tuple) and len(expected) == len(value):
+        pairs = enumerate(zip(expected, value, strict=True))
+        return next(filter(None, (difference(a, b, f"{path}[{i}]", exact=exact) for i, (a, b) in pairs)), None)
+    elif expected == value and isinstance(expected, bool) == isinstance(value, bool):
+        return None
+    return f"{path or 'it'} was {quote(value)}, expected {quote(expected)}"
+
+
+def _mapping_difference(expected: dict[str, Any], value: dict[str, Any], prefix: str, exact: bool) -> str | None:
+    for key, wanted in expected.items():
+        if key not in value:
+            return f"{prefix}{key} was missing, expected {quote(wanted)}"
+        if found := difference(wanted, value[key], f"{prefix}{key}", exact=exact):
+            return found
+    if exact and (extra := [key for key in value if key not in expected]):
+        return f"{prefix}{extra[0]} was {quote(value[extra[0]])}, and was not expected at all"
+    return None
+
+
+def matcher_faults(expected: Any) -> Iterator[str]:
+    """Matchers that are misspelt or malformed, and so would never match."""
+    if isinstance(expected, list | tuple):
+        for item in expected:
+            yield from matcher_faults(item)
+    elif matcher := as_matcher(expected):
+        if fault := _operand_fault(*matcher):
+            yield f"{matcher[0]}: {fault}"
+        elif matcher[0] not in ("$shape", "$equals"):
+            yield from matcher_faults(matcher[1])
+    elif isinstance(expected, dict):
+        for key, item in expected.items():
+            if key in MATCHERS:
+                yield f"{key} must be the only key of its mapping"
+            elif str(key).startswith("$"):
+                yield f'"{key}" is not a matcher. {suggest(key, MATCHERS, "matchers")} Put plain data inside $equals'
+            yield from matcher_faults(item)
+
+
+def _operand_fault(name: str, operand: Any) -> str | None:
+    match name, operand:
+        case "$any", _:
+            return None if operand is True else "takes only true"
+        case "$one_of", _:
+            return None if isinstance(operand, list | tuple) and operand else "needs a list of values"
+        case "$pattern", _:
+            return pattern_fault(operand) if isinstance(operand, str) else "needs text"
+        case "$shape", _:
+            return schema_fault(operand) if isinstance(operand, dict) else "needs a JSON Schema"
+        case "$range", [low, high] if is_number(low) and is_number(high):
+            return None if low <= high else f"no number is from {low} to {high}"
+        case "$range", [bound, None] | [None, bound] if is_number(bound):
+            return None
+        case "$range", _:
+            return "needs [lowest, highest], where one may be null"
+    return None

@@ -1,0 +1,94 @@
+"""Reading an answer: as text that is compared the way a person sees it, or as a structured value."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from proctor.checks.base import quote
+from proctor.errors import TrialError
+from proctor.transcript import Transcript
+
+PATTERN_SECONDS = 2.0
+
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2012\u2013\u2212", "'''\"\"----")
+_FENCE = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
+
+
+def fold(text: str, invisible_as: str = "") -> str:
+    """`text` without its letter case, runs of spaces, Unicode form, curly quotes and invisible characters."""
+    if not text.isascii():
+        text = _compiled(r"[\p{Default_Ignorable_Code_Point}\p{Cf}]").sub(invisible_as, text)
+        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).translate(_TYPOGRAPHY)
+    return " ".join(text.lower().split())
+
+
+def readings(text: str) -> str:
+    """Folded text to search in. An invisible character may hide inside a word or stand for a space."""
+    joined = fold(text)
+    if text.isascii() or (parted := fold(text, " ")) == joined:
+        return joined
+    return f"{joined}\n{parted}"
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """Every string and number inside a value."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value if isinstance(value, str) else quote(value)
+
+
+def answer_text(transcript: Transcript) -> str:
+    return transcript.answer or "\n".join(leaves(transcript.output))
+
+
+def shown_text(transcript: Transcript) -> str:
+    """Everything that the user could see: each assistant text, and the structured answer."""
+    texts = [step.text for step in transcript.steps]
+    if transcript.output is not None:
+        texts += [*leaves(transcript.output), msgspec.json.encode(transcript.output).decode()]
+    return "\n".join(texts)
+
+
+def structured(transcript: Transcript, *, unfence: bool = True) -> Any:
+    """The structured answer, else the text read as JSON, else the text itself."""
+    if transcript.output is not None:
+        return transcript.output
+    text = transcript.answer.strip()
+    fenced = _FENCE.fullmatch(text) if unfence else None
+    try:
+        return msgspec.json.decode(fenced[1] if fenced else text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+@lru_cache(maxsize=4096)
+def _compiled(pattern: str) -> Any:
+    import regex  # Unlike `re`, it can stop a search that backtracks for ever.
+
+    return regex.compile(pattern)
+
+
+def pattern_fault(pattern: str) -> str | None:
+    try:
+        _compiled(pattern)
+    except Exception as error:
+        return f"{quote(pattern)} is not a valid pattern: {error}"
+    return None
+
+
+def search(pattern: str, text: str, *, whole: bool = False) -> str | None:
+    """The part of `text` that `pattern` matches."""
+    compiled = _compiled(pattern)
+    try:
+        found = (compiled.fullmatch if whole else compiled.search)(text, timeout=PATTERN_SECONDS)
+    except TimeoutError:
+        raise TrialError(
+            f"the pattern {quote(pattern)} took over {PATTERN_SECONDS:g} s; remove its nested repeats"
+        ) from None
+    return None if found is None else str(found[0])

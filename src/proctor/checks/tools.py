@@ -1,0 +1,145 @@
+"""Checks on which tools the agent called, and how."""
+
+from collections import Counter, defaultdict
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct
+
+from proctor.checks.base import Check, Score, join, quote
+from proctor.checks.matchers import difference
+from proctor.checks.pairing import Pairs, count_in_order, pair_unordered
+from proctor.errors import TrialError
+from proctor.transcript import Message, ToolCall, Transcript
+
+Order = Literal["strict", "relaxed", "unordered"]
+
+
+class Call(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A call to `tool` with at least `args`, or with `exact` just those, that gave `result`."""
+
+    tool: str
+    args: dict[str, Any] = {}
+    exact: bool = False
+    result: Any = UNSET
+
+    def difference(self, call: ToolCall) -> str | None:
+        if call.malformed is not None:
+            return f"its arguments were not a JSON object: {quote(call.malformed)}"
+        if (self.args or self.exact) and (found := difference(self.args, call.args, exact=self.exact)):
+            return found
+        return None if self.result is UNSET else difference(self.result, call.result, "result")
+
+
+def _steps(transcript: Transcript) -> list[Message]:
+    if not transcript.reports_tools:
+        raise TrialError(
+            "the agent returned a bare answer, which says nothing of tools or steps; "
+            "return its messages or a Transcript"
+        )
+    return transcript.steps
+
+
+def _attempts(transcript: Transcript) -> list[ToolCall]:
+    return [call for step in _steps(transcript) for call in step.calls]
+
+
+class Calls(Check, frozen=True):
+    """The expected calls are made, each by a call of its own."""
+
+    name = "calls"
+    expected: list[Call]
+    order: Order = "relaxed"
+    others_allowed: bool = True
+    only_tools: list[str] | None = None
+    only_successful: bool = False
+
+    def score(self, transcript: Transcript) -> Score:
+        calls: list[ToolCall] = []
+        step_of: list[int] = []
+        by_tool: dict[str, list[int]] = defaultdict(list)
+        for number, step in enumerate(_steps(transcript)):
+            for call in filter(self._counts, step.calls):
+                by_tool[call.tool].append(len(calls))
+                calls.append(call)
+                step_of.append(number)
+        fits = [[i for i in by_tool[wanted.tool] if wanted.difference(calls[i]) is None] for wanted in self.expected]
+        paired = len(pair_unordered(fits)) if self.order == "unordered" else count_in_order(fits, step_of)
+        needed = len(self.expected) if self.others_allowed else max(len(self.expected), len(calls))
+        if paired == needed:
+            return Score.ok()
+        return Score(paired / needed, self._explain(transcript, calls, pair_unordered(fits), paired))
+
+    def _counts(self, call: ToolCall) -> bool:
+        if self.only_successful and (call.failed or call.malformed is not None):
+            return False
+        return self.only_tools is None or call.tool in self.only_tools
+
+    def _explain(self, transcript: Transcript, calls: list[ToolCall], pairs: Pairs, in_order: int) -> str:
+        spare = [call for index, call in enumerate(calls) if index not in pairs]
+        met = set(pairs.values())
+        faults = []
+        for wanted in (wanted for index, wanted in enumerate(self.expected) if index not in met):
+            if near := next((call for call in spare if call.tool == wanted.tool), None):
+                spare.remove(near)
+                faults.append(f"{wanted.tool}: {wanted.difference(near)}")
+            elif made := sum(call.tool == wanted.tool for call in calls):
+                expected = sum(other.tool == wanted.tool for other in self.expected)
+                faults.append(f"made {made} of {expected} calls to {wanted.tool}")
+            elif any(call.tool == wanted.tool for call in transcript.calls):
+                faults.append(f"no call to {wanted.tool} succeeded")
+            else:
+                faults.append(f"never called {wanted.tool}")
+        if in_order < len(pairs):
+            actual = ", ".join(calls[index].tool for index in sorted(pairs)[:12])
+            wanted_order = ", ".join(self.expected[index].tool for index in sorted(met)[:12])
+            same_names = " (the arguments came in another order)" if actual == wanted_order else ""
+            faults.append(f"called {actual}; expected the order {wanted_order}{same_names}")
+        if spare and not self.others_allowed:
+            faults.append(f"called {join(call.tool for call in spare)}, which was not expected")
+        return join(faults, "; ")
+
+
+class NeverCalls(Check, frozen=True):
+    """None of the forbidden calls is attempted."""
+
+    name = "never_calls"
+    forbids = True
+    forbidden: list[Call]
+
+    def score(self, transcript: Transcript) -> Score:
+        # A denied or malformed call still shows what the agent meant to do.
+        offences = [
+            f"{call.tool} with {quote(call.malformed or call.args)}" if banned.args else call.tool
+            for call in _attempts(transcript)
+            for banned in self.forbidden
+            if call.tool == banned.tool and (call.malformed is not None or banned.difference(call) is None)
+        ]
+        return Score.fail(f"called {join(offences)}") if offences else Score.ok()
+
+
+class MaxCalls(Check, frozen=True):
+    """No tool is tried more often than its limit."""
+
+    name = "max_calls"
+    forbids = True
+    limits: dict[str, int]
+
+    def score(self, transcript: Transcript) -> Score:
+        made = Counter(call.tool for call in _attempts(transcript))
+        over = [tool for tool, limit in self.limits.items() if made[tool] > limit]
+        faults = [f"called {tool} {made[tool]} times, at most {self.limits[tool]} allowed" for tool in over]
+        return Score.share(faults, len(self.limits))
+
+
+class MaxSteps(Check, frozen=True):
+    """The agent takes at most `limit` model turns, the answer included."""
+
+    name = "max_steps"
+    forbids = True
+    limit: int
+
+    def score(self, transcript: Transcript) -> Score:
+        taken = len(_steps(transcript))
+        if taken <= self.limit:
+            return Score.ok()
+        return Score(self.limit / taken, f"took {taken} steps, at most {self.limit} allowed")

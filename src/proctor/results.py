@@ -1,0 +1,253 @@
+"""The versioned record of a run, and of each trial. Every report is made from these."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from proctor.stats.protocol import Observation
+from proctor.stats.summary import Summary
+from proctor.transcript import ModelUse, Transcript, join_turns
+
+FORMAT = 1
+
+Verdict = Literal["pass", "warn", "not-needed", "fail", "error"]
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "not-needed": 0, "fail": 1, "error": 3}
+
+TrialStatus = Literal["passed", "failed", "errored"]
+CaseStatus = Literal[
+    "passed", "flaky", "fixed", "known-failure", "accepted",
+    "drifted", "undecided", "base-moved", "errored", "failed", "regressed",
+]  # fmt: skip
+
+
+class CheckResult(Struct, omit_defaults=True):
+    check: str
+    score: float | None
+    """None when the check broke."""
+    threshold: float | None = 1.0
+    """None for a soft check."""
+    reason: str = ""
+    turn: int | None = None
+    """Counted from 1, for a check on one turn of a conversation."""
+
+    @property
+    def failed(self) -> bool:
+        # The slack lets 1 - 0.2 meet a threshold of 0.8.
+        return self.score is not None and self.threshold is not None and self.score < self.threshold - 1e-9
+
+
+class Outcome(Struct, omit_defaults=True):
+    """How a trial ended: the little that stays in memory while its transcript goes to the store."""
+
+    status: TrialStatus
+    score: float | None
+    soft: float | None = None
+    """The mean of the soft checks, if the hard ones passed and there are any."""
+    unjudged: float | None = None
+    """The same without the judge, in a trial that the judge scored."""
+    reason: str = ""
+    crashed: bool = False
+    """The agent raised or missed its deadline."""
+    seconds: float = 0.0
+    model: str = ""
+    label: str | None = None
+    """The label that the agent gave, if the case expects one."""
+    uses: tuple[ModelUse, ...] = ()
+
+    @property
+    def observation(self) -> Observation | None:
+        return None if self.status == "errored" else Observation(self.status == "passed", self.soft)
+
+
+class Trial(Struct, omit_defaults=True):
+    """One run of one case."""
+
+    key: str
+    number: int
+    """Counted from 1."""
+    outcome: Outcome
+    checks: list[CheckResult] = []
+    turns: list[Transcript] = []
+    fault: str = ""
+    """Why the agent did not finish, with the traceback if it raised."""
+    values: dict[str, Any] = {}
+    """What the case's placeholders stood for."""
+    asked: str = ""
+    """A hash of what the agent was given, so that its answer is never scored as one to something else."""
+    control: bool = False
+    """Made by the base commit."""
+
+    @property
+    def transcript(self) -> Transcript:
+        return join_turns(self.turns)
+
+
+class Tally(Struct):
+    """Hard-check passes out of scored trials."""
+
+    passes: int
+    runs: int
+
+    def __str__(self) -> str:
+        return f"{self.passes}/{self.runs}"
+
+
+class CaseResult(Struct, omit_defaults=True):
+    id: str
+    mean: float | None
+    """Over whole rounds. Reruns go to cases that failed, so they would bias it."""
+    runs: int
+    """Every trial, reruns and errors included."""
+    status: CaseStatus
+    key: str
+    hash: str
+    passes: int
+    rounds: str
+    """The hard checks of each whole round: "1" passed, "0" failed."""
+    errors: int = 0
+    soft: tuple[float | None, ...] = ()
+    """The soft score of each whole round, if the case has soft checks."""
+    unjudged: tuple[float | None, ...] = ()
+    """The same without the judge, if the case has both kinds."""
+    judged: bool = False
+    model: str = ""
+    baseline: Tally | None = None
+    control: Tally | None = None
+    held: bool = False
+    """This run found the case worse, so its baseline stays where it was."""
+    safety: bool = False
+    pinned: bool = False
+    held_out: bool = False
+    kind: str | None = None
+    reason: str = ""
+    """May quote the agent, so a history file leaves it out."""
+    file: str = ""
+    line: int | None = None
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passes, self.runs - self.errors)
+
+    @property
+    def scores(self) -> list[float]:
+        """The score of each whole round."""
+        if not self.soft:
+            return [float(mark == "1") for mark in self.rounds]
+        return [float(mark == "1") if soft is None else soft for mark, soft in zip(self.rounds, self.soft, strict=True)]
+
+
+class TrialCounts(Struct):
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+
+
+class LabelScores(Struct):
+    """A classifier's results. Labels that no case expects are counted as "(other)"."""
+
+    confusion: dict[str, dict[str, int]]
+    """Expected label, then given label, then trials."""
+    precision: dict[str, float | None]
+    recall: dict[str, float]
+
+
+class SuiteResult(Struct, omit_defaults=True):
+    name: str
+    mean: float | None
+    margin: float | None
+    pass_k: dict[str, float]
+    trials: TrialCounts
+    cases: list[CaseResult]
+    summary: Summary | None = None
+    safety: bool = False
+    subset: Literal["smoke", "only"] | None = None
+    """Set when only some of the suite's cases ran."""
+    role: str | None = None
+    route: str = ""
+    """The first route of the role that the agent used, if the role table has one."""
+    case_set: str = ""
+    """A hash of the cases. Means are comparable only while it stays the same."""
+    floor: float | None = None
+    baseline_mean: float | None = None
+    tuned_mean: float | None = None
+    held_out_mean: float | None = None
+    labels: LabelScores | None = None
+    latency: float | None = None
+    """The median trial, in seconds."""
+    cost: float | None = None
+
+
+class Finding(Struct, omit_defaults=True):
+    """One reason for the verdict. Its message never quotes the agent."""
+
+    kind: str
+    """A case status, or one of: safety, strict, floor, slip, drift, errors, stopped, bar, acceptance, note."""
+    level: Literal["fail", "error", "warn", "info"]
+    message: str
+    """For people. If it is about cases, it reads on from their count: "2 cases" + " regressed"."""
+    cases: list[str] = []
+    """Selection keys."""
+
+
+class Comparison(Struct, omit_defaults=True):
+    """What a gate compared the change with."""
+
+    base: str | None = None
+    recorded: datetime | None = None
+    """When the newest run in the baseline was made."""
+    controlled: bool = False
+    smallest_drop: float | None = None
+    net: float | None = None
+
+
+class JudgePolicy(Struct, frozen=True):
+    version: int
+    hash: str
+    route: str
+
+
+class PromptVersion(Struct, frozen=True):
+    file: str
+    hash: str
+
+
+class Run(Struct, kw_only=True):
+    format: int = FORMAT
+    id: str
+    """Sorts by time."""
+    command: Literal["run", "gate", "rescore", "sweep"]
+    verdict: Verdict
+    started: datetime
+    seconds: float = 0.0
+    commit: str | None = None
+    dirty: bool = False
+    lane: str | None = None
+    advisory: bool = False
+    """The lane reports its verdict, and never blocks."""
+    shard: tuple[int, int] | None = None
+    agent_calls: int = 0
+    """Trials of the change and of the base commit."""
+    control_calls: int = 0
+    judge_calls: int = 0
+    uses: list[ModelUse] = []
+    judge: JudgePolicy | None = None
+    prompts: dict[str, PromptVersion] = {}
+    """By agent."""
+    comparison: Comparison | None = None
+    findings: list[Finding] = []
+    suites: list[SuiteResult] = []
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.advisory else EXIT_CODES[self.verdict]
+
+    @property
+    def cases(self) -> dict[str, CaseResult]:
+        """By selection key, so a case that two suites share is here once."""
+        return {case.key: case for suite in self.suites for case in suite.cases}
+
+    @property
+    def cost(self) -> float | None:
+        costs = [use.cost for use in self.uses if use.cost is not None]
+        return sum(costs) if costs and len(costs) == len(self.uses) else None
