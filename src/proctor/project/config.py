@@ -1,0 +1,77 @@
+"""proctor.toml."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from proctor.agents.settings import AgentSettings
+from proctor.cases.expect import Count, Seconds, Share, Strict
+from proctor.errors import Problem, SetupError
+from proctor.judge.settings import JudgeSettings
+from proctor.models.settings import Budget, ModelSettings, Price, Provider, RoleTable
+from proctor.project.decoding import decode
+from proctor.project.documents import TomlDocument
+from proctor.project.lanes import CiSettings, Lane
+from proctor.stats.protocol import SequentialSettings
+
+CONFIG = "proctor.toml"
+_TEST = SequentialSettings()
+
+
+class RunSettings(Strict, frozen=True, kw_only=True):
+    concurrency: Annotated[Count, Meta(description="Trials at once.")] = 8
+    timeout: Annotated[Seconds, Meta(description="The deadline of a trial, unless its agent or case has one.")] = 120
+
+
+class GateSettings(Strict, frozen=True, kw_only=True):
+    floor: Annotated[Share, Meta(description="The lowest mean that passes, unless the suite has its own.")] = 0.7
+    alpha: Annotated[float, Meta(gt=0, le=0.5, description="The most that a lane may block by chance.")] = _TEST.alpha
+    drop: Annotated[float, Meta(gt=0, lt=1, description="The fall in the mean that is worth finding.")] = _TEST.drop
+    reruns: Annotated[float, Meta(ge=0, le=1000, description="The rerun budget, in calls a case.")] = _TEST.budget
+    undecided: Annotated[Literal["warn", "block"], Meta(description="When the rerun budget ends first.")] = "warn"
+    drift: Annotated[Literal["warn", "block"], Meta(description="When soft scores drift down.")] = "warn"
+    control: Annotated[bool, Meta(description="Try suspect cases on the base commit.")] = True
+    stale_days: Annotated[Count, Meta(description="The age at which a baseline draws a warning.")] = 30
+
+    @property
+    def test(self) -> SequentialSettings:
+        return SequentialSettings(self.alpha, self.drop, self.reruns)
+
+
+class CalibrationSettings(Strict, frozen=True, kw_only=True):
+    """What a judge version must show before it may block a merge."""
+
+    labels: Annotated[Count, Meta(description="Labels by people.")] = 20
+    short_of_full: Annotated[int, Meta(ge=0, description="How many of them are short of full marks.")] = 5
+    agreement: Annotated[Share, Meta(description="The share on which the judge is within 0.25.")] = 0.85
+
+
+class BoardSettings(Strict, frozen=True, kw_only=True):
+    panels: Annotated[list[str], Meta(description="Markdown or JSON files to show, from the project's root.")] = []
+
+
+class Config(Strict, frozen=True, kw_only=True):
+    agents: dict[str, AgentSettings] = {}
+    providers: dict[str, Provider] = {}
+    roles: dict[str, str | list[str]] = {}
+    prices: dict[str, Price] = {}
+    budget: Budget = field(default_factory=Budget)
+    models: ModelSettings = field(default_factory=ModelSettings)
+    judge: JudgeSettings = field(default_factory=JudgeSettings)
+    calibration: CalibrationSettings = field(default_factory=CalibrationSettings)
+    run: RunSettings = field(default_factory=RunSettings)
+    gate: GateSettings = field(default_factory=GateSettings)
+    lanes: dict[str, Lane] = {}
+    ci: CiSettings = field(default_factory=CiSettings)
+    board: BoardSettings = field(default_factory=BoardSettings)
+
+    @property
+    def table(self) -> RoleTable:
+        return RoleTable(self.providers, self.roles, self.prices, self.budget, self.models)
+
+
+def decode_config(document: TomlDocument) -> Config:
+    problems: list[Problem] = []
+    if (config := decode(document.data, Config, document, (), problems)) is None:
+        raise SetupError(*problems)
+    return config

@@ -1,0 +1,168 @@
+"""A project as it stands on disk."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from proctor.cases import Selection
+from proctor.cases.selection import SuitePlan, selections_of
+from proctor.errors import Problem, SetupError, suggest
+from proctor.git import Repository
+from proctor.project.config import CONFIG, Config, decode_config
+from proctor.project.documents import KeyPath, TomlDocument
+from proctor.project.imports import inside
+from proctor.project.suite_files import EVALS, Origin
+from proctor.project.suites import SuiteLoader
+from proctor.store.files import digest, private_folder, read_text
+from proctor.store.history import History
+from proctor.store.runs import RunStore
+
+if TYPE_CHECKING:
+    from proctor.judge.judge import Judge
+
+SMOKE = "smoke"
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder, from `start` upwards, that has a proctor.toml."""
+    start = start.resolve()
+    for folder in (start, *start.parents) if start.is_dir() else ():
+        if (folder / CONFIG).is_file():
+            return folder
+        if (folder / ".git").exists():
+            break
+    raise SetupError.of(f"There is no {CONFIG} in {start}.", "Write one with `proctor init`, or pick a folder with -C.")
+
+
+class Project:
+    """The config is read at once, and the suites when they are first needed."""
+
+    def __init__(self, folder: Path | str = ".") -> None:
+        self.root = find_root(Path(folder))
+        self.document = TomlDocument(CONFIG, read_text(self.root / CONFIG, CONFIG))
+        self.config = decode_config(self.document)
+        self.store = RunStore(self.root)
+        self.repository = Repository.around(self.root)
+        self.prompt_texts: dict[str, str] = {}
+        """By agent. Set an entry to try another prompt without touching its file."""
+
+    @cached_property
+    def loader(self) -> SuiteLoader:
+        loader = SuiteLoader(self.root, self.config)
+        with inside(self.root):
+            loader.load()
+        return loader
+
+    @property
+    def suites(self) -> dict[str, SuitePlan]:
+        """As much as could be read. `loader.problems` says what could not."""
+        return self.loader.suites
+
+    @cached_property
+    def selections(self) -> dict[str, Selection]:
+        return selections_of(list(self.suites.values()))
+
+    def origin(self, selection: Selection) -> Origin:
+        return self.loader.origins[selection.name]
+
+    def suite_problem(self, suite: str, path: KeyPath, message: str, fix: str, *, warning: bool = False) -> Problem:
+        """A problem at a suite's setting, in whichever of its files has it."""
+        documents = [read.document for read in self.loader.files[suite]]
+        having = [doc for doc in documents if path and isinstance(doc.data, dict) and path[0] in doc.data]
+        return (having or documents)[0].problem(path, message, fix, warning=warning)
+
+    def prompt(self, agent: str) -> str | None:
+        if agent not in self.prompt_texts and (file := self.config.agents[agent].prompt):
+            self.prompt_texts[agent] = read_text(self.root / file, file)
+        return self.prompt_texts.get(agent)
+
+    def judge(self) -> "Judge":
+        from proctor.judge.judge import Judge
+
+        return Judge(self.config.judge, self.config.table, self.root, private_folder(self.root) / "cache")
+
+    def data_commits(self, config: Config | None = None) -> list[str]:
+        """The tips of the data branch, local and fetched."""
+        branch = (config or self.config).ci.data_branch
+        refs = (f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
+        tips = self.repository and self.repository.ask("for-each-ref", "--format=%(objectname)", *refs)
+        return list(dict.fromkeys(tips.split())) if tips else []
+
+    def history(self) -> History:
+        """The runs recorded in the working tree and on the data branch."""
+        return History(self.root, self.repository, self.data_commits())
+
+    def select(
+        self,
+        names: Sequence[str] = (),
+        *,
+        smoke: bool = False,
+        only: Sequence[str] = (),
+        shard: tuple[int, int] | None = None,
+        also_smoke: Collection[str] = (),
+    ) -> list[SuitePlan]:
+        """The named suites, or all but those for the sweep. Selecting nothing is an error."""
+        wanted = [self._suite_name(name) for name in names]
+        usual = [name for name, suite in self.suites.items() if suite.settings.when != "sweep" or only]
+        chosen = []
+        for name, suite in self.suites.items():
+            whole = name in (wanted or usual)
+            if (smoke and whole) or (not whole and SMOKE in wanted and name in usual):
+                marked = [item for item in suite.selections if item.case.smoke or item.key in also_smoke]
+                chosen.append(structs.replace(suite, selections=marked, subset="smoke"))
+            elif whole:
+                chosen.append(suite)
+        if (smoke or (SMOKE in wanted and SMOKE not in self.suites)) and not any(
+            suite.selections for suite in chosen if suite.subset
+        ):
+            raise SetupError.of("No selected case is marked as smoke.", "Mark some with `smoke: true`.")
+        if only:
+            chosen = _only(chosen, only)
+        if not any(suite.selections for suite in chosen):
+            raise SetupError.of("There are no cases to run.", f"Add a suite under {EVALS}/.")
+        if shard:
+            chosen = _shard(chosen, *shard)
+        return [suite for suite in chosen if suite.selections]
+
+    def _suite_name(self, name: str) -> str:
+        path = Path(name)
+        found = name if name in self.suites else path.stem if path.parent.name == EVALS or path.suffix else name
+        if found not in self.suites and found != SMOKE:
+            raise SetupError.of(f'There is no suite "{name}".', suggest(name, self.suites, "suites"))
+        return found
+
+
+def _only(suites: list[SuitePlan], references: Sequence[str]) -> list[SuitePlan]:
+    def names(suite: SuitePlan, selection: Selection) -> set[str]:
+        return {selection.case.id, selection.key, f"{suite.name}/{selection.case.id}"}
+
+    known = {name for suite in suites for selection in suite.selections for name in names(suite, selection)}
+    if unknown := [reference for reference in references if reference not in known]:
+        raise SetupError(
+            *(Problem(f'No selected case is "{name}".', suggest(name, known, "cases")) for name in unknown)
+        )
+    wanted = set(references)
+    return [
+        structs.replace(
+            suite, selections=[item for item in suite.selections if names(suite, item) & wanted], subset="only"
+        )
+        for suite in suites
+    ]
+
+
+def _shard(suites: list[SuitePlan], index: int, count: int) -> list[SuitePlan]:
+    if not 1 <= index <= count:
+        raise SetupError.of(f"There is no shard {index}/{count}.", "Shards are counted from 1, as in 1/4.")
+    # In the order of a hash, so that slow neighbours spread out and every machine deals alike.
+    mine = set(sorted(selections_of(suites), key=lambda key: digest(key.encode()))[index - 1 :: count])
+    return [
+        structs.replace(
+            suite,
+            selections=[item for item in suite.selections if item.key in mine],
+            labels_elsewhere=frozenset(filter(None, (item.label for item in suite.selections))),
+        )
+        for suite in suites
+    ]

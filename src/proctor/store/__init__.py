@@ -1,0 +1,1 @@
+"""The edge to disk: runs and their trials, recorded history, and acceptances."""

@@ -1,0 +1,60 @@
+"""The local run store: for each run, ID.db holds its trials, and ID.json its record once it has ended."""
+
+import os
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from proctor.errors import SetupError, suggest
+from proctor.results import FORMAT, Run
+from proctor.store.files import decode_stored, private_folder, read_bytes, write_whole
+from proctor.store.history import HISTORY
+from proctor.store.trials import TrialLog
+
+
+def new_run_id(started: datetime) -> str:
+    return f"{started:%Y%m%dT%H%M%S}.{started.microsecond // 1000:03}-{os.urandom(3).hex()}"
+
+
+def read_run(path: Path) -> Run:
+    return decode_stored(read_bytes(path), Run, FORMAT, str(path))
+
+
+class RunStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = root / ".proctor" / "runs"
+
+    def ids(self, *, unfinished_too: bool = False) -> list[str]:
+        """Newest first."""
+        return sorted((path.stem for path in self.folder.glob("*.db" if unfinished_too else "*.json")), reverse=True)
+
+    def has_ended(self, run_id: str) -> bool:
+        return (self.folder / f"{run_id}.json").exists()
+
+    def writer(self, run_id: str, redact: Callable[[bytes], bytes] = bytes) -> TrialLog:
+        return TrialLog(private_folder(self.root, "runs") / f"{run_id}.db", write=True, redact=redact)
+
+    def reader(self, run_id: str) -> TrialLog:
+        return TrialLog(self.folder / f"{run_id}.db")
+
+    def save(self, run: Run) -> None:
+        write_whole(private_folder(self.root, "runs") / f"{run.id}.json", msgspec.json.encode(run))
+
+    def find(self, reference: str = "last") -> Run:
+        """A run by a JSON file's path, by a unique part of its id, or as "last" or "previous"."""
+        if Path(reference).is_file():
+            return read_run(Path(reference))
+        local = self.ids()
+        if reference in ("last", "previous"):
+            if chosen := local[reference == "previous" :][:1]:
+                return read_run(self.folder / f"{chosen[0]}.json")
+            raise SetupError.of(f"There is no {reference} run.", "Make one with: proctor run")
+        paths = {path.stem: path for folder in (self.root / HISTORY, self.folder) for path in folder.glob("*.json")}
+        matching = [run_id for run_id in paths if reference in run_id]
+        if len(matching) != 1:
+            count = f"{len(matching)} runs match" if matching else "No run or file matches"
+            raise SetupError.of(f'{count} "{reference}".', suggest(reference, matching or paths, "runs"))
+        return read_run(paths[matching[0]])
