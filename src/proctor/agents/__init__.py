@@ -1,0 +1,1 @@
+"""Agents of every kind behind one protocol: give it an input, get a transcript."""

@@ -1,0 +1,64 @@
+"""What an agent may know about the trial that it is in."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from proctor.cases import Case
+from proctor.transcript import Message, Transcript
+
+if TYPE_CHECKING:
+    from proctor.models.model import Model
+    from proctor.models.pool import Meter
+
+
+class Context:
+    """Passed to an agent function, or a fixture, that declares a parameter for it. It lasts for one trial."""
+
+    def __init__(
+        self,
+        case: Case,
+        trial: int,
+        *,
+        prompt: str | None,
+        role: str,
+        own_role: str,
+        meter: "Meter",
+        in_thread: Callable[..., Awaitable[Any]],
+    ) -> None:
+        self.case = case
+        self.trial = trial
+        """Counted from 1."""
+        self.prompt = prompt
+        """The text of the agent's prompt file."""
+        self.role = role
+        """The role that this suite runs the agent on."""
+        self.fixture: Any = None
+        self.files: list[Path] = []
+        self.messages: list[Message] = []
+        """The conversation before this input."""
+        self.partial: Transcript | None = None
+        """This turn so far. Keep it current, and what the agent did before a crash or its deadline still counts."""
+        self.memory: dict[str, Any] = {}
+        """For whatever the agent must keep between the turns of a conversation."""
+        self.meter = meter
+        self.in_thread = in_thread
+        """Awaits a blocking function on this trial's own thread."""
+        self._own_role = own_role
+
+    @cached_property
+    def thread_id(self) -> str:
+        """New for each conversation."""
+        from uuid import uuid4
+
+        return str(uuid4())
+
+    def model(self, role: str | None = None) -> "Model":
+        """The model for a role. The agent's own role gives way to the one that the suite names."""
+        return self.meter.model(self.role if role in (None, self._own_role) else role or self.role)
+
+    def start_again(self) -> None:
+        """Forget the conversation, but not the fixture."""
+        self.messages, self.memory = [], {}
+        vars(self).pop("thread_id", None)

@@ -1,0 +1,30 @@
+"""What the runner and lint need of any agent."""
+
+from typing import Any
+
+from proctor.agents.context import Context
+from proctor.agents.tools import Tool
+from proctor.transcript import Transcript
+
+
+class Agent:
+    """One for each run. Its trials run side by side, each with a context of its own."""
+
+    blocking: bool = False
+    """It runs on the trial's thread, and so must the trial's fixture."""
+    supports: frozenset[str] = frozenset()
+    """Which of a case's `stubs` and `approvals` it honours. Lint refuses the others."""
+
+    async def tools(self) -> list[Tool] | None:
+        """Its tools, found with no model call and no tool run. None if they are unknown."""
+        return None
+
+    async def answer(self, input: Any, context: Context) -> Transcript:
+        """One turn: what the agent did after `input`, without the earlier messages."""
+        raise NotImplementedError
+
+    async def end_trial(self, context: Context) -> None:
+        """Release what the trial's turns kept in `context.memory`."""
+
+    async def aclose(self) -> None:
+        """Release what the run's trials shared."""

@@ -1,0 +1,56 @@
+"""An agent's tools, from its own functions, schemas or names."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from proctor.errors import SetupError
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    parameters: frozenset[str] | None = None
+    """None when they are unknown, or any are allowed."""
+
+
+def tool_from_schema(name: str, schema: Any) -> Tool:
+    if not isinstance(schema, Mapping) or "properties" not in schema or schema.get("additionalProperties"):
+        return Tool(name)
+    return Tool(name, frozenset(schema["properties"]))
+
+
+def _from_function(name: str, function: Any) -> Tool:
+    parameters = inspect.signature(function).parameters.values()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return Tool(name)
+    return Tool(name, frozenset(parameter.name for parameter in parameters))
+
+
+def _tool(value: Any, name: str | None = None) -> Tool:
+    if isinstance(value, Tool):
+        return value
+    if isinstance(value, str):
+        return Tool(name or value)
+    if isinstance(value, Mapping):
+        inner = value.get("function", value)
+        schema = next((inner[key] for key in ("parameters", "input_schema", "inputSchema") if key in inner), inner)
+        if name := name or inner.get("name"):
+            return tool_from_schema(name, schema)
+    elif callable(value) and (name := name or getattr(value, "__name__", None)):
+        return _from_function(name, value)
+    elif name := name or getattr(value, "name", None):
+        return Tool(name)
+    raise SetupError.of(f"{value!r:.80} is not a tool.", "Give a function, a schema with a name, or a name.")
+
+
+def tools_of(value: Any) -> list[Tool]:
+    """From a list of tools, a mapping of them by name, or a function that returns either."""
+    if callable(value) and not inspect.signature(value).parameters:
+        value = value()
+    if isinstance(value, Mapping):
+        return [_tool(item, name) for name, item in value.items()]
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise SetupError.of(f"{value!r:.80} is not a list of tools.", "Name a list of functions, schemas or names.")
+    return [_tool(item) for item in value]

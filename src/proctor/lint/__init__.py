@@ -1,0 +1,22 @@
+"""Everything that can be found wrong with a project without calling a model."""
+
+from collections.abc import Callable
+
+from proctor.agents.protocol import Agent
+from proctor.errors import Problem
+from proctor.lint.agents import agent_problems
+from proctor.lint.cases import case_problems
+from proctor.lint.suites import role_problems, suite_problems
+from proctor.project.project import Project
+
+
+async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, advice: bool = False) -> list[Problem]:
+    """Every problem at once, in file order. `advice` adds the warnings that take time and never stop a run."""
+    problems = [
+        *project.loader.problems,
+        *suite_problems(project),
+        *role_problems(project),
+        *case_problems(project),
+        *await agent_problems(project, get_agent),
+    ]
+    return sorted(dict.fromkeys(problems), key=lambda problem: (problem.warning, problem.file, problem.line or 0))

@@ -1,0 +1,99 @@
+"""Rules for suites as a whole, and for the roles that they use."""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from proctor.cases.selection import SuitePlan
+from proctor.checks.values import fold_label
+from proctor.errors import Problem, suggest
+from proctor.project.config import CONFIG
+from proctor.project.project import Project
+from proctor.project.suite_files import EVALS
+
+_BACKSTAGE_ROLES = {"judge", "generator", "simulated_user"}
+
+_Fault = tuple[tuple[str, ...], str, str]
+
+
+def _faults(project: Project, suite: SuitePlan, serving_roles: list[str]) -> Iterator[_Fault]:
+    settings, agents = suite.settings, project.config.agents
+    if not suite.selections and not settings.include and suite.name not in project.loader.incomplete:
+        yield (
+            (),
+            f'The suite "{suite.name}" has no cases.',
+            "Add one, or delete the file. An empty suite measures nothing.",
+        )
+    if set(suite.name) & set("#@"):
+        yield (), f'The suite "{suite.name}" has "#" or "@" in its name.', "Rename it."
+    if settings.agent and settings.agent not in agents:
+        yield ("agent",), f'There is no agent "{settings.agent}".', suggest(settings.agent, agents, "agents")
+    elif agents and any(not item.agent and item.home == suite.name for item in suite.selections):
+        yield (
+            (),
+            f'The suite "{suite.name}" names no agent, and there are several.',
+            f"Add `agent:` with one of {', '.join(agents)}.",
+        )
+    if settings.role and settings.role not in project.config.roles:
+        yield ("role",), f'There is no role "{settings.role}".', suggest(settings.role, project.config.roles, "roles")
+    if settings.defaults and settings.defaults.expect and settings.defaults.expect.relax:
+        yield (
+            ("defaults", "expect", "relax"),
+            "relax would lower the bar of the whole suite.",
+            "Move it to the one case that needs it.",
+        )
+    if settings.safety:
+        yield from _safety_faults(suite, serving_roles)
+    labels = (
+        set(filter(None, (item.label for item in suite.selections)))
+        if settings.min_precision or settings.min_recall
+        else set()
+    )
+    for key, floors in (("min_precision", settings.min_precision), ("min_recall", settings.min_recall)):
+        if floors and not labels:
+            yield (key,), f"{key} is set, but no case expects a label.", "Give the cases `label`."
+        for label in floors if isinstance(floors, dict) and labels else ():
+            if fold_label(label) not in labels:
+                yield (key, label), f'No case expects the label "{label}".', suggest(label, labels, "labels")
+
+
+def _safety_faults(suite: SuitePlan, serving_roles: list[str]) -> Iterator[_Fault]:
+    for key in ("floor", "min_precision", "min_recall", "held_out", "when"):
+        if getattr(suite.settings, key) is not None:
+            yield (
+                (key,),
+                f"A safety suite cannot have {key}.",
+                "Remove it: every case runs, and one hard failure decides.",
+            )
+    if not suite.settings.role and len(serving_roles) > 1:
+        yield (
+            ("safety",),
+            f'The safety suite "{suite.name}" names no role, and several may serve users: {", ".join(serving_roles)}.',
+            "Add `role:` with the cheapest one that serves real users, since it is the likeliest to give way.",
+        )
+
+
+def _simulated_roles(project: Project) -> set[str]:
+    return {item.case.user.role for item in project.selections.values() if item.case.user}
+
+
+def suite_problems(project: Project) -> Iterator[Problem]:
+    if not project.config.agents:
+        yield Problem("No agent is defined.", 'Add [agents.NAME] with entry = "module:attribute".', CONFIG, 1)
+    if not project.suites:
+        yield Problem("There are no suites.", f"Add a .yaml file of cases under {EVALS}/.", EVALS)
+    backstage = _BACKSTAGE_ROLES | _simulated_roles(project)
+    serving = [role for role in project.config.roles if role not in backstage]
+    for suite in project.suites.values():
+        if project.loader.files[suite.name]:
+            yield from (project.suite_problem(suite.name, *fault) for fault in _faults(project, suite, serving))
+
+
+def role_problems(project: Project) -> Iterator[Problem]:
+    config = project.config
+    used = _simulated_roles(project)
+    used |= {agent.role or "agent" for agent in config.agents.values() if agent.role or agent.is_only_a_prompt}
+    if any(expect.judge for item in project.selections.values() for expect in item.case.expects):
+        used.add("judge")
+    for problem in config.table.problems(used):
+        yield structs.replace(problem, file=CONFIG, line=project.document.line(problem.file.split(".")))

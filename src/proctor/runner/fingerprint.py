@@ -1,0 +1,48 @@
+"""What must stay the same for a run to be resumed: the agent, its config and the cases."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from proctor.cases import Selection
+from proctor.git import TreeState
+from proctor.project.config import CONFIG
+from proctor.project.imports import is_installed, loaded_sources
+from proctor.project.project import Project
+from proctor.store.files import digest
+
+_CODE = (".py", ".js", ".mjs", ".ts", ".j2", ".jinja", ".prompt")
+_MOST_FOLDERS = 2000
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    for _, (folder, inner, files) in zip(range(_MOST_FOLDERS), os.walk(root), strict=False):
+        inner[:] = [] if "pyvenv.cfg" in files else sorted(n for n in inner if n[0] != "." and n != "node_modules")
+        yield from (Path(folder, name) for name in files)
+
+
+def _is_source(path: Path, root: Path) -> bool:
+    # Of the files that git does not track, the others may well be the agent's own logs and outputs.
+    if not path.is_relative_to(root) or is_installed(path):
+        return False
+    return path.suffix in _CODE or "prompt" in path.relative_to(root).as_posix().lower()
+
+
+def fingerprint(project: Project, selections: dict[str, Selection], tree: TreeState | None) -> dict[str, str]:
+    """A hash for each thing, under the name by which a refusal calls it."""
+    root = project.root
+    paths = {root / CONFIG, *loaded_sources()}
+    found = {}
+    if project.repository and tree:
+        paths |= {project.repository.root / name for name in tree.modified}
+        others: Iterator[Path] = (project.repository.root / name for name in tree.untracked)
+        found["the commit"] = tree.commit or ""
+    else:
+        others = _walk(root)
+    paths |= {path for path in others if _is_source(path, root)}
+    for path in paths:
+        name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+        found[name] = digest(path.read_bytes()) if path.is_file() else ""
+    marks = "".join(f"{key}{item.hash}{item.case.pinned}{item.case.known_failure}" for key, item in selections.items())
+    prompts = [project.prompt(agent) or "" for agent in sorted({item.agent for item in selections.values()})]
+    return found | {"the cases": digest(marks.encode()), "a prompt": digest("\0".join(prompts).encode())}

@@ -1,0 +1,61 @@
+"""Fresh state for each trial, and the values that a case takes from it."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from proctor.agents.answers import plain
+from proctor.agents.context import Context
+from proctor.agents.function import wants
+from proctor.errors import TrialError, suggest
+
+Call = Callable[..., Awaitable[Any]]
+
+
+class Fixture:
+    """A function that returns the state, or yields it and then cleans up. It may be async or a context manager."""
+
+    def __init__(self, make: Callable[..., Any], call: Call) -> None:
+        if inspect.isgeneratorfunction(make):
+            make = contextmanager(make)
+        elif inspect.isasyncgenfunction(make):
+            make = asynccontextmanager(make)
+        self._make = make
+        self._call = call
+        self._leave: Callable[..., Any] | None = None
+
+    async def set_up(self, context: Context) -> Any:
+        made = await self._call(self._make, *[context] * wants(self._make, 0, "context"))
+        for enter, leave in (("__aenter__", "__aexit__"), ("__enter__", "__exit__")):
+            if hasattr(made, enter):
+                value = await self._call(getattr(made, enter))
+                self._leave = getattr(made, leave)
+                return value
+        return made
+
+    async def snapshot(self, value: Any) -> Any:
+        state = value.get("state") if isinstance(value, Mapping) else getattr(value, "state", None)
+        return plain(await self._call(state) if callable(state) else state)
+
+    async def tear_down(self) -> None:
+        if self._leave:
+            await self._call(self._leave, None, None, None)
+
+
+def look_up(context: Context, name: str) -> Any:
+    """The value of ${name}: a key or attribute of the fixture, with dots for depth, or the agent's prompt."""
+    if name == "prompt" and context.prompt is not None:
+        return context.prompt
+    value = context.fixture
+    for part in name.split("."):
+        if isinstance(value, Mapping) and part in value:
+            value = value[part]
+        elif isinstance(value, list | tuple) and part.isdigit() and int(part) < len(value):
+            value = value[int(part)]
+        elif not isinstance(value, Mapping) and hasattr(value, part) and not callable(getattr(value, part)):
+            value = getattr(value, part)
+        else:
+            known = map(str, value) if isinstance(value, Mapping) else (key for key in dir(value) if key[0] != "_")
+            raise TrialError(f"the fixture has no value for ${{{name}}}. {suggest(part, known, 'values')}")
+    return plain(value)

@@ -1,0 +1,100 @@
+"""Making trials in this process."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, NoReturn, Protocol
+
+from proctor.agents.loading import load_agent
+from proctor.agents.protocol import Agent
+from proctor.cases import Selection
+from proctor.models.pool import ModelPool
+from proctor.project.imports import inside, load_reference
+from proctor.project.project import Project
+from proctor.results import Trial
+from proctor.runner.deadlines import Watchdog
+from proctor.runner.threads import Threads
+from proctor.runner.trial import Attempt
+
+if TYPE_CHECKING:
+    from proctor.judge.judge import Judge
+
+RECORDINGS = "evals/_recordings"
+
+
+class Executor(Protocol):
+    """Somewhere that trials are made. One that cannot go on raises `RunStopped`."""
+
+    async def trial(self, selection: Selection, number: int) -> Trial: ...
+
+
+class LocalExecutor:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.pool = ModelPool(project.config.table, recordings_dir=project.root / RECORDINGS, load=load_reference)
+        self.threads = Threads()
+        self.watchdog = Watchdog()
+        self.agents: dict[str, Agent] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def agent(self, name: str) -> Agent:
+        if name not in self.agents:
+            self.agents[name] = load_agent(self.project.config.agents[name])
+        return self.agents[name]
+
+    @cached_property
+    def judge(self) -> "Judge":
+        return self.project.judge()
+
+    async def trial(self, selection: Selection, number: int) -> Trial:
+        attempt = Attempt(self, selection, number)
+        # A task of its own keeps the trial's context variables apart, and lets us walk away from it.
+        task = self.threads.loop.create_task(attempt.run())
+        self._tasks.add(task)
+        try:
+            return await attempt.result
+        finally:
+            if task.done():
+                self._tasks.discard(task)
+            else:
+                task.cancel()
+
+    async def aclose(self) -> None:
+        try:
+            if unfinished := [task for task in self._tasks if not task.done()]:
+                await asyncio.wait(unfinished, timeout=2)  # time for fixtures to clean up
+            for agent in self.agents.values():
+                await agent.aclose()
+            await self.pool.aclose()
+        finally:
+            self.watchdog.close()
+            self.threads.close()
+
+
+@contextmanager
+def _no_sudden_exit() -> Iterator[None]:
+    """An agent that called os._exit(0) would end the run with the code of a pass."""
+    leave, ours = os._exit, os.getpid()
+
+    def refuse(status: int) -> NoReturn:
+        if os.getpid() != ours:
+            leave(status)
+        raise SystemExit(status)
+
+    os._exit = refuse
+    try:
+        yield
+    finally:
+        os._exit = leave
+
+
+@asynccontextmanager
+async def local_executor(project: Project) -> AsyncIterator[LocalExecutor]:
+    with inside(project.root), _no_sudden_exit():
+        executor = LocalExecutor(project)
+        try:
+            yield executor
+        finally:
+            await executor.aclose()

@@ -1,0 +1,41 @@
+"""What a run or a gate is asked to do."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from proctor.errors import SetupError
+
+
+class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    suites: tuple[str, ...] = ()
+    smoke: bool = False
+    only: tuple[str, ...] = ()
+    runs: int | None = None
+    """Whole rounds. By default `run` makes 2, `gate` 1, a recorded run 5, and a safety suite at least 3."""
+    record: bool = False
+    shard: tuple[int, int] | None = None
+    lane: str | None = None
+    base: str | None = None
+    strict: bool = False
+    # How the work is done, which a resumed run may change:
+    concurrency: int | None = None
+    executor: Literal["local", "ray"] = "local"
+    resume: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in (("runs", self.runs), ("concurrency", self.concurrency)):
+            if value is not None and value < 1:
+                raise SetupError.of(f"{name} is {value}, which would measure nothing.", "Give 1 or more.")
+
+
+class Progress(Struct, frozen=True):
+    done: int
+    planned: int
+    """So far. A gate plans reruns as it goes."""
+    failed: int
+    errored: int
+
+
+OnProgress = Callable[[Progress], None]

@@ -1,0 +1,87 @@
+"""`rescore`: today's checks and judge on a stored run's transcripts, with no agent call."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from proctor.agents.answers import plain
+from proctor.agents.function import wants
+from proctor.cases import JudgeQuestion, Selection
+from proctor.cases.placeholders import filled_case
+from proctor.checks import Score
+from proctor.errors import SetupError, TrialError
+from proctor.project.project import Project
+from proctor.results import Outcome, Run, Trial
+from proctor.runner.local import LocalExecutor
+from proctor.runner.request import OnProgress, RunRequest
+from proctor.runner.run import conclude
+from proctor.runner.scoring import function_name, outcome_of, run_checks
+from proctor.runner.session import open_session
+from proctor.runner.trial import asked_digest
+from proctor.runner.trials import Slot
+from proctor.store.trials import TrialLog
+from proctor.transcript import Transcript
+
+
+class _Rescorer:
+    """An executor whose trials come from the store."""
+
+    def __init__(self, source: TrialLog, local: LocalExecutor) -> None:
+        self.source = source
+        self.local = local
+
+    async def trial(self, selection: Selection, number: int) -> Trial:
+        old = self.source.trial(selection.key, number)
+        meter = self.local.pool.meter(selection.key, number)
+        if old.fault:  # the agent never finished, and no check can change that
+            return structs.replace(old, outcome=structs.replace(old.outcome, uses=()))
+
+        def value_of(name: str) -> Any:
+            if name not in old.values:
+                raise TrialError(f"${{{name}}} was not stored with the trial; run the case again")
+            return old.values[name]
+
+        async def call(function: Callable[..., Any], transcript: Transcript, turn: int | None) -> Any:
+            if not wants(function, 1, "fixture"):
+                return await value if inspect.isawaitable(value := function(transcript)) else value
+            for result in old.checks:  # the fixture is gone, so what the function saw in it stands
+                if (result.check, result.turn) == (function_name(function), turn) and result.score is not None:
+                    return Score(result.score, result.reason)
+            raise TrialError("it needs the live fixture; run the case again")
+
+        async def judge(question: JudgeQuestion, input: Any, transcript: Transcript) -> Score:
+            return await self.local.judge.score(meter, question, plain(input), transcript)
+
+        try:
+            case = filled_case(selection.case, value_of) if selection.has_placeholders else selection.case
+            if old.asked != asked_digest(case):
+                raise TrialError("the stored answer was to another input than the case has now; run it again")
+        except TrialError as error:
+            return structs.replace(old, checks=[], outcome=Outcome("errored", None, reason=str(error)))
+        checks = await run_checks(case, old.turns, safety=selection.safety, call=call, judge=judge)
+        outcome = outcome_of(case, old.turns, checks, safety=selection.safety)
+        outcome.seconds, outcome.model, outcome.uses = old.outcome.seconds, old.outcome.model, tuple(meter.uses)
+        return structs.replace(old, checks=checks, outcome=outcome)
+
+
+async def rescore(
+    project: Project, reference: str = "last", *, record: bool = False, on_progress: OnProgress | None = None
+) -> Run:
+    earlier = project.store.find(reference)
+    async with open_session(project, "rescore", RunRequest(record=record)) as session:
+        source = session.stack.enter_context(project.store.reader(earlier.id))
+        suites = []
+        for result in (result for result in earlier.suites if result.name in project.suites):
+            keys, plan = {case.key for case in result.cases}, project.suites[result.name]
+            if kept := [item for item in plan.selections if item.key in keys]:
+                suites.append(structs.replace(plan, selections=kept, subset=result.subset))
+        if not suites:
+            raise SetupError.of(f"None of the cases of run {earlier.id} exists now.", "Make a new run.")
+        trials = await session.begin(suites, on_progress)
+        trials.executor = _Rescorer(source, session.local)
+        slots = [Slot(key, number) for key, number in source.slots() if key in trials.selections]
+        await trials.make(slots)
+        rounds = {key: len(case.rounds) or 1 for key, case in earlier.cases.items() if key in trials.selections}
+        return conclude(session, rounds, earlier)

@@ -1,0 +1,38 @@
+"""`run`: lint, make whole rounds, and score them with nothing to compare with."""
+
+from datetime import UTC, datetime
+
+from proctor.project.project import Project
+from proctor.results import Run
+from proctor.runner.request import OnProgress, RunRequest
+from proctor.runner.session import Command, Session, open_session
+from proctor.store.accepted import read_acceptances
+from proctor.verdict import decide
+from proctor.verdict.acceptances import fitting
+from proctor.verdict.evidence import Evidence, Rules
+
+USUAL_ROUNDS = 2
+
+
+def conclude(session: Session, rounds: dict[str, int], answers_from: Run | None = None) -> Run:
+    project, request = session.project, session.request
+    accepted = fitting(read_acceptances(project.root), project.selections, datetime.now(UTC))
+    evidence = Evidence(session.trials.by_case(), planned=rounds, accepted=accepted.keys())
+    rules = Rules(floor=project.config.gate.floor, strict=request.strict, is_shard=request.shard is not None)
+    run = session.end(*decide(session.suites, evidence, rules))
+    if answers_from:  # the scores are of the agent as it was then
+        run.commit, run.dirty, run.prompts = answers_from.commit, answers_from.dirty, answers_from.prompts
+    session.save(run)
+    return run
+
+
+async def run_suites(
+    project: Project, request: RunRequest, on_progress: OnProgress | None = None, command: Command = "run"
+) -> Run:
+    async with open_session(project, command, request) as session:
+        request = session.request
+        suites = project.select(request.suites, smoke=request.smoke, only=request.only, shard=request.shard)
+        trials = await session.begin(suites, on_progress)
+        rounds = session.rounds(USUAL_ROUNDS)
+        await trials.make_rounds(rounds)
+        return conclude(session, rounds)

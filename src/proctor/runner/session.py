@@ -1,0 +1,158 @@
+"""What `run` and `gate` share: lint first, a store for the trials, and the record at the end."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from time import monotonic
+from typing import Literal
+
+import msgspec
+from msgspec import structs
+
+from proctor.cases.selection import SuitePlan, selections_of
+from proctor.errors import SetupError
+from proctor.git import TreeState
+from proctor.lint import find_problems
+from proctor.models.spending import total_uses
+from proctor.project.project import Project
+from proctor.results import Comparison, Finding, JudgePolicy, PromptVersion, Run, SuiteResult
+from proctor.runner.fingerprint import fingerprint
+from proctor.runner.local import Executor, LocalExecutor, local_executor
+from proctor.runner.request import OnProgress, RunRequest
+from proctor.runner.resume import START, Start, find_resumable, new_start, refuse_changes
+from proctor.runner.trials import Trials
+from proctor.store import history
+from proctor.store.files import digest
+from proctor.store.trials import TrialLog
+from proctor.verdict import worst
+from proctor.verdict.baselines import find_baselines, hold_regressed
+
+Command = Literal["run", "gate", "rescore", "sweep"]
+
+SAFETY_ROUNDS = 3
+RECORDED_ROUNDS = 5
+
+
+class Session:
+    """One run in the making. `begin` opens its store, and `end` gives its record."""
+
+    def __init__(
+        self, project: Project, command: Command, request: RunRequest, local: LocalExecutor, stack: AsyncExitStack
+    ) -> None:
+        self.project = project
+        self.command = command
+        self.local = local
+        self.stack = stack
+        self._began = monotonic()
+        self._resumed = find_resumable(project.store, command, request) if request.resume else None
+        how = {"concurrency": request.concurrency, "executor": request.executor}
+        self.request = structs.replace(self._resumed.request, **how) if self._resumed else request
+        self.tree: TreeState | None = project.repository.state() if project.repository else None
+
+    async def begin(self, suites: list[SuitePlan], on_progress: OnProgress | None, base: str | None = None) -> Trials:
+        self.suites, selections = suites, selections_of(suites)
+        marks = fingerprint(self.project, selections, self.tree) | {"the base commit": base or ""}
+        if self._resumed:
+            refuse_changes(self._resumed, marks)
+        self.start: Start = self._resumed or new_start(self.command, self.request, marks)
+        self.log: TrialLog = self.stack.enter_context(self.project.store.writer(self.start.id, self.local.pool.redact))
+        if self._resumed and self.project.store.has_ended(self.start.id):
+            self.log.forget_errors()
+        self.log.set_note(START, msgspec.json.encode(self.start))
+        concurrency = self.request.concurrency or self.project.config.run.concurrency
+        self.trials = Trials(selections, self.log, await self._executor(), concurrency, on_progress)
+        self.local.pool.charge(use for outcome in self.trials.made.values() for use in outcome.uses)
+        return self.trials
+
+    async def _executor(self) -> Executor:
+        return self.local
+
+    def rounds(self, usual: int) -> dict[str, int]:
+        """How many whole rounds each case gets before any rerun."""
+        rounds = self.request.runs or (RECORDED_ROUNDS if self.request.record else usual)
+        for_safety = self.request.runs or max(rounds, SAFETY_ROUNDS)
+        return {key: for_safety if item.safety else rounds for key, item in self.trials.selections.items()}
+
+    def judge_policy(self) -> JudgePolicy | None:
+        judged = any(expect.judge for item in self.trials.selections.values() for expect in item.case.expects)
+        return self.local.judge.policy if judged else None
+
+    def end(self, suites: list[SuiteResult], findings: list[Finding], comparison: Comparison | None = None) -> Run:
+        made = self.trials.made
+        if self.trials.stopped:
+            findings = [*findings, Finding("stopped", "error", self.trials.stopped)]
+        uses = total_uses(use for outcome in made.values() for use in outcome.uses)
+        run = Run(
+            id=self.start.id,
+            command=self.command,
+            verdict=worst(findings),
+            started=self.start.started,
+            seconds=round(monotonic() - self._began, 3),
+            commit=self.tree.commit if self.tree else None,
+            dirty=self._is_dirty(),
+            lane=self.request.lane,
+            shard=self.request.shard,
+            agent_calls=0 if self.command == "rescore" else len(made),
+            control_calls=sum(slot.control for slot in made),
+            judge_calls=sum(use.calls for use in uses if use.role == "judge"),
+            uses=uses,
+            judge=self.judge_policy(),
+            prompts=self._keep_prompts(),
+            comparison=comparison,
+            findings=findings,
+            suites=suites,
+        )
+        self._annotate(run)
+        return run
+
+    def save(self, run: Run) -> None:
+        self.log.index()
+        if self.request.record and not self.request.shard:
+            record_run(self.project, run)
+        self.project.store.save(run)
+
+    def _is_dirty(self) -> bool:
+        if not self.tree or not self.project.repository:
+            return False
+        recorded = f"{self.project.repository.prefix}{history.HISTORY}/"
+        return any(
+            not path.startswith(recorded) and "__pycache__" not in path
+            for path in self.tree.modified + self.tree.untracked
+        )
+
+    def _keep_prompts(self) -> dict[str, PromptVersion]:
+        versions = {}
+        for agent in sorted({item.agent for item in self.trials.selections.values()}):
+            if (text := self.project.prompt(agent)) is not None:
+                versions[agent] = PromptVersion(self.project.config.agents[agent].prompt or "", digest(text.encode()))
+                self.log.set_note(f"prompt:{versions[agent].hash}", text.encode())
+        return versions
+
+    def _annotate(self, run: Run) -> None:
+        """Add what only the project knows: each suite's route, and where each troubled case is written."""
+        config = self.project.config
+        for suite in run.suites:
+            if (suite.role or "agent") in config.roles:
+                suite.route = config.table.routes(suite.role or "agent")[0]
+            for case in suite.cases:
+                if case.reason:
+                    case.reason = self.local.pool.redact(case.reason.encode()).decode()
+                if case.status != "passed":
+                    origin = self.project.origin(self.trials.selections[case.key])
+                    case.file, case.line = origin.document.file, origin.document.line(origin.path)
+
+
+def record_run(project: Project, run: Run) -> None:
+    """Write a run to the history, marking the cases whose baseline must not move to it."""
+    earlier = (other for other in project.history() if other.id != run.id)
+    hashes = {key: case.hash for key, case in run.cases.items()}
+    hold_regressed(run, find_baselines(earlier, hashes, run.judge))
+    history.record(project.root, run)
+
+
+@asynccontextmanager
+async def open_session(project: Project, command: Command, request: RunRequest) -> AsyncIterator[Session]:
+    async with AsyncExitStack() as stack:
+        local = await stack.enter_async_context(local_executor(project))
+        if errors := [problem for problem in await find_problems(project, local.agent) if not problem.warning]:
+            raise SetupError(*errors)
+        yield Session(project, command, request, local, stack)

@@ -1,0 +1,60 @@
+"""Finding a case's stored trials, for `show`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from proctor.cases.selection import name_of
+from proctor.errors import SetupError, suggest
+from proctor.project.project import Project
+from proctor.results import Run, Trial
+from proctor.store.trials import RunInProgress, TrialLog
+
+
+def _logs(project: Project, run: str | None) -> Iterator[tuple[Path, Run | None]]:
+    store = project.store
+    if run and run.endswith(".db"):
+        yield Path(run), None
+        return
+    for run_id in [store.find(run).id] if run else store.ids(unfinished_too=True):
+        yield store.folder / f"{run_id}.db", store.find(run_id) if store.has_ended(run_id) else None
+
+
+def _keys(reference: str, stored: set[str], run: Run | None) -> list[str]:
+    suites = run.suites if run else []
+    in_suite = [case.key for suite in suites for case in suite.cases if f"{suite.name}/{case.id}" == reference]
+    if exact := [key for key in (reference, *in_suite) if key in stored]:
+        return exact[:1]
+    return sorted(key for key in stored if reference in (name_of(key), name_of(key).partition("/")[2]))
+
+
+def find_trials(project: Project, case: str, run: str | None = None, *, held_out: bool = False) -> list[Trial]:
+    """A case's trials in `run` (an id, or the path of a .db file), or in the newest run that has any."""
+    known: set[str] = set()
+    for path, record in _logs(project, run):
+        try:
+            log = TrialLog(path)
+        except RunInProgress:
+            if run:
+                raise
+            continue
+        with log:
+            stored = set() if log.is_blank else {key for key, _ in log.slots()}
+            keys = _keys(case, stored, record)
+            if len({name_of(key) for key in keys}) > 1:
+                raise SetupError.of(f'"{case}" names several cases.', f"Name one of: {', '.join(keys)}.")
+            cases = (record.cases if record else project.selections) if keys and not held_out else {}
+            if any(key in cases and cases[key].held_out for key in keys):
+                fix = "Add --held-out to see it anyway. Tuning to it would spoil the held-out score."
+                raise SetupError.of(f'"{case}" is held out.', fix)
+            if keys:
+                return [trial for key in keys for trial in log.trials(key)]
+            known = known or stored
+    raise SetupError.of(
+        f'No stored run has a trial of "{case}".', suggest(case, known, "stored cases") if known else "Run it first."
+    )
+
+
+def most_telling(trials: list[Trial]) -> Trial:
+    """The change's first failure, else its first error, else its lowest score."""
+    order = {"failed": 0, "errored": 1, "passed": 2}
+    return min(trials, key=lambda trial: (trial.control, order[trial.outcome.status], trial.outcome.score or 0))

@@ -1,0 +1,273 @@
+"""One trial, from its fixture's set-up to its scores."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import UNSET, structs
+
+from proctor.agents.answers import UnusableAnswer, plain
+from proctor.agents.context import Context
+from proctor.agents.function import wants
+from proctor.agents.messages import read_messages
+from proctor.cases import Case, JudgeQuestion, Selection
+from proctor.cases.placeholders import filled_case
+from proctor.checks import Score
+from proctor.errors import RunStopped, SetupError, TrialError, describe
+from proctor.models.faults import provider_fault
+from proctor.project.content import attachment, encode_stably
+from proctor.results import CheckResult, Outcome, Trial
+from proctor.runner import options
+from proctor.runner.deadlines import Deadline, Overdue
+from proctor.runner.fixtures import Fixture, look_up
+from proctor.runner.scoring import explain, offences, outcome_of, run_checks
+from proctor.runner.simulated_user import next_input
+from proctor.runner.threads import TrialThread
+from proctor.store.files import digest
+from proctor.transcript import Message, ModelUse, Transcript, Usage, join_turns
+
+if TYPE_CHECKING:
+    from proctor.runner.local import LocalExecutor
+
+_LEAST_SETUP_SECONDS = 30
+# A CancelledError that nobody asked for is the user's code failing like any other.
+_FAILURES = (Exception, SystemExit, BaseExceptionGroup, asyncio.CancelledError)
+
+
+def _as_text(input: Any) -> str:
+    return input if isinstance(input, str) else msgspec.json.encode(plain(input)).decode()
+
+
+def asked_digest(case: Case) -> str:
+    """A hash of what the agent is given, apart from how it is checked."""
+    inputs = [turn.input for turn in case.turns or ()] + [case.input] * (case.input is not UNSET)
+    given = inputs, case.messages, case.user, case.options, case.approvals, case.stubs, case.files
+    return digest(encode_stably(given))
+
+
+def _traceback(error: BaseException) -> str:
+    from traceback import format_exception
+
+    return "".join(format_exception(error))[-8000:].encode(errors="replace").decode()
+
+
+class Attempt:
+    """Ends by resolving `result`, even where the user's code never returns."""
+
+    def __init__(self, executor: "LocalExecutor", selection: Selection, number: int) -> None:
+        self.executor = executor
+        self.selection = selection
+        self.number = number
+        self.case = selection.case
+        self.agent = executor.agent(selection.agent)
+        self.result: asyncio.Future[Trial] = executor.threads.loop.create_future()
+        project = executor.project
+        settings = project.config.agents[selection.agent]
+        self.limit = self.case.timeout or settings.timeout or project.config.run.timeout
+        self.meter = executor.pool.meter(selection.key, number)
+        self.thread = TrialThread(executor.threads)
+        self.context = Context(
+            self.case,
+            number,
+            prompt=project.prompt(selection.agent),
+            role=selection.role or "agent",
+            own_role=settings.role or "agent",
+            meter=self.meter,
+            in_thread=self.thread.call,
+        )
+        self.turns: list[Transcript] = []
+        self.values: dict[str, Any] = {}
+        self.checks: list[CheckResult] = []
+        self.outcome: Outcome | None = None
+        self.fault = ""
+        self.doing = "the fixture"
+        self.asked: Any = UNSET
+
+    async def run(self) -> None:
+        fixture = Fixture(self.case.fixture, self.call) if self.case.fixture else None
+        try:
+            try:
+                await self.perform(fixture)
+            except _FAILURES as error:
+                self.settle(error)
+            finally:
+                await self.clean_up(fixture)
+            self.finish()
+        except Exception as error:
+            if not self.result.done():
+                self.result.set_exception(error)
+
+    async def perform(self, fixture: Fixture | None) -> None:
+        if self.case.files:
+            self.context.files = [attachment(self.executor.project.root, name) for name in self.case.files]
+        if fixture:
+            with self.deadline():
+                self.context.fixture = await fixture.set_up(self.context)
+        if self.selection.has_placeholders:
+            self.context.case = self.case = filled_case(self.case, self.value_of)
+        await self.converse(fixture)
+        self.doing = "a check"
+        safety = self.selection.safety
+        self.checks = await run_checks(self.case, self.turns, safety=safety, call=self.call_check, judge=self.judge)
+        self.outcome = outcome_of(self.case, self.turns, self.checks, safety=safety)
+
+    async def converse(self, fixture: Fixture | None) -> None:
+        case, context = self.case, self.context
+        if case.options:
+            inputs = [options.question(case.input, order) for order in options.orders(case.options)]
+        else:
+            inputs = [turn.input for turn in case.turns] if case.turns else [case.input] * (case.input is not UNSET)
+        for index, input in enumerate(inputs or [UNSET]):
+            if case.options and index:
+                await self.agent.end_trial(context)
+                context.start_again()
+            if case.messages and not context.messages:
+                context.messages = read_messages(case.messages)
+            if input is not UNSET:
+                await self.ask(input, fixture)
+        while case.user and len(self.turns) < case.user.max_turns:
+            self.doing = "the simulated user"
+            if (input := await next_input(case.user, context)) is None:
+                break
+            await self.ask(input, fixture)
+        if not self.turns:
+            raise TrialError("the simulated user ended before the agent had a turn")
+
+    async def ask(self, input: Any, fixture: Fixture | None) -> None:
+        self.doing, self.asked, self.context.partial = "the agent", input, None
+        before = self.meter.uses
+        with self.deadline(self.limit) as deadline:
+            # An agent may change its input, and the next trial must get the same one.
+            answer = await self.agent.answer(input if isinstance(input, str) else deepcopy(input), self.context)
+        seconds = deadline.elapsed
+        self.add_turn(answer, before)
+        self.turns[-1].seconds = seconds
+        if self.meter.fault:
+            raise self.meter.fault
+        if fixture:
+            self.doing = "the fixture"
+            with self.deadline():
+                self.turns[-1].state = await fixture.snapshot(self.context.fixture)
+
+    def add_turn(self, answer: Transcript, uses_before: list[ModelUse] | None = None) -> None:
+        if not answer.messages or answer.messages[0].role != "user":
+            answer = structs.replace(answer, messages=[Message("user", _as_text(self.asked)), *answer.messages])
+        turn: Transcript = plain(answer, Transcript)
+        if uses_before is not None and self.meter.uses is not uses_before:
+            turn.usage = turn.usage or _usage_since(uses_before, self.meter.uses)
+            answering = [use for use in self.meter.uses if use.role == self.context.role] or self.meter.uses
+            turn.model = ", ".join(sorted({use.model for use in answering}))
+        self.turns.append(turn)
+        self.asked = UNSET
+        self.context.messages = [*self.context.messages, *turn.messages]
+        if turn.output is not None and not turn.answer:
+            self.context.messages.append(Message("assistant", _as_text(turn.output)))
+
+    def settle(self, error: BaseException) -> None:
+        """Decide whose fault it was that the trial did not finish."""
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise error
+        agent_was_at_work = self.doing == "the agent"
+        if agent_was_at_work and self.asked is not UNSET:
+            try:
+                self.add_turn(self.context.partial or Transcript())
+            except (UnusableAnswer, msgspec.ValidationError, TypeError):
+                self.add_turn(Transcript())
+        own = error if isinstance(error, TrialError | RunStopped | SetupError) else None
+        fault = self.meter.fault or own or provider_fault(error)
+        self.checks = offences(self.case, self.turns, safety=self.selection.safety)
+        plainly = isinstance(error, Overdue | UnusableAnswer)
+        what = f"{self.doing} {error}" if plainly else f"{self.doing} raised {describe(error)}"
+        self.fault = (str(fault) if fault else what).encode(errors="replace").decode()[:2000]
+        if self.checks or (agent_was_at_work and not fault):
+            reason = "; ".join(filter(None, [explain(self.checks), self.fault[:300]]))
+            self.outcome = Outcome("failed", 0.0, reason=reason, crashed=True)
+        elif isinstance(fault, RunStopped | SetupError):
+            raise RunStopped(str(fault))
+        else:
+            self.outcome = Outcome("errored", None, reason=self.fault[:600])
+        if not fault and not plainly:
+            self.fault += "\n" + _traceback(error)
+
+    async def clean_up(self, fixture: Fixture | None) -> None:
+        self.doing = "the clean-up"
+        try:
+            if fixture or self.context.memory:
+                with self.deadline():
+                    try:
+                        await self.agent.end_trial(self.context)
+                    finally:
+                        if fixture:
+                            await fixture.tear_down()
+        except (Exception, SystemExit) as error:
+            self.clean_up_failed(describe(error))
+        self.thread.release()
+
+    def clean_up_failed(self, why: str) -> None:
+        if self.outcome and self.outcome.status == "passed":
+            self.fault = f"the clean-up broke: {why}"
+            self.outcome = Outcome("errored", None, reason=self.fault)
+
+    def finish(self) -> None:
+        if self.result.done() or self.outcome is None:
+            return
+        whole, uses = join_turns(self.turns), self.meter.uses
+        if whole.usage and not self.agent_was_metered:
+            own_client = ModelUse(
+                self.context.role, "", whole.model, len(whole.steps), whole.usage, None, whole.seconds
+            )
+            self.executor.pool.charge([own_client])
+            uses = [own_client, *uses]
+        self.outcome.seconds, self.outcome.model, self.outcome.uses = whole.seconds, whole.model, tuple(uses)
+        key, asked = self.selection.key, asked_digest(self.case)
+        self.result.set_result(
+            Trial(key, self.number, self.outcome, self.checks, self.turns, self.fault, self.values, asked)
+        )
+
+    @property
+    def agent_was_metered(self) -> bool:
+        others = {"judge", self.case.user.role if self.case.user else ""}
+        return any(use.role not in others for use in self.meter.uses)
+
+    def give_up(self) -> None:
+        """The code ignored its cancellation, so the trial ends without it."""
+        try:
+            if self.outcome:
+                self.clean_up_failed("it missed its deadline")
+            else:
+                self.settle(Overdue(f"missed its deadline of {self.limit:g} s"))
+            self.finish()
+        except RunStopped as stop:
+            self.result.set_exception(stop)
+
+    def deadline(self, limit: float | None = None) -> Deadline:
+        limit = limit or max(self.limit, _LEAST_SETUP_SECONDS)
+        return Deadline(self.executor.watchdog, limit, lambda: self.meter.waited, self.give_up)
+
+    def value_of(self, name: str) -> Any:
+        if name not in self.values:
+            self.values[name] = look_up(self.context, name)
+        return self.values[name]
+
+    async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the user's code where the agent runs, so that both can use what is tied to a thread."""
+        value = await self.thread.call(function, *arguments) if self.agent.blocking else function(*arguments)
+        return await value if inspect.isawaitable(value) else value
+
+    async def call_check(self, function: Callable[..., Any], transcript: Transcript, _: int | None) -> Any:
+        with self.deadline():
+            return await self.call(function, transcript, *[self.context.fixture] * wants(function, 1, "fixture"))
+
+    async def judge(self, question: JudgeQuestion, input: Any, transcript: Transcript) -> Score:
+        return await self.executor.judge.score(self.meter, question, plain(input), transcript)
+
+
+def _usage_since(before: list[ModelUse], after: list[ModelUse]) -> Usage | None:
+    if any(use.usage is None for use in after):
+        return None
+    old, new = (structs.astuple(sum((use.usage for use in uses if use.usage), Usage())) for uses in (before, after))
+    return Usage(*(total - earlier for total, earlier in zip(new, old, strict=True)))

@@ -1,0 +1,41 @@
+"""Which acceptances fit which cases."""
+
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, timedelta
+from hashlib import blake2b
+
+from proctor.cases import Selection
+from proctor.store.accepted import Acceptance
+
+LONGEST_FOR_GUARDED = timedelta(days=90)
+
+
+def standings(selections: Iterable[Selection], names: Collection[str]) -> dict[str, str]:
+    """For each named case, a hash of how it stands: its content and marks, in every way that it is run."""
+    marks: dict[str, list[str]] = {}
+    for item in selections:
+        if item.name in names:
+            marks.setdefault(item.name, []).append(
+                f"{item.hash}{bool(item.case.pinned)}{bool(item.case.known_failure)}"
+            )
+    return {name: blake2b("".join(sorted(parts)).encode(), digest_size=8).hexdigest() for name, parts in marks.items()}
+
+
+def fitting(
+    acceptances: Mapping[str, Acceptance], selections: Mapping[str, Selection], now: datetime
+) -> dict[str, Acceptance]:
+    """By selection key, the newest acceptance that covers the case as it is now and has not expired."""
+    live = sorted(
+        (item for item in acceptances.values() if not item.expires or item.expires > now), key=lambda a: a.made
+    )
+    if not live:
+        return {}
+    standing = standings(selections.values(), {name for acceptance in live for name in acceptance.cases})
+    return {
+        key: acceptance
+        for key, item in selections.items()
+        if item.name in standing
+        for acceptance in live
+        if acceptance.cases.get(item.name) == standing[item.name]
+        and (not item.guarded or (acceptance.expires and acceptance.expires - now <= LONGEST_FOR_GUARDED))
+    }
