@@ -1,0 +1,81 @@
+"""The command line. Each command is a thin module, imported only when it is used."""
+
+import gc
+import io
+import os
+import sys
+import threading
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from proctor.errors import ProctorError, SetupError
+from proctor.report.text import inert
+
+COMMANDS = (
+    "init", "lint", "list", "run", "gate", "accept", "show", "rescore", "compare", "merge", "plan", "calibrate",
+    "sweep", "generate", "sample", "review", "pin", "import", "prompt", "ci", "board", "schema",
+)  # fmt: skip
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in COMMANDS if self._file(name).exists()]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"{__name__}.{self._file(cmd_name).stem}").command
+        return command
+
+    @staticmethod
+    def _file(name: str) -> Path:
+        return Path(__file__).with_name(f"{name}_.py" if name in ("list", "import") else f"{name}.py")
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ProctorError as error:
+            click.echo(inert(str(error)), err=True)
+            ctx.exit(2 if isinstance(error, SetupError) else 3)
+        except KeyboardInterrupt:
+            resumable = ctx.invoked_subcommand in ("run", "gate")
+            click.echo("\nInterrupted." + " Finished trials are kept: add --resume to go on." * resumable, err=True)
+            ctx.exit(INTERRUPTED)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception:
+            # Python's own exit code for a crash is 1, which would say that the agent is worse.
+            sys.excepthook(*sys.exc_info())
+            ctx.exit(3)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.option("-C", "folder", metavar="DIR", type=click.Path(path_type=Path), help="The project's folder.")
+@click.version_option(package_name="proctor-evals", prog_name="proctor")
+@click.pass_context
+def group(context: click.Context, folder: Path | None) -> None:
+    """Test LLM agents, and gate merges on the result."""
+    context.meta["folder"] = folder or Path()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A run makes many small objects and few cycles, so frequent collections would only cost time.
+    gc.set_threshold(100_000, 20, 100)
+    try:
+        group(prog_name="proctor")
+    except SystemExit as leaving:
+        gc.freeze()
+        for thread in threading.enumerate():
+            if not thread.daemon and thread is not threading.current_thread():
+                thread.join(1)
+                if thread.is_alive():  # left by an agent that hung, and Python would wait for it for ever
+                    sys.stdout.flush()
+                    os._exit(leaving.code if isinstance(leaving.code, int) else 3)
+        raise

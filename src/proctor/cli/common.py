@@ -1,0 +1,141 @@
+"""Options and output that several commands share."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from proctor.project.project import Project
+from proctor.report import terminal
+from proctor.results import Run
+from proctor.runner.request import OnProgress, Progress
+from proctor.store.files import write_whole
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OUTPUT = click.Path(dir_okay=False, path_type=Path, allow_dash=True)
+_COLOURS = {"pass": "green", "not-needed": "green", "warn": "yellow", "fail": "red", "error": "magenta"}
+
+
+def _keep_folder(context: click.Context, _: click.Parameter, folder: Path | None) -> None:
+    if folder:
+        context.meta["folder"] = folder
+
+
+folder_option = click.option(
+    "-C",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    expose_value=False,
+    callback=_keep_folder,
+    help="The project's folder.",
+)
+json_option = click.option(
+    "--json", "json_file", type=OUTPUT, help="Also write the result as JSON; - is standard output."
+)
+record_option = click.option("--record", is_flag=True, help="Write the run to evals/_history, as a baseline.")
+
+
+def folder() -> Path:
+    return Path(click.get_current_context().meta["folder"])
+
+
+def open_project() -> Project:
+    return Project(folder())
+
+
+def write_output(path: Path | None, content: bytes) -> None:
+    if path == Path("-"):
+        click.echo(content)
+    elif path:
+        write_whole(path, content)
+
+
+def emit(text: str, value: Any, json_file: Path | None) -> None:
+    """Print a command's result, and write it as JSON if that was asked for."""
+    if json_file:
+        write_output(json_file, msgspec.json.encode(value) + b"\n")
+    click.echo(text, err=json_file == Path("-"))
+
+
+def _read_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text and not re.fullmatch(r"\d+/\d+", text):
+        raise click.BadParameter("write it as I/N, such as 1/4.")
+    return (int(text.partition("/")[0]), int(text.partition("/")[2])) if text else None
+
+
+def _all(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+def report_options(function: F) -> F:
+    return _all(
+        json_option,
+        click.option("--report", type=OUTPUT, help="Also write a Markdown report."),
+        click.option("--junit", type=OUTPUT, help="Also write JUnit XML."),
+        folder_option,
+    )(function)
+
+
+def run_options(function: F) -> F:
+    return _all(
+        click.argument("suites", nargs=-1),
+        click.option("--smoke", is_flag=True, help="Only the cases marked smoke."),
+        click.option("--only", multiple=True, metavar="ID", help="Only this case. May be given again."),
+        click.option("--runs", type=click.IntRange(1), metavar="N", help="Trials a case, before any rerun."),
+        click.option("--concurrency", type=click.IntRange(1), metavar="N", help="Trials at once."),
+        record_option,
+        click.option("--resume", is_flag=True, help="Go on with the last run, keeping its finished trials."),
+        click.option("--shard", metavar="I/N", callback=_read_shard, help="Only this share of the cases."),
+        click.option("--strict", is_flag=True, help="Fail if any trial fails a hard check."),
+        report_options,
+    )(function)
+
+
+@contextmanager
+def progress() -> Iterator[OnProgress]:
+    """A live line on a terminal, and a plain one now and then elsewhere. What the agent prints goes to stderr."""
+    live = sys.stderr.isatty()
+    interval, shown = 0.1 if live else 10.0, monotonic()
+
+    def show(now: Progress) -> None:
+        nonlocal shown
+        if monotonic() - shown < interval:
+            return
+        shown = monotonic()
+        line = f"{now.done:,}/{now.planned:,} trials, {now.failed:,} failed, {now.errored:,} errored"
+        bar = "#" * (20 * now.done // now.planned)
+        click.echo(f"\x1b[K[{bar:<20}] {line}\r" if live else line, err=True, nl=not live)
+
+    try:
+        with redirect_stdout(sys.stderr):
+            yield show
+    finally:
+        if live:
+            click.echo("\x1b[K", err=True, nl=False)
+
+
+def finish(run: Run, json_file: Path | None, report: Path | None, junit: Path | None) -> None:
+    """Write every report that was asked for, and exit with the verdict's code."""
+    if report:
+        from proctor.report import markdown
+
+        write_output(report, markdown.render(run).encode())
+    if junit:
+        from proctor.report import junit as junit_report
+
+        write_output(junit, junit_report.render(run))
+    word = run.verdict.upper()
+    emit(terminal.render(run).replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1), run, json_file)
+    click.get_current_context().exit(run.exit_code)

@@ -1,0 +1,1 @@
+"""The gate: a change against its baseline and its base commit."""

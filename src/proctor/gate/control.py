@@ -1,0 +1,134 @@
+"""Trials of the base commit, made from a temporary checkout by another process."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from proctor.agents.answers import MAX_TRANSCRIPT_BYTES
+from proctor.cases import Selection
+from proctor.errors import ProctorError
+from proctor.gate.base import Base
+from proctor.gate.manifest import Manifest
+from proctor.models.pool import ModelPool
+from proctor.results import Outcome, Trial
+
+_START_SECONDS = 180
+_TRIAL_SECONDS = 3600
+
+
+class Order(msgspec.Struct):
+    id: int
+    key: str
+    hash: str
+    number: int
+
+
+class Reply(msgspec.Struct, omit_defaults=True):
+    """The first has id 0, and the manifest."""
+
+    id: int
+    manifest: Manifest | None = None
+    trial: Trial | None = None
+    broken: str = ""
+
+
+class Control:
+    """An executor that starts when it is first needed. Once `broken` says why, none of its trials counts."""
+
+    def __init__(self, base: Base, pool: ModelPool) -> None:
+        self.base = base
+        self.broken: str | None = None
+        self._pool = pool
+        self._ids = count(1)
+        self._waiting: dict[int, asyncio.Future[Reply]] = {}
+        self._starting: asyncio.Task[Manifest | None] | None = None
+        self._reading: asyncio.Task[None] | None = None
+        self._process: asyncio.subprocess.Process | None = None
+        self._folder: Path | None = None
+
+    async def manifest(self) -> Manifest | None:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        return await asyncio.shield(self._starting)
+
+    async def _start(self) -> Manifest | None:
+        repository = self.base.repository
+        try:
+            self._folder = Path(tempfile.mkdtemp(prefix="proctor-base-")).resolve()
+            checkout = self._folder / "tree"
+            await asyncio.to_thread(repository.export, self.base.commit, checkout)
+            self._process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "proctor.gate.control_process"),
+                *(repository.root, checkout, repository.prefix),
+                cwd=checkout / repository.prefix,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL,
+                limit=16 * MAX_TRANSCRIPT_BYTES,
+            )
+        except (OSError, ProctorError) as error:
+            self.broken = f"it could not be checked out ({error})"
+            return None
+        self._reading = asyncio.create_task(self._read())
+        return (await self._reply(0, _START_SECONDS)).manifest
+
+    async def _read(self) -> None:
+        assert self._process and self._process.stdout
+        with suppress(ValueError):  # a line that was cut short, or one over the limit
+            async for line in self._process.stdout:
+                reply = msgspec.json.decode(line, type=Reply)
+                if future := self._waiting.pop(reply.id, None):
+                    future.set_result(reply)
+        self._break("its process ended")
+
+    def _break(self, why: str) -> None:
+        self.broken = self.broken or why
+        while self._waiting:
+            reply_id, future = self._waiting.popitem()
+            future.set_result(Reply(reply_id))
+
+    async def _reply(self, reply_id: int, seconds: float) -> Reply:
+        future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._waiting[reply_id] = future
+        await asyncio.wait([future], timeout=seconds)
+        if not future.done():
+            self._break("it did not answer")
+        if (reply := future.result()).broken:
+            self._break(reply.broken)
+        return reply
+
+    async def trial(self, selection: Selection, number: int) -> Trial:
+        await self.manifest()
+        trial = None
+        if not self.broken:
+            assert self._process and self._process.stdin
+            self._pool.check_budget()
+            order = Order(next(self._ids), selection.key, selection.hash, number)
+            self._process.stdin.write(msgspec.json.encode(order) + b"\n")
+            trial = (await self._reply(order.id, _TRIAL_SECONDS)).trial
+        if trial is None:
+            return Trial(
+                selection.key, number, Outcome("errored", None, reason=self.broken or "the base lacks this case")
+            )
+        self._pool.charge(trial.outcome.uses)
+        if trial.outcome.crashed:
+            # It may lack a file or a package that the working tree has, and that must not excuse the change.
+            trial.outcome.status, trial.outcome.score = "errored", None
+        return trial
+
+    async def aclose(self) -> None:
+        if self._starting:
+            self._starting.cancel()
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+            try:
+                await asyncio.wait_for(self._process.wait(), 5)
+            except TimeoutError:
+                self._process.kill()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)

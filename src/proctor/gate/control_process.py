@@ -1,0 +1,95 @@
+"""The process in which the base commit's agent runs. It takes orders on its input until that closes."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+import time
+from pathlib import Path
+from threading import Thread
+from typing import BinaryIO
+
+import msgspec
+
+from proctor.errors import describe
+from proctor.gate.base_imports import BaseImports
+from proctor.gate.control import Order, Reply
+from proctor.gate.manifest import manifest_of
+from proctor.project.project import Project
+from proctor.runner.local import LocalExecutor, local_executor
+from proctor.runner.loop import run_sync
+
+_leave = os._exit
+
+
+class _Server:
+    def __init__(self, orders: BinaryIO, replies: BinaryIO, imports: BaseImports) -> None:
+        self.orders = orders
+        self.replies = replies
+        self.imports = imports
+
+    def send(self, reply: Reply) -> None:
+        self.replies.write(msgspec.json.encode(reply) + b"\n")
+        self.replies.flush()
+
+    async def serve(self, folder: Path) -> None:
+        loop = asyncio.get_running_loop()
+        queue: asyncio.Queue[bytes] = asyncio.Queue()
+        Thread(target=self.listen, args=(loop, queue), daemon=True).start()
+        try:
+            project = Project(folder)
+            self.send(Reply(0, manifest_of(project)))
+        except Exception as error:
+            self.send(Reply(0, broken=describe(error)))
+            return
+        async with local_executor(project) as executor:
+            tasks = []
+            while line := await queue.get():
+                tasks.append(asyncio.create_task(self.answer(executor, msgspec.json.decode(line, type=Order))))
+
+    def listen(self, loop: asyncio.AbstractEventLoop, queue: "asyncio.Queue[bytes]") -> None:
+        try:
+            for line in self.orders:
+                loop.call_soon_threadsafe(queue.put_nowait, line)
+            loop.call_soon_threadsafe(queue.put_nowait, b"")
+        finally:
+            # If the gate was killed, nobody else will end this process when its agent hangs.
+            time.sleep(4)
+            self.leave()
+
+    async def answer(self, executor: LocalExecutor, order: Order) -> None:
+        try:
+            selection = executor.project.selections.get(order.key)
+            if selection is None or selection.hash != order.hash:
+                self.send(Reply(order.id))
+                return
+            settings = executor.project.config.agents[selection.agent]
+            self.imports.require_own(settings)
+            trial = await executor.trial(selection, order.number)
+            self.imports.require_own(settings)
+            self.send(Reply(order.id, trial=trial))
+        except Exception as error:
+            self.send(Reply(order.id, broken=describe(error).partition("\n")[0]))
+
+    def leave(self) -> None:
+        os.chdir(self.imports.checkout.parents[1])
+        shutil.rmtree(self.imports.checkout.parent, ignore_errors=True)
+        _leave(0)
+
+
+def main(working_tree: str, checkout: str, prefix: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the gate ends us, by closing our input
+    # The agent may print or read, so the conversation with the gate moves off the standard streams.
+    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    for stream in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    server = _Server(orders, replies, BaseImports(Path(working_tree), Path(checkout)))
+    try:
+        run_sync(server.serve(Path(checkout, prefix)))
+    finally:
+        server.leave()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

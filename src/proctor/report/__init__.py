@@ -1,0 +1,1 @@
+"""From a run's record to text. Nothing here prints."""
