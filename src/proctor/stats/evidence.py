@@ -16,10 +16,10 @@ from proctor.stats.race import LARGEST_STAKE
 
 RATES = np.array([0.002, 0.04, 0.12, 0.25, 0.4, 0.55, 0.68, 0.78, 0.86, 0.92, 0.965, 0.998])
 # Imaginary cases that keep a fitted spread sane on a small suite. Real suites crowd at the two ends.
-SMOOTHING = 2.0 * np.array([3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 6]) / 20
+SMOOTHING = np.array([3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 4]) / 10
 
 BROKEN, HALVED, DENTED = 0.995, 0.5, 0.25  # the share of its passes that an affected case loses
-SHAPES = {BROKEN: 0.15, HALVED: 0.3, DENTED: 0.15, None: 0.4}  # prior weights; None is a slip in every case
+SHAPES = {BROKEN: 0.11, HALVED: 0.3, DENTED: 0.1, None: 0.49}  # prior weights; None is a slip in every case
 SIZES = {0.6: 0.1, 1.1: 0.65, 2.2: 0.2, 6.0: 0.05}  # falls of the mean, in units of the drop worth finding
 ONE_CASE = {BROKEN: 0.03, HALVED: 0.02}
 COLLAPSE = {BROKEN: 0.01}

@@ -12,22 +12,24 @@ from proctor.stats.protocol import Finding, Outcome, SequentialSettings
 from proctor.stats.race import Race
 from proctor.stats.streaks import Streaks
 
-# These limits were set by simulation: see benchmarks/gate_study.py.
-BLOCK_ODDS = 0.4  # without a control, block at these odds over alpha
-WARINESS = 0.25
-RACE_ODDS = 3.0  # with one, start the race at these odds
-CLEAR_ODDS = 0.3  # stop looking below these odds ...
-IMPATIENCE = 0.5  # ... whose log rises by this much for each call a case spent
+# Odds are those of "something got worse" against "nothing changed". The limits were set by simulation.
+BLOCK_ODDS = 0.37  # without a control, block at these odds over alpha ...
+WARINESS = 0.3  # ... whose log rises by this much for each of the first two calls a case spent
+CLEAR_ODDS = 0.27  # stop looking below these odds ...
+IMPATIENCE = 0.65  # ... whose log rises by this much for each call a case spent
+RACE_ODDS = 3.0  # with a control, race at these odds ...
+RACE_IMPATIENCE = 0.2  # ... whose log rises likewise
 DOUBT_ODDS = 3.0  # a search that ends above these odds is undecided
+MOVED_ODDS = 6.0  # say that the base moved at these odds that today is worse than the record
 RACE_LOST = 0.2  # give the race up at this wealth
 STEP = 0.7  # the evidence that one batch aims for, in nats
 
+FEWEST_TO_RACE, FEWEST_TO_BLOCK = 2, 4  # failed trials: however spotless the record, a flake or two is only rerun
 LONGEST_STREAK = 40
 TELLING_STREAK = 5  # worth a race, or a warning, even where the baseline is too short to prove anything
 LONGEST_FIX = 24
 NAMING_BATCHES = 4
-MOVED_CHANCE = 0.025
-MOVED_ODDS = 6.0
+STALE_CHANCE = 0.025  # a case's record is stale if it gave the base commit's results today at most this chance
 
 
 class HardTest:
@@ -39,7 +41,6 @@ class HardTest:
         self._recorded = ledger.recorded.tally().only(cases)
         self._scopes = ledger.scopes(cases)
         self._race = Race(ledger.size, settings.alpha)
-        self._searched = 0
         self._look()
 
     def run(self) -> Steps[Finding]:
@@ -54,8 +55,8 @@ class HardTest:
         self._after = self._ledger.change.tally().only(self._cases)
         self._today = self._ledger.control.tally().only(self._cases & self._control)
         # Where the base commit no longer matches its record, the record is stale and only today's trials count.
-        self._moved = _fell_short(self._recorded, self._today)
-        trusted = (self._recorded.runs > 0) & ~self._moved
+        self._stale = _fell_short(self._recorded, self._today)
+        trusted = (self._recorded.runs > 0) & ~self._stale
         self._unrecorded = self._cases & ~trusted
         self._before = self._recorded.only(trusted).plus(self._today)
         self._evidence = Evidence(self._before, self._after, self._scopes, self._drop)
@@ -65,21 +66,27 @@ class HardTest:
         """Rerun whatever looks worse, until it is confirmed, cleared, or the budget ends."""
         while not self._confirmed():
             singles, pairs = self._next_with_control() if self._control else self._next_alone()
-            self._searched += int(singles.sum())
             if not (yield from self._rerun(singles, pairs)):
-                cut_short = singles.any() or pairs.any()
-                return "undecided" if self._in_doubt(cut_short) else "not-worse"
+                return "undecided" if self._in_doubt(cut_short=bool((singles + pairs).any())) else "not-worse"
         return "worse"
 
     def _confirmed(self) -> bool:
         if self._control:
             return self._race.won
         # Half of alpha goes to single cases. Their bound is loose, so the model can have most of it as well.
-        return self._evidence.log_odds >= self._bar() or bool(self._streaks.proved(self._alpha / 2).any())
+        by_model = self._evidence.log_odds >= self._bar() and self._failures() >= FEWEST_TO_BLOCK
+        return by_model or bool(self._streaks.proved(self._alpha / 2).any())
+
+    def _failures(self) -> int:
+        return int((self._after.runs - self._after.passes)[self._fallen()].sum())
+
+    def _effort(self) -> float:
+        """The reruns of the change so far, in calls a case."""
+        return float(self._after.runs.sum() / max(self._cases.sum(), 1) - 1)
 
     def _bar(self) -> float:
         """The log odds at which to block without a control. A long search has had more chances to be fooled."""
-        return log(BLOCK_ODDS / self._alpha) + WARINESS * min(self._searched / self._ledger.size, 2)
+        return log(BLOCK_ODDS / self._alpha) + WARINESS * min(self._effort(), 2)
 
     def _next_alone(self) -> tuple[Ints, Ints]:
         singles = np.maximum(self._probe(), self._follow_streaks())
@@ -95,7 +102,8 @@ class HardTest:
         telling = streaks.proved(5 * self._alpha) | (streaks.lengths >= TELLING_STREAK)
         singles, pairs = streaks.extend(streaks.alive, LONGEST_STREAK), 3 * telling
         if race.log_wealth > log(RACE_LOST):
-            if self._evidence.log_odds + max(race.log_wealth, 0) / 2 >= log(RACE_ODDS):
+            promise = self._evidence.log_odds + max(race.log_wealth, 0) / 2 - RACE_IMPATIENCE * self._effort()
+            if promise >= log(RACE_ODDS) and self._failures() >= FEWEST_TO_RACE:
                 limit = max(16, self._ledger.size // 2)
                 pairs = np.maximum(pairs, most_telling(self._evidence.forecast.growth, race.to_go, limit))
             else:
@@ -106,10 +114,10 @@ class HardTest:
 
     def _probe(self) -> Ints:
         """The reruns on which "worse" and "unchanged" disagree most, or none once the odds are too low to pursue."""
-        size = self._ledger.size
-        if self._evidence.log_odds <= log(CLEAR_ODDS) + IMPATIENCE * self._searched / size:
+        size, effort = self._ledger.size, self._effort()
+        if self._evidence.log_odds <= log(CLEAR_ODDS) + IMPATIENCE * effort:
             return np.zeros(size, dtype=np.int64)
-        return most_telling(self._evidence.forecast.gains, STEP, max(4, size // 4, self._searched // 2))
+        return most_telling(self._evidence.forecast.gains, STEP, max(4, size // 4, int(effort * size / 2)))
 
     def _rerun(self, singles: Ints, pairs: Ints) -> Steps[bool]:
         scored = yield from self._ledger.rerun(repeated(singles), repeated(pairs))
@@ -121,7 +129,7 @@ class HardTest:
         self._look()
         return True
 
-    def _in_doubt(self, cut_short: bool) -> bool:
+    def _in_doubt(self, *, cut_short: bool) -> bool:
         lengths = self._streaks.lengths
         if (lengths >= 1 if cut_short else (lengths >= TELLING_STREAK) & (self._recorded.rates == 1)).any():
             return True
@@ -195,7 +203,7 @@ class HardTest:
             return fell
         # Among many cases some records were merely lucky. Say that the base moved only if that is no explanation.
         both = today.plus(self._after)
-        plain = fell & self._moved
+        plain = fell & self._stale
         if Evidence(recorded, both, self._scopes, self._drop).log_odds < log(MOVED_ODDS):
             return plain & Streaks(recorded, both).proved(2 * self._alpha)
         rest = Evidence(recorded.only(~plain), both.only(~plain), self._scopes, self._drop)
@@ -237,5 +245,5 @@ def _fell_short(recorded: Tally, today: Tally) -> Mask:
         fewer = np.minimum(np.arange(hits.max() + 1), hits)
         ways = gammaln(tries + 1) - gammaln(fewer + 1) - gammaln(tries - fewer + 1)
         fit = betaln(passes + 1 + fewer, runs - passes + 1 + tries - fewer) - betaln(passes + 1, runs - passes + 1)
-        short[short] = (np.exp(ways + fit) * (np.arange(hits.max() + 1) <= hits)).sum(1) <= MOVED_CHANCE
+        short[short] = (np.exp(ways + fit) * (np.arange(hits.max() + 1) <= hits)).sum(1) <= STALE_CHANCE
     return short

@@ -128,7 +128,7 @@ class Ledger:
 
     def refund_control(self) -> None:
         """Give back the reruns that went to a base commit whose results will not be used."""
-        self.spent = max(0, self.spent - int(self.control.attempts().sum()))
+        self.spent = min(self.spent, int(self.change.attempts().sum()) - self.size)
 
 
 Rerun: TypeAlias = list[tuple[int, Observation, Observation]]  # the pairs that were scored: case, base, change

@@ -52,8 +52,7 @@ class RegressionTest:
             for (case, control), trial in zip(self._batch, results, strict=True):
                 if not control:
                     self._ledger.change.add(case, trial)
-            self._control = self._control_lost = False
-            self._ledger.refund_control()
+            self._drop_control()
             self._start()
         elif self._batch:
             self._advance(results)
@@ -96,9 +95,14 @@ class RegressionTest:
         hard = yield from self._judge(HardTest, replace(settings, alpha=settings.alpha * (1 - share)))
         soft = (yield from self._judge(SoftTest, replace(settings, alpha=settings.alpha * share))) if share else None
 
-        unseen = (ledger.change.tally().runs == 0) & (self._recorded | self._control)
-        if unseen.any() and hard.outcome in {"not-worse", "base-moved"}:
-            hard = replace(hard, outcome="undecided", suspects=ledger.names(unseen), calls_to_decide=int(unseen.sum()))
+        # Errors left these cases with nothing to judge them by, which is no reason to call them sound.
+        change = ledger.change.tally()
+        unmatched = self._control & ~self._recorded & (change.passes < change.runs) & (ledger.control.tally().runs == 0)
+        unseen = unmatched | ((change.runs == 0) & (self._recorded | self._control))
+        if unseen.any() and hard.outcome != "worse":
+            suspects = list(dict.fromkeys([*hard.suspects, *ledger.names(unseen)]))
+            calls = (hard.calls_to_decide or 0) + int(unseen.sum())
+            hard = replace(hard, outcome="undecided", suspects=suspects, calls_to_decide=calls)
         controlled = self._control and bool(ledger.control.tally().runs.any())
         return Decision(hard, soft, int(ledger.change.attempts().min()), controlled)
 
@@ -117,25 +121,31 @@ class RegressionTest:
     def _judge(self, test: type[HardTest | SoftTest], settings: SequentialSettings) -> Steps[Finding]:
         """Run one test. Wherever the base commit gave no real answer, the recorded baseline has the last word."""
         ledger = self._ledger
-        if self._control:
-            finding = yield from test(ledger, settings, np.ones_like(self._recorded), control=True).run()
-            if finding.outcome == "worse":
-                return finding
-            if not (yield from self._control_is_broken()):
-                errors = ledger.control.attempts() - ledger.control.tally().runs
-                silent = (errors >= 2) & (2 * errors >= ledger.control.attempts())
-                if not silent.any():
-                    return finding
-                answered = ~silent & np.isin(ledger.ids, finding.base_moved)
-                ledger.refund_control()
-                alone = yield from test(ledger, settings, self._recorded & ~answered, control=False).run()
-                if not set(ledger.names(silent)) & {*alone.worse, *alone.suspects}:
-                    return finding
-                self._control = bool(answered.any())
-                return replace(alone, base_moved=ledger.names(answered))
-            self._control = False
-            ledger.refund_control()
-        return (yield from test(ledger, settings, self._recorded, control=False).run())
+        if not self._control:
+            return (yield from test(ledger, settings, self._recorded, control=False).run())
+        finding = yield from test(ledger, settings, np.ones_like(self._recorded), control=True).run()
+        if finding.outcome == "worse":
+            return finding
+        attempts = ledger.control.attempts()
+        if (finding.outcome == "undecided" and not attempts.any()) or (yield from self._control_is_broken()):
+            self._drop_control()
+            return (yield from self._judge(test, settings))
+
+        errors = attempts - ledger.control.tally().runs
+        silent = (errors >= 2) & (2 * errors >= attempts)
+        if not silent.any():
+            return finding
+        excused = ~silent & np.isin(ledger.ids, finding.base_moved)
+        ledger.refund_control()
+        alone = yield from test(ledger, settings, self._recorded & ~excused, control=False).run()
+        if set(ledger.names(silent)).isdisjoint([*alone.worse, *alone.suspects]):
+            return finding
+        self._control = bool(excused.any())
+        return replace(alone, base_moved=ledger.names(excused))
+
+    def _drop_control(self) -> None:
+        self._control = self._control_lost = False
+        self._ledger.refund_control()
 
     def _control_is_broken(self) -> Steps[bool]:
         """A base commit that passes nothing, not even what the change and the record both pass, excuses nothing."""

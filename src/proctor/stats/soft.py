@@ -1,99 +1,24 @@
-"""Did the graded scores slip? A stratified permutation test on whole rounds, and an exact one for single cases."""
+"""Did the soft scores slip? Which suites and cases to rerun, when to stop, and whom to name."""
 
-from collections.abc import Sequence
-from math import ceil, sqrt, tanh
-from typing import NamedTuple, Self
+from math import ceil, log, tanh
 
 import numpy as np
-from scipy.special import gammaln, ndtri
+from scipy.special import ndtri
 
+from proctor.stats.contrast import Contrast, Scores
 from proctor.stats.ledger import Floats, Ints, Ledger, Mask, Steps, most_telling, repeated
 from proctor.stats.power import smallest_drop
 from proctor.stats.protocol import Finding, Outcome, SequentialSettings
 from proctor.stats.race import Race
-from proctor.stats.streaks import discoveries
 
 LOOKS = (1, 2, 3, 4, 6, 8, 12, 16, 24)  # the whole rounds after which the scores are weighed
 LOOKS_WORTH = 1.5  # the looks share a baseline and most trials, and so err about as often as this many would apart
-WOBBLE = 0.2  # noise shared by a whole run, as a share of the drop worth finding
-PURSUE_Z, PURSUE_STEP = 0.7, 0.2  # go on while a suite is this many standard errors down, and more at each look
-RACE_Z = 1.6
-MOVED_Z = 2.0
-RACE_LOST = np.log(0.1)
+# In standard errors of a fall:
+PURSUE_Z, PURSUE_STEP = 0.7, 0.2  # go on while a suite is this far down, and ask this much more at each look
+RACE_Z = 1.6  # start the race
+STALE_Z = 2.0  # the base commit no longer matches its record
+RACE_LOST = 0.1  # give the race up at this wealth
 MOST_NAMED = 10  # more cases than this that fell together are one finding, not worth a dozen calls each
-
-
-class Scores(NamedTuple):
-    """Each case's soft scores on one side, boiled down. A case without any has count 0."""
-
-    counts: Floats
-    means: Floats
-    squares: Floats  # the sum of squared distances from the mean
-    lowest: Floats
-    highest: Floats
-
-    @classmethod
-    def of(cls, cases: Sequence[Sequence[float]]) -> Self:
-        counts = np.array([len(scores) for scores in cases])
-        owner, flat = np.repeat(np.arange(len(cases)), counts), np.array([s for scores in cases for s in scores])
-        means = np.bincount(owner, flat, len(cases)) / np.maximum(counts, 1)
-        lowest, highest = np.ones(len(cases)), np.zeros(len(cases))
-        np.minimum.at(lowest, owner, flat)
-        np.maximum.at(highest, owner, flat)
-        return cls(
-            counts.astype(float), means, np.bincount(owner, (flat - means[owner]) ** 2, len(cases)), lowest, highest
-        )
-
-    def only(self, cases: Mask) -> Self:
-        """These scores with every other case emptied."""
-        return type(self)(*np.where(cases, self, np.array([[0], [0], [0], [1], [0]])))
-
-    def plus(self, other: Self) -> Self:
-        counts = self.counts + other.counts
-        share, shift = other.counts / np.maximum(counts, 1), other.means - self.means
-        squares = self.squares + other.squares + self.counts * share * shift**2
-        lowest, highest = np.minimum(self.lowest, other.lowest), np.maximum(self.highest, other.highest)
-        return type(self)(counts, self.means + share * shift, squares, lowest, highest)
-
-
-class Contrast:
-    """Two sides' scores, case by case. If nothing changed, a case's scores could be dealt to the sides in any order."""
-
-    def __init__(self, before: Scores, after: Scores, cases: Mask, drop: float) -> None:
-        self.cases: Mask = cases & (before.counts > 0) & (after.counts > 0)
-        self.gaps: Floats = (before.means - after.means) * self.cases
-        self._before, self._after, self._drop = before, after, drop
-        total = np.maximum(before.counts + after.counts, 2)
-        self._weights = before.counts * after.counts / total * self.cases
-        within = (before.squares + after.squares) * self.cases
-        self._dealt = (within + self._weights * self.gaps**2) / (total - 1)  # each case's variance over both sides
-        freedom = ((total - 2) * self.cases).sum()
-        # The variance between trials of one case. With one trial a side, the gaps are all there is to go by.
-        self.noise = float(within.sum() / freedom if freedom else self._dealt.sum() / max(self.cases.sum(), 1))
-
-    def z(self, scope: Ints, *, strict: bool = False) -> float:
-        """How far the scope fell, in standard errors. `strict` corrects for scores that move in steps."""
-        weights = self._weights[scope]
-        variance = weights @ self._dealt[scope] + (WOBBLE * self._drop * weights.sum()) ** 2
-        if variance == 0:
-            return 0.0
-        ranges = np.maximum(self._before.highest, self._after.highest) - np.minimum(
-            self._before.lowest, self._after.lowest
-        )
-        step = (ranges * self.cases)[scope].max() / 2 if strict else 0.0
-        return float((weights @ self.gaps[scope] - step) / sqrt(variance))
-
-    def apart(self, sign: int = 1) -> Mask:
-        """The cases whose every score is now below every earlier one (above, for sign -1), and by a good way."""
-        before, after = self._before, self._after
-        separated = after.highest < before.lowest if sign > 0 else after.lowest > before.highest
-        return separated & (sign * self.gaps >= max(self._drop, 2 * sqrt(self.noise)))
-
-    def proved(self, alpha: float, sign: int = 1, runs: int | None = None) -> Mask:
-        """Those of them that chance does not explain, or would not after `runs` such scores."""
-        earlier, later = self._before.counts, self._after.counts if runs is None else runs
-        chances = np.exp(gammaln(earlier + 1) + gammaln(later + 1) - gammaln(earlier + later + 1))
-        return discoveries(np.where(self.apart(sign), chances, np.inf), int(self.cases.sum()), alpha)
 
 
 class SoftTest:
@@ -105,7 +30,6 @@ class SoftTest:
         self._recorded = Scores.of(ledger.recorded.soft_scores())
         self._race = Race(ledger.size, settings.alpha)
         self._look(1)
-        self._first = self._whole
 
     def run(self) -> Steps[Finding]:
         outcome, suspects = yield from self._search()
@@ -121,8 +45,8 @@ class SoftTest:
         self._raced: Mask = self._today.counts > 0
         # Where the base commit no longer matches its record, the record is stale and only today's trials count.
         drift = Contrast(self._recorded, self._today, self._cases, self._drop)
-        self._moved: Mask = self._raced & (drift.apart() | self._slipped(drift, MOVED_Z))
-        self._before = self._recorded.only(~self._moved).plus(self._today)
+        self._stale: Mask = self._raced & (drift.apart() | self._slipped(drift, STALE_Z))
+        self._before = self._recorded.only(~self._stale).plus(self._today)
         self._after = Scores.of(ledger.change.soft_scores())
         self._all = Contrast(self._before, self._after, self._cases, self._drop)
         self._in_rounds = Scores.of(ledger.change.soft_scores(rounds))
@@ -131,13 +55,12 @@ class SoftTest:
     def _slipped(self, contrast: Contrast, z: float | None = None) -> Mask:
         """The cases of every scope that fell by `z` standard errors, or by default beyond chance."""
         slipped = np.zeros(self._ledger.size, dtype=bool)
-        for weight, scope in self._ledger.scopes(contrast.cases):
+        for index, (weight, scope) in enumerate(self._ledger.scopes(contrast.cases)):
             if z is None:
                 slipped[scope] |= contrast.z(scope, strict=True) >= -ndtri(weight * self._alpha / LOOKS_WORTH)
             else:
-                slipped[scope] |= contrast.z(scope) >= z + (
-                    -ndtri(weight / 2) if len(scope) < contrast.cases.sum() else 0
-                )
+                # The worst of many suites looks bad by chance, so each has more to show than the whole lane.
+                slipped[scope] |= contrast.z(scope) >= z - (ndtri(2 * weight) if index else 0)
         return slipped
 
     def _search(self) -> Steps[tuple[Outcome, Mask]]:
@@ -153,8 +76,10 @@ class SoftTest:
                 apart = self._all.proved(self._alpha / 4, runs=LOOKS[-1])
             # A case or two that stand apart are followed alone: they are no reason to rerun all the others.
             rest = Contrast(self._before, self._in_rounds, self._cases & ~(apart & (apart.sum() <= 2)), self._drop)
-            slipping = self._slipped(rest, PURSUE_Z if self._raced.any() else min(PURSUE_Z + PURSUE_STEP * look, RACE_Z))
-            slipping &= self._race.log_wealth > RACE_LOST
+            slipping = self._slipped(
+                rest, PURSUE_Z if self._raced.any() else min(PURSUE_Z + PURSUE_STEP * look, RACE_Z)
+            )
+            slipping &= self._race.log_wealth > log(RACE_LOST)
             suspects = slipping | apart
             if not suspects.any():
                 return "not-worse", suspects
@@ -218,14 +143,20 @@ class SoftTest:
         worse = self._named(1) & (outcome == "worse")
         both = Contrast(self._recorded, self._today.plus(self._after), self._cases, self._drop)
         widely = self._slipped(both) & (outcome != "worse")
-        moved = self._moved & ~worse & (both.gaps > 0) & (widely | both.apart() & self._slipped(both) | both.proved(self._alpha))
+        moved = (
+            self._stale
+            & ~worse
+            & (both.gaps > 0)
+            & (widely | both.apart() & self._slipped(both) | both.proved(self._alpha))
+        )
         if outcome == "not-worse" and moved.any():
             outcome = "base-moved"
         suspects = suspects & (self._all.apart() if worse.any() else self._all.gaps > 0) & ~worse & ~moved
-        cases, names = self._first.cases, self._ledger.names
+        names = self._ledger.names
         rounds = int(self._ledger.change.attempts().min())
         then = Scores(*np.where(self._recorded.counts > 0, self._recorded, self._today))
         whole = Contrast(then, Scores.of(self._ledger.change.soft_scores(rounds)), self._cases, self._drop)
+        cases = whole.cases
         baseline_runs = float(1 / (1 / then.counts[cases]).mean()) if cases.any() else 0.0
         visible = smallest_drop(int(cases.sum()), baseline_runs, self._all.noise, self._settings, graded=True)
         return Finding(
@@ -234,7 +165,7 @@ class SoftTest:
             suspects=names(suspects),
             base_moved=names(moved),
             fixed=names(self._named(-1)),
-            net=0.0 - float(whole.gaps[whole.cases].mean()) if whole.cases.any() else 0.0,
+            net=0.0 - float(whole.gaps[cases].mean()) if cases.any() else 0.0,
             smallest_drop=visible,
             calls_to_decide=self._calls_to_decide(suspects) if outcome == "undecided" else None,
         )

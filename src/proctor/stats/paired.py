@@ -1,0 +1,40 @@
+"""Two finished runs on the same cases: how far apart they are, and how sure that is."""
+
+from collections.abc import Sequence
+from math import sqrt
+
+import numpy as np
+from msgspec import Struct
+from scipy.special import ndtr, stdtrit
+
+from proctor.stats.contrast import Contrast, Scores
+
+
+class Difference(Struct, frozen=True):
+    """The second run's mean less the first's."""
+
+    mean: float
+    standard_error: float
+    low: float  # the 95% interval, for cases like these
+    high: float
+    # The two-sided chance of so large a difference on these very cases, from the noise between trials alone. Two
+    # broken cases of 35 are well within the interval, yet no fluke.
+    chance: float
+
+
+def paired_difference(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> Difference:
+    """Compare two runs' scores: one inner sequence a case, the same cases in the same order, none empty."""
+    cases = len(first)
+    before, after = Scores.of(first), Scores.of(second)
+    changes = after.means - before.means
+    mean = float(changes.mean())
+    error = float(changes.std(ddof=1)) / sqrt(cases) if cases > 1 else 0.0
+    # Student's interval is too narrow when hardly any case differs. A share of the cases this large could have gone
+    # unseen, each differing by as much as the most that was seen.
+    unseen = (1 - 0.025 ** (1 / cases)) * (float(np.abs(changes).max()) or 1.0)
+    margin = max(float(stdtrit(cases - 1, 0.975)) * error, unseen) if cases > 1 else 2.0
+
+    everyone = np.ones(cases, dtype=bool)
+    sides = ((before, after), (after, before))
+    z = max(Contrast(*pair, everyone, drop=0.0).z(np.arange(cases), strict=True) for pair in sides)
+    return Difference(mean, error, max(mean - margin, -1.0), min(mean + margin, 1.0), min(1.0, 2 * float(ndtr(-z))))
