@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from proctor.stats.evidence import Evidence
-from proctor.stats.ledger import Ints, Ledger, Mask, Steps, Tally, most_telling, repeated
+from proctor.stats.ledger import Ints, Ledger, Mask, Side, Steps, Tally, most_telling, repeated
 from proctor.stats.power import smallest_drop
 from proctor.stats.protocol import Finding, Outcome, SequentialSettings
 from proctor.stats.race import Race
@@ -42,6 +42,11 @@ class HardTest:
         self._scopes = ledger.scopes(cases)
         self._race = Race(ledger.size, settings.alpha)
         self._look()
+
+    @staticmethod
+    def answers(side: Side) -> Ints:
+        """How many of each case's trials this test can use."""
+        return side.tally().runs
 
     def run(self) -> Steps[Finding]:
         outcome = yield from self._search()
@@ -82,7 +87,7 @@ class HardTest:
 
     def _effort(self) -> float:
         """The reruns of the change so far, in calls a case."""
-        return float(self._after.runs.sum() / max(self._cases.sum(), 1) - 1)
+        return max(float(self._after.runs.sum() / max(self._cases.sum(), 1)) - self._ledger.rounds, 0.0)
 
     def _bar(self) -> float:
         """The log odds at which to block without a control. A long search has had more chances to be fooled."""

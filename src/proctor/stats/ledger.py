@@ -79,7 +79,11 @@ class Ledger:
     """The recorded baseline, and today's trials of the change and of the base commit (the control)."""
 
     def __init__(
-        self, baseline: Mapping[str, Sequence[Observation]], groups: Mapping[str, str] | None, budget: float
+        self,
+        baseline: Mapping[str, Sequence[Observation]],
+        groups: Mapping[str, str] | None,
+        budget: float,
+        rounds: int,
     ) -> None:
         self.ids = list(baseline)
         self.size = len(self.ids)
@@ -87,6 +91,7 @@ class Ledger:
         self.change = Side(() for _ in self.ids)
         self.control = Side(() for _ in self.ids)
         self.suites = np.unique([(groups or {}).get(case, "") for case in self.ids], return_inverse=True)[1]
+        self.rounds = rounds  # whole rounds that are made in any event, outside the budget
         self.allowance = int(budget * max(self.size, SMALLEST_LANE))
         self.spent = 0
 
@@ -128,7 +133,7 @@ class Ledger:
 
     def refund_control(self) -> None:
         """Give back the reruns that went to a base commit whose results will not be used."""
-        self.spent = min(self.spent, int(self.change.attempts().sum()) - self.size)
+        self.spent = min(self.spent, int(self.change.attempts().sum()) - self.size * self.rounds)
 
 
 Rerun: TypeAlias = list[tuple[int, Observation, Observation]]  # the pairs that were scored: case, base, change

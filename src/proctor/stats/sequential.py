@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from proctor.errors import SetupError
 from proctor.stats.hard import HardTest
-from proctor.stats.ledger import PATIENCE, Call, Ledger, Mask, Steps
+from proctor.stats.ledger import PATIENCE, Call, Ledger, Mask, Steps, repeated
 from proctor.stats.protocol import Decision, Finding, Observation, Request, SequentialSettings
 from proctor.stats.soft import SoftTest
 
@@ -21,7 +21,8 @@ class RegressionTest:
 
     `baseline` holds each case's recorded trials, and `groups` its suite. With `control`, the base commit can be run:
     nothing is blamed on the change until it loses to the base, and a case with no record is compared with the base
-    alone. What is asked depends only on what was told, so the same results replay to the same decision.
+    alone. The first batch is `rounds` trials of every case. What is asked after that depends only on what was told,
+    so the same results replay to the same decision.
     """
 
     def __init__(
@@ -31,8 +32,9 @@ class RegressionTest:
         *,
         control: bool,
         groups: Mapping[str, str] | None = None,
+        rounds: int = 1,
     ) -> None:
-        self._ledger = Ledger(baseline, groups, settings.budget)
+        self._ledger = Ledger(baseline, groups, settings.budget, rounds)
         self._settings, self._control = settings, control
         self._recorded: Mask = self._ledger.recorded.tally().runs > 0
         self._decision: Decision | None = None
@@ -81,16 +83,14 @@ class RegressionTest:
         ledger, settings = self._ledger, self._settings
         if not ledger.size:
             return Decision(Finding("not-worse"), rounds=0)
-        yield from ledger.run((case, False) for case in np.flatnonzero(ledger.change.attempts() == 0).tolist())
+        yield from ledger.run((case, False) for case in repeated(ledger.rounds - ledger.change.attempts()))
         for _ in range(PATIENCE - 1):
             yield from ledger.rerun(np.flatnonzero(ledger.change.tally().runs == 0).tolist())
 
-        graded = np.array([bool(scores) for scores in ledger.change.soft_scores()])
+        graded = SoftTest.answers(ledger.change) > 0
         if self._control:
             yield from self._meet_base(graded)
-        graded &= np.array([bool(scores) for scores in ledger.recorded.soft_scores()]) | (
-            self._control & ~self._recorded
-        )
+        graded &= (SoftTest.answers(ledger.recorded) > 0) | (self._control & ~self._recorded)
         share = SOFT_SHARE * graded.any()
         hard = yield from self._judge(HardTest, replace(settings, alpha=settings.alpha * (1 - share)))
         soft = (yield from self._judge(SoftTest, replace(settings, alpha=settings.alpha * share))) if share else None
@@ -115,7 +115,7 @@ class RegressionTest:
             yield from ledger.run(
                 (case, True) for case in np.flatnonzero(first & (ledger.control.tally().runs == 0)).tolist()
             )
-        if (ledger.control.tally().passes > change.passes).any():
+        if (ledger.control.tally().rates > change.rates).any():
             yield from ledger.run((case, True) for case in np.flatnonzero(new & ~first).tolist())
 
     def _judge(self, test: type[HardTest | SoftTest], settings: SequentialSettings) -> Steps[Finding]:
@@ -131,8 +131,8 @@ class RegressionTest:
             self._drop_control()
             return (yield from self._judge(test, settings))
 
-        errors = attempts - ledger.control.tally().runs
-        silent = (errors >= 2) & (2 * errors >= attempts)
+        lost = attempts - test.answers(ledger.control)
+        silent = (lost >= 2) & (2 * lost > attempts)
         if not silent.any():
             return finding
         excused = ~silent & np.isin(ledger.ids, finding.base_moved)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from proctor.stats.contrast import Contrast, Scores
-from proctor.stats.ledger import Floats, Ints, Ledger, Mask, Steps, most_telling, repeated
+from proctor.stats.ledger import PATIENCE, Floats, Ints, Ledger, Mask, Side, Steps, most_telling, repeated
 from proctor.stats.power import smallest_drop
 from proctor.stats.protocol import Finding, Outcome, SequentialSettings
 from proctor.stats.race import Race
@@ -29,7 +29,12 @@ class SoftTest:
         self._alpha, self._drop = settings.alpha, settings.drop
         self._recorded = Scores.of(ledger.recorded.soft_scores())
         self._race = Race(ledger.size, settings.alpha)
-        self._look(1)
+        self._look(ledger.rounds)
+
+    @staticmethod
+    def answers(side: Side) -> Ints:
+        """How many of each case's trials this test can use."""
+        return np.array([len(scores) for scores in side.soft_scores()])
 
     def run(self) -> Steps[Finding]:
         outcome, suspects = yield from self._search()
@@ -65,7 +70,7 @@ class SoftTest:
 
     def _search(self) -> Steps[tuple[Outcome, Mask]]:
         suspects = np.zeros(self._ledger.size, dtype=bool)
-        for look, rounds in enumerate((*LOOKS[1:], None)):
+        for look, rounds in enumerate([*(more for more in LOOKS if more > self._rounds), None]):
             if self._race.won:
                 return "worse", suspects
             if self._control:
@@ -93,6 +98,7 @@ class SoftTest:
         if self._control:
             telling = self._slipped(self._whole, RACE_Z) | (apart & (self._after.counts >= 2))
             pairs = (suspects & (telling | self._raced)) * (rounds - self._rounds)
+            pairs *= self._raced | (self._ledger.control.attempts() < PATIENCE)
             if self._raced[pairs > 0].all():
                 # A plain slip needs only a few pairs, not whole rounds of them.
                 growth = np.minimum(self._expected_gaps() ** 2 / (4 * self._all.noise + 1e-6), 0.3) * (pairs > 0)
