@@ -170,3 +170,17 @@ def test_a_long_queue_does_not_use_up_the_deadline():
     with FakeProvider(Say("Here.", delay=0.05)) as fake:
         replies = many_calls(table_of(fake.provider(concurrency=1), deadline=0.5), 12)
     assert [reply.text for reply in replies] == ["Here."] * 12
+
+
+def test_a_role_whose_routes_all_stay_down_stops_the_run():
+    async def agent(model):
+        for _ in range(9):
+            with pytest.raises(TrialError):
+                await model.chat("Hi")
+        await asyncio.sleep(0.3)
+        return await model.chat("Hi")
+
+    with FakeProvider(Fail(503)) as down, FakeProvider([*[Fail(503)] * 9, "Back."]) as recovers:
+        error, _ = trial(table_of(down.provider(), retries=0, deadline=0.3), agent)
+        reply, _ = trial(table_of(down.provider(), recovers.provider(), retries=0, deadline=0.3), agent)
+    assert (type(error), reply.text) == (RunStopped, "Back.")

@@ -49,6 +49,11 @@ def test_a_key_of_an_agents_own_is_redacted_even_if_set_later_or_escaped(monkeyp
     assert json.loads(redact(json.dumps(['pa"ss\\w0rd-1']).encode())) == ["[redacted SEARCH_API_KEY]"]
 
 
+def test_a_key_that_was_cut_short_is_redacted(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY * 3)
+    assert redactor(RoleTable())(f'got "{KEY * 2}..."'.encode()) == b'got "[redacted OPENAI_API_KEY]..."'
+
+
 @pytest.mark.parametrize("placeholder", ["x", "test", "anything", "not-needed"])
 def test_a_placeholder_key_leaves_text_alone(monkeypatch, placeholder):
     monkeypatch.setenv("MINE", placeholder)

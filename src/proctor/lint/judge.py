@@ -31,9 +31,10 @@ def _self_judging(project: Project, judge: str, role: str) -> Iterator[Problem]:
         if split_route(tested)[1] == split_route(judge)[1]:
             # Two servers may well use one name, such as "default", for different models.
             sure = _server(table, tested) == _server(table, judge)
+            verb = "is" if sure else "may be"
             yield project.document.problem(
                 _ROLE,
-                f'The judge, {judge}, {"is" if sure else "may be"} the model under test: the role "{role}" has {tested}.',
+                f'The judge, {judge}, {verb} the model under test: the role "{role}" has {tested}.',
                 "Give the judge another model, since a model favours its own answers.",
                 warning=not sure,
             )

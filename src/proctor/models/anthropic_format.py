@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from proctor.models.chat import Reply, Request, Stop, as_text
-from proctor.transcript import ToolCall, Usage
+from proctor.transcript import Message, ToolCall, Usage
 
 PATH = "/v1/messages"
 _MAX_TOKENS = 4096  # Anthropic requires a cap.
@@ -21,21 +21,11 @@ _STOPS: dict[str, Stop] = {
 def write_request(request: Request, thinking: Mapping[str, list[dict[str, Any]]]) -> dict[str, Any]:
     """`thinking` holds the reasoning blocks of earlier turns, by the id of each turn's first call."""
     messages: list[dict[str, Any]] = []
-    for turn, message in enumerate(request.messages):
-        if not message.calls:
+    for message in request.messages:
+        if message.calls:
+            messages += _write_step(message, thinking.get(message.calls[0].id, []))
+        elif message.text.strip():  # Anthropic rejects an empty turn, even one that its own model gave.
             messages.append({"role": message.role, "content": message.text})
-            continue
-        calls = [(call.id or f"call_{turn}_{n}", call) for n, call in enumerate(message.calls)]
-        blocks = [
-            *thinking.get(message.calls[0].id, ()),
-            *([{"type": "text", "text": message.text}] if message.text.strip() else ()),
-            *({"type": "tool_use", "id": id, "name": call.tool, "input": call.args} for id, call in calls),
-        ]
-        results = [
-            {"type": "tool_result", "tool_use_id": id, "content": as_text(call.result), "is_error": call.failed}
-            for id, call in calls
-        ]
-        messages += [{"role": "assistant", "content": blocks}, {"role": "user", "content": results}]
     body: dict[str, Any] = {"model": request.model, "max_tokens": request.max_tokens or _MAX_TOKENS}
     if request.system:
         body["system"] = request.system
@@ -72,6 +62,16 @@ def read_usage(usage: dict[str, Any]) -> Usage:
     return Usage(
         int(usage.get("input_tokens") or 0) + read + written, int(usage.get("output_tokens") or 0), read, written
     )
+
+
+def _write_step(message: Message, thinking: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    said = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    asked = [{"type": "tool_use", "id": call.id, "name": call.tool, "input": call.args} for call in message.calls]
+    results = [
+        {"type": "tool_result", "tool_use_id": call.id, "content": as_text(call.result), "is_error": call.failed}
+        for call in message.calls
+    ]
+    return [{"role": "assistant", "content": [*thinking, *said, *asked]}, {"role": "user", "content": results}]
 
 
 def _read_call(block: dict[str, Any]) -> ToolCall:

@@ -65,7 +65,7 @@ def build_request(
     turns = [Message("user", messages)] if isinstance(messages, str) else [_as_message(each) for each in messages]
     instructions = [system, *(turn.text for turn in turns if turn.role == "system")]
     return Request(
-        [turn for turn in turns if turn.role != "system"],
+        [_with_ids(turn, n) for n, turn in enumerate(turns) if turn.role != "system"],
         system="\n\n".join(filter(None, instructions)),
         tools=[_as_tool(tool) for tool in tools],
         schema=None if schema is None else _as_schema(schema),
@@ -98,6 +98,14 @@ def _as_message(message: Message | Mapping[str, Any]) -> Message:
             "For a provider's own message format, use model.openai() or model.anthropic()."
         ) from None
     return Message("system" if plain.role == "developer" else plain.role, plain.content)
+
+
+def _with_ids(message: Message, turn: int) -> Message:
+    """Both protocols pair a call with its result by an id, which a history from a case may lack."""
+    if all(call.id for call in message.calls):
+        return message
+    calls = [msgspec.structs.replace(call, id=call.id or f"call_{turn}_{n}") for n, call in enumerate(message.calls)]
+    return msgspec.structs.replace(message, calls=calls)
 
 
 def _as_tool(tool: Tool | Mapping[str, Any] | Callable[..., Any]) -> Tool:

@@ -6,7 +6,7 @@ import msgspec
 
 from proctor.models.chat import Reply, Request, Stop, as_text
 from proctor.models.settings import Provider
-from proctor.transcript import ToolCall, Usage
+from proctor.transcript import Message, ToolCall, Usage
 
 PATH = "/chat/completions"
 _STOPS: dict[str, Stop] = {"stop": "end", "tool_calls": "calls", "length": "truncated", "content_filter": "refused"}
@@ -14,17 +14,8 @@ _STOPS: dict[str, Stop] = {"stop": "end", "tool_calls": "calls", "length": "trun
 
 def write_request(request: Request, provider: Provider) -> dict[str, Any]:
     messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}] if request.system else []
-    for turn, message in enumerate(request.messages):
-        if not message.calls:
-            messages.append({"role": message.role, "content": message.text})
-            continue
-        calls = [(call.id or f"call_{turn}_{n}", call) for n, call in enumerate(message.calls)]
-        asked = [
-            {"id": id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.args)}}
-            for id, call in calls
-        ]
-        messages.append({"role": "assistant", "content": message.text or None, "tool_calls": asked})
-        messages += [{"role": "tool", "tool_call_id": id, "content": as_text(call.result)} for id, call in calls]
+    for message in request.messages:
+        messages += _write_step(message) if message.calls else [{"role": message.role, "content": message.text}]
     body: dict[str, Any] = {"model": request.model, "messages": messages}
     if request.tools:
         body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools]
@@ -55,6 +46,15 @@ def read_usage(usage: dict[str, Any]) -> Usage:
         int(cache.get("cached_tokens") or 0),
         int(cache.get("cache_write_tokens") or 0),
     )
+
+
+def _write_step(message: Message) -> list[dict[str, Any]]:
+    asked = [
+        {"id": call.id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.args)}}
+        for call in message.calls
+    ]
+    results = [{"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)} for call in message.calls]
+    return [{"role": "assistant", "content": message.text or None, "tool_calls": asked}, *results]
 
 
 def _read_call(call: dict[str, Any]) -> ToolCall:

@@ -178,6 +178,9 @@ class Meter:
                     return structs.replace(answer, route=route.name, model=answer.model or route.model)
         finally:
             ledger.calls_in_flight -= 1
+        # Otherwise a large suite would wait out every call's retries, for hours, to reach the same verdict.
+        if all(route.is_lost for route in routes):
+            raise RunStopped(f"The provider stays down; use --resume once it is back. {' '.join(faults)}")
         raise TrialError(" ".join(faults))
 
     def _count(self, role: str, routes: Sequence[Route], answer: Answer, clock: Clock, cost: float | None) -> ModelUse:

@@ -14,6 +14,7 @@ from proctor.models.settings import ModelSettings, Provider, split_route
 
 _REST = 30.0
 """Seconds for which a route that is down is passed over, where there is a later one."""
+_CALLS_TO_GIVE_UP = 10
 _LONGEST_BACKOFF = 30.0
 _RETRIES_IN_A_QUEUE = 20
 """Rate limits that one call may meet beyond its retries, as long as other calls get through."""
@@ -44,10 +45,18 @@ class Route:
         self._endpoint: Endpoint | None = None
         self._limiter = Limiter(provider.concurrency or math.inf)
         self._answered_at = self._paused_until = self._down_until = -math.inf
+        self._failed_calls: list[float] = []
+        """When each call began that has failed since the last answer."""
 
     @property
     def is_down(self) -> bool:
         return monotonic() < self._down_until
+
+    @property
+    def is_lost(self) -> bool:
+        """It has failed many calls, and answered none, for as long as one call's deadline."""
+        failed = self._failed_calls
+        return len(failed) >= _CALLS_TO_GIVE_UP and monotonic() - failed[0] >= self._settings.deadline
 
     async def send(self, call: Call, clock: Clock) -> Answer:
         """Raises `TrialError` when the route fails this call, and `RunStopped` when no call could work."""
@@ -83,6 +92,7 @@ class Route:
                     self._paused_until = max(self._paused_until, now + wait)
         if self._answered_at < began:
             self._down_until = monotonic() + _REST
+            self._failed_calls.append(began)
         raise TrialError(f"{self.name} failed after {attempts} attempt{'s' * (attempts != 1)}: {said}.")
 
     async def aclose(self) -> None:
@@ -110,6 +120,7 @@ class Route:
                 "Check the model's name under [roles], and the provider's base_url."
             )
         self._answered_at, self._down_until = monotonic(), -math.inf
+        self._failed_calls.clear()
         self._limiter.grow()
         return answer
 

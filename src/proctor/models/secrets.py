@@ -12,6 +12,9 @@ from proctor.models.settings import RoleTable
 _SECRET_NAME = re.compile(r"(API_?KEY|ACCESS_KEY|_TOKEN|_SECRET|_SECRET_KEY)$", re.IGNORECASE)
 # Local servers take any key, so people set one to a word. Blanking that word would corrupt transcripts.
 _PLACEHOLDER = re.compile(r".{0,7}|[A-Za-z]{8,15}|not[-_]needed|[/~].*", re.DOTALL)
+_TELLING = 16
+"""A start of this length is more than a vendor's prefix."""
+_KEY_TEXT = rb"[\w+/=-]*"
 
 
 def redactor(table: RoleTable) -> Callable[[bytes], bytes]:
@@ -27,6 +30,10 @@ def redactor(table: RoleTable) -> Callable[[bytes], bytes]:
             variables_seen, replacements = len(os.environ), _replacements(named)
         for key, mark in replacements:
             data = data.replace(key, mark)
+        # A reason that quotes an answer is cut to length, perhaps in the middle of a key.
+        for key, mark in replacements:
+            if key[:_TELLING] in data and re.fullmatch(_KEY_TEXT, key[:_TELLING]):
+                data = re.sub(re.escape(key[:_TELLING]) + _KEY_TEXT, mark, data)
         return data
 
     return redact

@@ -1,0 +1,101 @@
+"""The model layer as users meet it, through the command line, and the examples of its docs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.fake_provider import HANG, Fail, FakeProvider, Say, verdicts
+
+CHAT = "async def answer(input, context): return (await context.model().chat(input)).text"
+KEY = "sk-test-4f9a8b7c6d5e4f3a2b1c"
+
+
+def examples(page, language):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.fixture
+def fake():
+    def answer(request):
+        if request.body["model"] == "j":
+            return verdicts(*[True] * len(request.criteria))
+        if "tools" in request.body and request.body["messages"][-1]["role"] == "user":
+            return Say(calls=[("find_order", {"order_id": 7})])
+        return "Tuesday."
+
+    with FakeProvider(answer) as fake:
+        yield fake
+
+
+@pytest.fixture
+def project(workspace, fake):
+    def project(source=CHAT, config="", provider=""):
+        roles = '[roles]\nagent = "local:m"\njudge = "local:j"\n'
+        workspace.agent(source, f"{fake.toml()}{provider}\n{roles}{config}\n")
+        cases = [{"id": f"c{n}", "input": f"Tuesday, or day {n}?", "expect": {"contains": ["Tuesday"]}} for n in (1, 2)]
+        workspace.write("evals/s.yaml", {"cases": cases})
+        return workspace
+
+    return project
+
+
+@pytest.mark.parametrize("source", [code for code in examples("models.md", "python") if "def answer" in code])
+def test_the_agents_in_the_docs_run_and_are_metered(project, fake, source):
+    result = project(source).reported("run")
+    assert result.code == 0, result.text
+    assert [(use["route"], use["calls"]) for use in result.json["uses"]] == [("local:m", len(fake.requests))]
+
+
+def test_the_provider_function_in_the_docs_serves_a_role(project):
+    workspace = project(config='[providers.mine]\nfunction = "mine:echo"')
+    workspace.write("mine.py", examples("models.md", "python")[0])
+    workspace.replace("proctor.toml", "local:m", "mine:m")
+    result = workspace.reported("run")
+    assert (result.code, result.json["uses"][0]["usage"]["input_tokens"]) == (0, 12)
+
+
+@pytest.mark.parametrize("suite", examples("judge.md", "yaml"))
+def test_the_cases_in_the_docs_are_judged_once_for_each_distinct_answer(project, suite):
+    workspace = project(examples("models.md", "python")[1])
+    workspace.write("evals/s.yaml", suite)
+    result = workspace.reported("run")
+    assert (result.code, result.json["agent_calls"], result.json["judge_calls"]) == (0, 2, 1)
+
+
+def test_an_outage_that_the_agent_swallows_is_still_an_error(project, fake):
+    source = """
+        async def answer(input, context):
+            try:
+                await context.model().chat(input)
+            except Exception:
+                return "Tuesday."
+        """
+    fake.answer = Fail(500)
+    result = project(source, "[models]\nbackoff = 0").reported("run")
+    assert (result.code, result.json["suites"][0]["trials"]["errored"]) == (3, 4)
+
+
+def test_a_provider_that_hangs_past_the_trials_deadline_is_an_error_and_not_a_failure(project, fake):
+    fake.answer = HANG
+    result = project(config="[run]\ntimeout = 0.2\n[models]\ntimeout = 0.4\nretries = 0").reported("run")
+    assert (result.code, result.json["suites"][0]["trials"]["errored"]) == (3, 4)
+
+
+def test_a_run_that_spent_its_budget_resumes_once_that_is_raised(project, fake):
+    workspace = project(config="[budget]\ncalls = 3")
+    assert (workspace.proctor("run").code, len(fake.requests)) == (3, 3)
+    workspace.replace("proctor.toml", "calls = 3", "calls = 4")
+    assert (workspace.proctor("run", "--resume").code, len(fake.requests)) == (0, 4)
+
+
+def test_no_key_reaches_a_file_or_the_terminal(project, monkeypatch):
+    monkeypatch.setenv("MINE", KEY)
+    source = "import os\ndef answer(input): return 'x' * 90 + os.environ['MINE'] * 9"
+    workspace = project(source, provider='key_env = "MINE"')
+    result = workspace.proctor("run", "--record", "--report", workspace.root / "report.md")
+    assert (result.code, "[redacted MINE]" in result.text, KEY[:16] in result.text) == (1, True, False)
+    assert [
+        path for path in workspace.root.rglob("*") if path.is_file() and KEY[:16].encode() in path.read_bytes()
+    ] == []
