@@ -1,16 +1,20 @@
 """What a suite of a given size can see. Pure Python."""
 
-from math import hypot, sqrt
+from bisect import bisect_left
+from math import ceil, exp, hypot, sqrt
 from statistics import NormalDist
+
+from msgspec.structs import replace
 
 from proctor.stats.protocol import SequentialSettings
 
 POWER = 0.8
 RERUNS = 3  # a suspicious suite is rerun, which tells about as much as this many whole rounds
-TOLERANCE = 0.75  # however large the suite, a slip well under the drop worth finding is let through
+BASELINE_FAILURES = 8  # a slip must be large enough to have shown about this many failures in the baseline
+TOLERANCE = 0.8  # however large the suite, a slip well under the drop worth finding is let through
 
 
-def reach(alpha: float) -> float:
+def _reach(alpha: float) -> float:
     """The number of standard errors at which a one-sided test catches a drop with a chance of POWER."""
     return NormalDist().inv_cdf(1 - alpha) + NormalDist().inv_cdf(POWER)
 
@@ -24,7 +28,7 @@ def smallest_drop(
     """
     if cases == 0 or baseline_runs == 0:
         return 1.0
-    scale = reach(settings.alpha) ** 2 * (1 / baseline_runs + 1 / RERUNS) / cases
+    scale = _reach(settings.alpha) ** 2 * (1 / baseline_runs + 1 / RERUNS) / cases
     if graded:
         visible = sqrt(scale * variance)
     else:
@@ -32,5 +36,33 @@ def smallest_drop(
         # d^2 = scale * (variance + d(1 - d)/2); and the first round must show at least one failure.
         square, linear = 1 + scale / 2, scale / 2
         visible = (linear + sqrt(linear**2 + 4 * square * scale * variance)) / (2 * square)
-        visible = max(visible, 1.2 * (1 - (1 - POWER) ** (1 / cases)))
+        first_round = 1.2 * (1 - (1 - POWER) ** (1 / cases))
+        visible = max(visible, first_round, 1 - exp(-BASELINE_FAILURES / (cases * baseline_runs)))
     return min(1.0, hypot(visible, TOLERANCE * settings.drop))
+
+
+def cases_needed(
+    drop: float, baseline_runs: float, variance: float, settings: SequentialSettings, *, graded: bool = False
+) -> int:
+    """The cases with which a gate set to find `drop` catches an even slip of that size four times in five."""
+    tuned = replace(settings, drop=drop)
+
+    def enough(cases: int) -> bool:
+        return smallest_drop(cases, baseline_runs, variance, tuned, graded=graded) <= drop
+
+    return bisect_left(range(2**31 - 1), True, key=enough)
+
+
+def runs_needed(drop: float, cases: int, variance: float, alpha: float, *, graded: bool = False) -> int:
+    """The runs of each of two versions with which these very cases show an even slip of `drop` four times in five."""
+    added = 0.0 if graded else drop * (1 - drop) / 2
+    return max(1, ceil(2 * _reach(alpha) ** 2 * (variance + added) / (cases * drop**2)))
+
+
+def common_rule(spread: float, cases: int) -> float:
+    """The usual rule of thumb for the smallest real change, 1.96 sd sqrt(2/n). It treats the cases as drawn afresh."""
+    return 1.96 * spread * sqrt(2 / cases)
+
+
+def common_rule_cases(spread: float, drop: float) -> int:
+    return max(1, ceil((common_rule(spread, 1) / drop) ** 2))

@@ -22,7 +22,8 @@ class RegressionTest:
     `baseline` holds each case's recorded trials, and `groups` its suite. With `control`, the base commit can be run:
     nothing is blamed on the change until it loses to the base, and a case with no record is compared with the base
     alone. The first batch is `rounds` trials of every case. What is asked after that depends only on what was told,
-    so the same results replay to the same decision.
+    so the same results replay to the same decision. A case that errors left with nothing to compare is in no finding:
+    the caller must report it.
     """
 
     def __init__(
@@ -95,14 +96,6 @@ class RegressionTest:
         hard = yield from self._judge(HardTest, replace(settings, alpha=settings.alpha * (1 - share)))
         soft = (yield from self._judge(SoftTest, replace(settings, alpha=settings.alpha * share))) if share else None
 
-        # Errors left these cases with nothing to judge them by, which is no reason to call them sound.
-        change = ledger.change.tally()
-        unmatched = self._control & ~self._recorded & (change.passes < change.runs) & (ledger.control.tally().runs == 0)
-        unseen = unmatched | ((change.runs == 0) & (self._recorded | self._control))
-        if unseen.any() and hard.outcome != "worse":
-            suspects = list(dict.fromkeys([*hard.suspects, *ledger.names(unseen)]))
-            calls = (hard.calls_to_decide or 0) + int(unseen.sum())
-            hard = replace(hard, outcome="undecided", suspects=suspects, calls_to_decide=calls)
         controlled = self._control and bool(ledger.control.tally().runs.any())
         return Decision(hard, soft, int(ledger.change.attempts().min()), controlled)
 
@@ -172,6 +165,7 @@ def sequential_test(
     """Decide whether a change is worse than `baseline`, which maps each case to its recorded scores from 0 to 1.
 
     `draw(case)` gives one fresh score of the change, and `control(case)` one of the base commit; None is an error.
+    A case that only ever errors leaves the answer undecided.
     """
     settings = SequentialSettings(alpha, drop, budget)
     first = [draw(case) for case in baseline]
@@ -184,8 +178,13 @@ def sequential_test(
 
     recorded = {case: [observe(score) for score in scores] for case, scores in baseline.items()}
     test = RegressionTest(recorded, settings, control=control is not None)
-    results = first
+    results, unscored = first, {case for case, score in zip(baseline, first, strict=True) if score is None}
     while results:
         test.tell([None if score is None else observe(score) for score in results])
-        results = [(control if request.control and control else draw)(request.case) for request in test.ask()]
-    return test.decision
+        requests = test.ask()
+        results = [(control if request.control and control else draw)(request.case) for request in requests]
+        unscored -= {r.case for r, score in zip(requests, results, strict=True) if score is not None and not r.control}
+    decision = test.decision
+    if unscored and decision.hard.outcome == "not-worse":
+        return replace(decision, hard=replace(decision.hard, outcome="undecided", suspects=sorted(unscored)))
+    return decision
