@@ -85,6 +85,22 @@ def case_of_row(sheet: Sheet, row: Row) -> dict[str, Any]:
     return case
 
 
+def row_of_case(case: dict[str, Any]) -> dict[str, Any]:
+    """The cells that `case_of_row` reads as this case."""
+
+    def cell(column: str, value: Any) -> Any:
+        if isinstance(value, str) or type(value) in (int, float):
+            return value
+        if column in _NAME_LISTS | _TEXT_LISTS and value and all(isinstance(item, str) for item in value):
+            lines = "\n".join(value)
+            if cell_lines(lines) == value:
+                return lines
+        return json.dumps(value, ensure_ascii=False)
+
+    flat = {key: value for key, value in case.items() if key != "expect"} | (case.get("expect") or {})
+    return {column: cell(column, value) for column, value in flat.items()}
+
+
 def read_sheet_suite(path: Path, file: str, problems: list[Problem]) -> Document:
     """The rows that can be read. Each that cannot is added to `problems`."""
     sheet = read_sheet(path, NEEDS, file)

@@ -1,0 +1,92 @@
+"""Cases that wait for review. They live under .proctor, where git and every run ignore them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from proctor.checks.text import fold, leaves
+from proctor.errors import SetupError, suggest
+from proctor.project.content import encode_stably
+from proctor.project.project import Project
+from proctor.store.files import decode_stored, digest, private_folder, read_bytes, write_whole
+
+FORMAT = 1
+
+State = Literal["waiting", "kept", "dropped"]
+"""A kept candidate is remembered until it has been run, and a dropped one so that it is not offered again."""
+
+
+class Candidate(Struct, kw_only=True):
+    format: int = FORMAT
+    suite: str
+    id: str
+    """Its name while it waits. An edit may give the case another."""
+    case: dict[str, Any]
+    """As it would be written in a suite."""
+    origin: str = ""
+    agent: str | None = None
+    """For a suite that does not exist yet."""
+    document: str = ""
+    """The text that it was written from."""
+    answer: str = ""
+    """A right answer, by the model that wrote it."""
+    reply: str = ""
+    """What the user was told at the time, which may be wrong."""
+    attachments: dict[str, str] = {}
+    """Texts, by their path from evals/_files."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite}/{self.id}"
+
+
+def case_id(input: Any, content: Any = None) -> str:
+    """The input's first words and a hash, so that two branches do not give one id to different cases."""
+    words = re.findall(r"[^\W_]+", fold(" ".join(leaves(input))[:200]))
+    return f"{'-'.join(words[:5])[:32].strip('-') or 'case'}-{digest(encode_stably([input, content]))[:6]}"
+
+
+class Candidates:
+    """One file each, and a change of state is a rename, so an interruption never leaves half of one."""
+
+    def __init__(self, project: Project) -> None:
+        self.root = project.root
+        self.folder = project.root / ".proctor" / "candidates"
+
+    def _path(self, candidate: Candidate, state: State) -> Path:
+        return self.folder / state / f"{digest(candidate.name.encode())}.json"
+
+    def all(self, state: State = "waiting") -> list[Candidate]:
+        paths = (self.folder / state).glob("*.json")
+        found = (decode_stored(read_bytes(path), Candidate, FORMAT, str(path)) for path in paths)
+        return sorted(found, key=lambda candidate: candidate.name)
+
+    def named(self, references: Sequence[str]) -> list[Candidate]:
+        """Waiting candidates, each by "suite/id" or by its id alone."""
+        by_reference: dict[str, list[Candidate]] = {}
+        for candidate in self.all():
+            for reference in (candidate.name, candidate.id):
+                by_reference.setdefault(reference, []).append(candidate)
+        for reference in references:
+            if reference not in by_reference:
+                raise SetupError.of(f'No candidate is "{reference}".', suggest(reference, by_reference, "candidates"))
+            if len(several := by_reference[reference]) > 1:
+                names = ", ".join(candidate.name for candidate in several)
+                raise SetupError.of(f'"{reference}" names several candidates.', f"Name one of: {names}.")
+        return list({by_reference[name][0].name: by_reference[name][0] for name in references}.values())
+
+    def save(self, candidates: Iterable[Candidate]) -> None:
+        private_folder(self.root)
+        for candidate in candidates:
+            write_whole(self._path(candidate, "waiting"), msgspec.json.format(msgspec.json.encode(candidate)) + b"\n")
+
+    def move(self, candidate: Candidate, state: State) -> None:
+        private_folder(self.root, "candidates", state)
+        self._path(candidate, "waiting").replace(self._path(candidate, state))
+
+    def forget(self, candidate: Candidate, state: State) -> None:
+        self._path(candidate, state).unlink(missing_ok=True)

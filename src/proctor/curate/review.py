@@ -1,0 +1,163 @@
+"""What a reviewer does with candidates, in the terminal or on the scoreboard. Each step is on disk when it returns."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from proctor.cases import Case
+from proctor.checks.base import quote
+from proctor.curate.candidates import Candidate, Candidates
+from proctor.curate.faults import Fault, by_suite, find_faults, lint_faults
+from proctor.curate.yaml_text import as_yaml
+from proctor.errors import Problem, SetupError, suggest
+from proctor.project.decoding import decode
+from proctor.project.documents import YamlDocument
+from proctor.project.imports import FILES
+from proctor.project.project import Project
+from proctor.results import Run
+from proctor.runner.loop import run_sync
+from proctor.runner.request import OnProgress, RunRequest
+from proctor.runner.run import run_suites
+from proctor.store.files import read_text, write_whole
+
+
+class Waiting(Struct):
+    candidate: Candidate
+    faults: list[Fault]
+
+    @property
+    def text(self) -> str:
+        """The case as YAML, to show or to edit."""
+        return as_yaml(self.candidate.case)
+
+
+def waiting(project: Project, suite: str | None = None) -> list[Waiting]:
+    """The candidates that wait for review, each with its faults against the suites as they are on disk now."""
+    everyone = Candidates(project).all()
+    chosen = [candidate for candidate in everyone if suite in (None, candidate.suite)]
+    if suite and not chosen and suite not in project.suites:
+        known = {*project.suites, *(candidate.suite for candidate in everyone)}
+        raise SetupError.of(f'There is no suite "{suite}".', suggest(suite, known, "suites"))
+    faults = find_faults(Project(project.root), chosen)
+    return [Waiting(candidate, faults[candidate.name]) for candidate in chosen]
+
+
+def edit(project: Project, name: str, case: str | dict[str, Any]) -> Candidate:
+    """Replace a candidate's case, given as YAML text or as a mapping. It goes on waiting."""
+    store = Candidates(project)
+    [candidate] = store.named([name])
+    document = YamlDocument(name, case if isinstance(case, str) else as_yaml(case))
+    problems: list[Problem] = []
+    if not decode(document.data, Case, document, (), problems):
+        raise SetupError(*problems)
+    # Where it came from is a fact that an edit does not change by leaving it out.
+    candidate.case = document.data | ({} if "source" in document.data else _only(candidate.case, "source"))
+    store.save([candidate])
+    return candidate
+
+
+def _only(case: dict[str, Any], key: str) -> dict[str, Any]:
+    return {key: case[key]} if key in case else {}
+
+
+def add_checks(project: Project, name: str, checks: dict[str, Any]) -> Candidate:
+    """Set keys of a candidate's `expect`."""
+    [candidate] = Candidates(project).named([name])
+    return edit(project, name, candidate.case | {"expect": (candidate.case.get("expect") or {}) | checks})
+
+
+def relabel(project: Project, name: str, label: str | dict[str, str]) -> Candidate:
+    """Set the label that a candidate expects. Text such as "intent=refund, tone=angry" sets those of a combination."""
+    [candidate] = Candidates(project).named([name])
+    old = (candidate.case.get("expect") or {}).get("label")
+    if isinstance(label, str) and "=" in label:
+        label = {key.strip(): value.strip() for key, _, value in (part.partition("=") for part in label.split(","))}
+    if isinstance(old, dict) and not isinstance(label, dict):
+        raise SetupError.of(f"{name} expects several labels.", f"Say which, as {next(iter(old), 'key')}={label}.")
+    if not all(text.strip() for text in ([label] if isinstance(label, str) else [*label, *label.values()])):
+        raise SetupError.of(f"The label {quote(label)} is empty.", "Give one.")
+    return add_checks(project, name, {"label": old | label if isinstance(old, dict) else label})
+
+
+def drop(project: Project, names: Sequence[str]) -> list[Candidate]:
+    """Set candidates aside. `sample` and `generate` will not offer them again."""
+    store = Candidates(project)
+    for candidate in (chosen := store.named(names)):
+        store.move(candidate, "dropped")
+    return chosen
+
+
+def _attachment_writes(root: Path, candidate: Candidate) -> dict[Path, str]:
+    writes = {}
+    files = candidate.case.get("files") or []
+    for name in [files] if isinstance(files, str) else files:
+        path, text = (root / FILES / name).resolve(), candidate.attachments.get(name)
+        if not path.is_relative_to(root / FILES) or (text is None and not path.is_file()):
+            raise SetupError.of(f'{candidate.name}: there is no attachment "{name}" in {FILES}.', "Edit its `files`.")
+        if text is not None and path.exists() and read_text(path) != text:
+            raise SetupError.of(f"{candidate.name}: {FILES}/{name} exists, with other content.", "Rename that file.")
+        if text is not None and not path.exists():
+            writes[path] = text
+    return writes
+
+
+def keep(project: Project, names: Sequence[str]) -> list[str]:
+    """Add candidates to their suites, and return the new cases' names. If lint would refuse one, none is added."""
+    project, store = Project(project.root), Candidates(project)
+    groups = list(by_suite(project, store.named(names)))
+    problems: list[Problem] = []
+    attachments: dict[Path, str] = {}
+    new: dict[str, Candidate] = {}
+    for destination, group in groups:
+        destination.require_writable()
+        for candidate, faults in zip(group, lint_faults(destination, group), strict=True):
+            problems += [Problem(f"{candidate.name}: {fault.message}", fault.fix) for fault in faults]
+            if faults or _has_joined(project, candidate):
+                continue
+            if (name := _case_name(candidate)) in project.loader.origins or name in new:
+                problems.append(Problem(f"{candidate.name}: there is a case {name} already.", "Edit its id."))
+            new[name] = candidate
+            attachments |= _attachment_writes(project.root, candidate)
+    if problems:
+        raise SetupError(*problems)
+    for path, text in attachments.items():
+        write_whole(path, text.encode())
+    for destination, group in groups:
+        if cases := [candidate.case for candidate in group if new.get(_case_name(candidate)) is candidate]:
+            destination.add(cases)
+        for candidate in group:
+            store.move(candidate, "kept")
+    return [_case_name(candidate) for _, group in groups for candidate in group]
+
+
+def _case_name(candidate: Candidate) -> str:
+    return f"{candidate.suite}/{candidate.case['id']}"
+
+
+def _has_joined(project: Project, candidate: Candidate) -> bool:
+    """A review that was killed may have written the case, and not yet marked its candidate."""
+    if not (origin := project.loader.origins.get(_case_name(candidate))):
+        return False
+    written = origin.document.data
+    for key in origin.path:
+        written = written[key]
+    return bool(written == candidate.case)
+
+
+def run_kept(project: Project, on_progress: OnProgress | None = None) -> Run | None:
+    """One trial of each kept case that has had none, so that a case which cannot pass shows at once."""
+    project, store = Project(project.root), Candidates(project)
+    if not (kept := store.all("kept")):
+        return None
+    if project.loader.problems:
+        raise SetupError(*project.loader.problems)
+    present = [candidate for candidate in kept if _case_name(candidate) in project.selections]
+    suites, only = tuple({candidate.suite for candidate in present}), tuple(map(_case_name, present))
+    run = run_sync(run_suites(project, RunRequest(suites=suites, only=only, runs=1), on_progress)) if only else None
+    for candidate in kept:
+        case = run.cases.get(_case_name(candidate)) if run else None
+        if candidate not in present or (case and case.runs > case.errors):
+            store.forget(candidate, "kept")
+    return run
