@@ -45,7 +45,7 @@ def calibration_status(root: Path, policy: JudgePolicy, settings: CalibrationSet
 
 def every_version(labels: Labels, settings: CalibrationSettings) -> list[Calibration]:
     """Each policy that has scored a labelled reply, the newest first."""
-    policies = sorted(reversed(labels.judgements), key=lambda policy: -policy.version)
+    policies = sorted(labels.judgements, key=lambda policy: policy.version)[::-1]
     return [calibration_of(labels, policy, settings) for policy in policies]
 
 
