@@ -25,3 +25,7 @@ def _own_environment(monkeypatch):
 @pytest.fixture
 def workspace(tmp_path):
     return Workspace(tmp_path / "project")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=6, help="How often the test of resuming kills a run.")

@@ -12,16 +12,17 @@ if TYPE_CHECKING:
     from proctor.checks import Score
     from proctor.errors import ProctorError, RunStopped, SetupError, TrialError
     from proctor.project.project import Project
+    from proctor.promoted import load_prompt
     from proctor.results import Run, Trial
     from proctor.transcript import Message, ToolCall, Transcript, Usage
 
 __all__ = [
     "Call", "Case", "Context", "Defaults", "Expect", "JudgeQuestion", "Message", "ProctorError", "Project", "Relax",
     "Run", "RunStopped", "Score", "SetupError", "SimulatedUser", "Suite", "ToolCall", "Transcript", "Trial",
-    "TrialError", "Turn", "Usage",
+    "TrialError", "Turn", "Usage", "load_prompt",
 ]  # fmt: skip
 
-_MODULES = ("transcript", "errors", "checks", "cases", "results", "agents.context", "project.project")
+_MODULES = ("promoted", "transcript", "errors", "checks", "cases", "results", "agents.context", "project.project")
 
 
 def __getattr__(name: str) -> Any:

@@ -25,6 +25,7 @@ class RunOptions(TypedDict, total=False):
     resume: bool
     shard: tuple[int, int]
     strict: bool
+    recordings: Literal["off", "record", "replay"]
     executor: Literal["local", "ray"]
 
 

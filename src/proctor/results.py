@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from proctor.stats.corrected import CorrectedScore
 from proctor.stats.protocol import Observation
 from proctor.stats.summary import Summary
 from proctor.transcript import ModelUse, Transcript, join_turns
@@ -116,12 +117,16 @@ class CaseResult(Struct, omit_defaults=True):
     control: Tally | None = None
     held: bool = False
     """This run found the case worse, so its baseline stays where it was."""
+    acceptance: bool = False
+    """An acceptance fitted the case, whether or not it was spent."""
     safety: bool = False
     pinned: bool = False
     held_out: bool = False
     kind: str | None = None
     reason: str = ""
     """May quote the agent, so a history file leaves it out."""
+    error: str = ""
+    """Why its first errored trial did, which a history file also leaves out."""
     file: str = ""
     line: int | None = None
 
@@ -163,6 +168,7 @@ class SuiteResult(Struct, omit_defaults=True):
     safety: bool = False
     subset: Literal["smoke", "only"] | None = None
     """Set when only some of the suite's cases ran."""
+    agents: list[str] = []
     role: str | None = None
     route: str = ""
     """The first route of the role that the agent used, if the role table has one."""
@@ -172,6 +178,8 @@ class SuiteResult(Struct, omit_defaults=True):
     baseline_mean: float | None = None
     tuned_mean: float | None = None
     held_out_mean: float | None = None
+    corrected: CorrectedScore | None = None
+    """The mean, corrected for the judge's error on people's labels."""
     labels: LabelScores | None = None
     latency: float | None = None
     """The median trial, in seconds."""
@@ -207,9 +215,28 @@ class JudgePolicy(Struct, frozen=True):
     route: str
 
 
-class PromptVersion(Struct, frozen=True):
+class PromptVersion(Struct, frozen=True, omit_defaults=True):
     file: str
     hash: str
+    swapped: bool = False
+    """The run tried this text in place of the file's."""
+
+
+class SuiteShare(Struct):
+    """What `merge` needs to know of a shard's part of a suite, beyond its result."""
+
+    place: int
+    case_places: list[int]
+    """Where the suite and its cases stand among all of them."""
+    seconds: list[float]
+    min_precision: float | dict[str, float] | None
+    min_recall: float | dict[str, float] | None
+
+
+class ShardNotes(Struct):
+    marks: dict[str, str]
+    """A hash of each thing that all shards must have alike."""
+    suites: dict[str, SuiteShare]
 
 
 class Run(Struct, kw_only=True):
@@ -226,11 +253,14 @@ class Run(Struct, kw_only=True):
     advisory: bool = False
     """The lane reports its verdict, and never blocks."""
     shard: tuple[int, int] | None = None
+    shard_notes: ShardNotes | None = None
     agent_calls: int = 0
     """Trials of the change and of the base commit."""
     control_calls: int = 0
     judge_calls: int = 0
     uses: list[ModelUse] = []
+    replayed: bool = False
+    """The models' answers came from recordings."""
     judge: JudgePolicy | None = None
     prompts: dict[str, PromptVersion] = {}
     """By agent."""

@@ -58,7 +58,7 @@ class Calls(Check, frozen=True):
         step_of: list[int] = []
         by_tool: dict[str, list[int]] = defaultdict(list)
         for number, step in enumerate(_steps(transcript)):
-            for call in filter(self._counts, step.calls):
+            for call in filter(self.counts, step.calls):
                 by_tool[call.tool].append(len(calls))
                 calls.append(call)
                 step_of.append(number)
@@ -69,7 +69,7 @@ class Calls(Check, frozen=True):
             return Score.ok()
         return Score(paired / needed, self._explain(transcript, calls, pair_unordered(fits), paired))
 
-    def _counts(self, call: ToolCall) -> bool:
+    def counts(self, call: ToolCall) -> bool:
         if self.only_successful and (call.failed or call.malformed is not None):
             return False
         return self.only_tools is None or call.tool in self.only_tools

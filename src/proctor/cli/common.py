@@ -99,6 +99,12 @@ def run_options(function: F) -> F:
         click.option("--resume", is_flag=True, help="Go on with the last run, keeping its finished trials."),
         click.option("--shard", metavar="I/N", callback=_read_shard, help="Only this share of the cases."),
         click.option("--strict", is_flag=True, help="Fail if any trial fails a hard check."),
+        click.option(
+            "--recordings",
+            type=click.Choice(["off", "record", "replay"]),
+            help="Keep model responses in evals/_recordings, or answer from there.",
+        ),
+        click.option("--executor", type=click.Choice(["local", "ray"]), default="local", help="Where trials run."),
         report_options,
     )(function)
 

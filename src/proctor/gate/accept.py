@@ -22,6 +22,8 @@ USUAL_DAYS = 14
 
 def _matching(reference: str, names: set[str], project: Project) -> set[str]:
     suite, _, case_id = name_of(reference).partition("/") if "/" in reference else ("", "", reference)
+    if suite and case_id == "*":
+        return {name for name in names if name.startswith(f"{suite}/")}
     found = {name for name in names if name == f"{suite}/{case_id}" or (not suite and name.endswith(f"/{case_id}"))}
     including = project.suites[suite].selections if suite in project.suites else []
     return found or {item.name for item in including if item.case.id == case_id}
@@ -54,7 +56,8 @@ async def accept(
         known |= await _names_in_base(project, base)
     names = set()
     for reference in cases:
-        if len(found := _matching(reference, known, project)) != 1:
+        found = _matching(reference, known, project)
+        if not found or (len(found) > 1 and not reference.endswith("/*")):
             fix = f"Name one of: {', '.join(sorted(found))}." if found else suggest(reference, known, "cases")
             raise SetupError.of(f'"{reference}" names {len(found) or "no"} cases.', fix)
         names |= found

@@ -64,7 +64,7 @@ class Control:
             await asyncio.to_thread(repository.export, self.base.commit, checkout)
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "proctor.gate.control_process"),
-                *(repository.root, checkout, repository.prefix),
+                *(repository.root, checkout, repository.prefix, self._pool.table.settings.recordings),
                 cwd=checkout / repository.prefix,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,

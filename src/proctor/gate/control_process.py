@@ -33,7 +33,7 @@ class _Server:
         self.replies.write(msgspec.json.encode(reply) + b"\n")
         self.replies.flush()
 
-    async def serve(self, folder: Path) -> None:
+    async def serve(self, folder: Path, recordings: str) -> None:
         loop = asyncio.get_running_loop()
         queue: asyncio.Queue[bytes] = asyncio.Queue()
         Thread(target=self.listen, args=(loop, queue), daemon=True).start()
@@ -44,6 +44,7 @@ class _Server:
             self.send(Reply(0, broken=describe(error)))
             return
         async with local_executor(project) as executor:
+            executor.use_recordings("replay" if recordings == "replay" else "off")
             tasks = []
             while line := await queue.get():
                 tasks.append(asyncio.create_task(self.answer(executor, msgspec.json.decode(line, type=Order))))
@@ -78,7 +79,7 @@ class _Server:
         _leave(0)
 
 
-def main(working_tree: str, checkout: str, prefix: str) -> None:
+def main(working_tree: str, checkout: str, prefix: str, recordings: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the gate ends us, by closing our input
     # The agent may print or read, so the conversation with the gate moves off the standard streams.
     orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -86,7 +87,7 @@ def main(working_tree: str, checkout: str, prefix: str) -> None:
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     server = _Server(orders, replies, BaseImports(Path(working_tree), Path(checkout)))
     try:
-        run_sync(server.serve(Path(checkout, prefix)))
+        run_sync(server.serve(Path(checkout, prefix), recordings))
     finally:
         server.leave()
 

@@ -22,7 +22,7 @@ from proctor.runner.trials import Slot
 from proctor.store.accepted import ACCEPTED, read_acceptances
 from proctor.store.history import HISTORY, History
 from proctor.verdict import decide
-from proctor.verdict.acceptances import fitting
+from proctor.verdict.acceptances import fitting, in_force
 from proctor.verdict.baselines import find_baselines
 from proctor.verdict.cases import tally
 from proctor.verdict.evidence import Evidence, Rules
@@ -41,6 +41,9 @@ class Gate:
         self.now = datetime.now(UTC)
         self.base_config = (base and base.config) or project.config
         self.settings = stricter_settings(project.config.gate, self.base_config.gate)
+        replays = [config.models.recordings == "replay" for config in (project.config, self.base_config)]
+        if replays == [True, False] and not self.request.recordings:  # or a change could bring its own answers
+            session.local.use_recordings("off")
         self.ours = manifest_of(project)
         self.control = Control(base, session.local.pool) if base and base.has_project else None
         if self.control:
@@ -58,7 +61,7 @@ class Gate:
             floor=self.settings.floor,
             strict=self.request.strict,
             undecided_blocks=self.settings.undecided == "block",
-            drift_blocks=self.settings.drift == "block",
+            drift_blocks=self.settings.drift == "block" and self.judge_may_block(),
             is_shard=self.request.shard is not None,
         )
         evidence = await self.gather(theirs or Manifest())
@@ -76,6 +79,15 @@ class Gate:
         weakened = weakened_cases(theirs, self.ours, covered) if theirs else []
         findings = [*weakened, *accepted, *findings, *self.notes(theirs, evidence)]
         return self.session.end(results, findings, self.comparison(evidence))
+
+    def judge_may_block(self) -> bool:
+        """Under either side's [calibration], so that a change cannot disarm the judge by raising it."""
+        if (policy := self.session.judge_policy()) is None:
+            return True
+        from proctor.judge.calibration import calibration_status
+
+        configs = (self.project.config, self.base_config)
+        return any(calibration_status(self.project.root, policy, config.calibration).calibrated for config in configs)
 
     async def base_manifest(self) -> Manifest | None:
         """The base's cases. Reading them takes a checkout, so that is done only if they could differ from ours."""
@@ -102,18 +114,8 @@ class Gate:
         trials, selections = self.trials, self.trials.selections
         policy = self.session.judge_policy()
         baselines = find_baselines(self.history, {key: item.hash for key, item in selections.items()}, policy)
-        # Once a recorded run has taken an acceptance in, the new baseline guards the case again.
-        accepted = {
-            key
-            for key, acceptance in fitting(self.acceptances, self.project.selections, self.now).items()
-            if key in selections
-            and (
-                selections[key].guarded
-                or key not in baselines
-                or not baselines[key].accepted
-                or baselines[key].recorded < acceptance.made
-            )
-        }
+        fitted = fitting(self.acceptances, self.project.selections, self.now)
+        accepted = in_force(fitted, selections, baselines)
         control = self.control if self.settings.control and self.base and not self.base.is_the_change else None
         trials.control_executor = control
         on_base = {
@@ -146,7 +148,9 @@ class Gate:
         trusted = trials.by_case(control=True) if control and not control.broken else {}
         on_base_too = {key: outcomes for key, outcomes in trusted.items() if outcomes and tally(outcomes).runs}
         uncompared = {key for key in failing if key not in baselines and key not in on_base_too}
-        evidence = Evidence({}, planned, accepted, baselines, on_base_too, recorded.keys() - uncompared, decision)
+        evidence = Evidence(
+            {}, planned, accepted, baselines, on_base_too, recorded.keys() - uncompared, decision, fitted
+        )
         return await self.topped_up(evidence, uncompared - accepted)
 
     async def topped_up(self, evidence: Evidence, keys: set[str]) -> Evidence:
@@ -193,6 +197,10 @@ class Gate:
                 "warn",
                 f"On the base commit, {which} could not be read whole, so edits to its cases may go unseen.",
             )
+        if (config := self.project.config).judge.version != self.base_config.judge.version:
+            yield Finding("note", "warn", f"This change brings judge version {config.judge.version}.")
+        if self.settings.drift == "block" and not self.judge_may_block():
+            yield Finding("note", "warn", "The judge is not calibrated, so drift in soft scores only warns.")
         if self.settings != self.project.config.gate:
             yield Finding(
                 "note", "warn", "This change loosens [gate]. The base's stricter settings apply until it is merged."

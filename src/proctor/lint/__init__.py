@@ -5,7 +5,9 @@ from collections.abc import Callable
 from proctor.agents.protocol import Agent
 from proctor.errors import Problem
 from proctor.lint.agents import agent_problems
+from proctor.lint.calibration import calibration_problems
 from proctor.lint.cases import case_problems
+from proctor.lint.judge import judge_problems
 from proctor.lint.suites import role_problems, suite_problems
 from proctor.project.project import Project
 
@@ -17,6 +19,8 @@ async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, 
         *suite_problems(project),
         *role_problems(project),
         *case_problems(project),
+        *judge_problems(project),
+        *calibration_problems(project),
         *await agent_problems(project, get_agent),
     ]
     return sorted(dict.fromkeys(problems), key=lambda problem: (problem.warning, problem.file, problem.line or 0))

@@ -87,4 +87,5 @@ def _faults(project: Project, selection: Selection) -> Iterator[Fault]:
 def case_problems(project: Project) -> Iterator[Problem]:
     for selection in project.selections.values():
         for path, message, fix in _faults(project, selection):
-            yield project.origin(selection).problem(path, f"{selection.case.id}: {message}", fix)
+            if path or not project.origin(selection).in_part:
+                yield project.origin(selection).problem(path, f"{selection.case.id}: {message}", fix)

@@ -72,6 +72,6 @@ class Config(Strict, frozen=True, kw_only=True):
 
 def decode_config(document: TomlDocument) -> Config:
     problems: list[Problem] = []
-    if (config := decode(document.data, Config, document, (), problems)) is None:
+    if (config := decode(document.data, Config, document, (), problems)) is None or problems:
         raise SetupError(*problems)
     return config

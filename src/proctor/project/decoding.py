@@ -126,16 +126,19 @@ def _in_words(types: str) -> str:
 def decode(
     value: Any, kind: type[T], document: Document, path: _Path, problems: list[Problem], label: str = ""
 ) -> T | None:
-    """`value` as a `kind`, or else None, with the reasons added to `problems`."""
+    """`value` as a `kind`, with what is wrong added to `problems`.
+
+    Unknown keys are left out, so that lint can go on to the rest. Any other problem gives None.
+    """
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError:
         mender = _Mender(document, label)
     mended = mender.mend(value, kind, path)
-    if not mender.problems:
-        try:
-            return msgspec.convert(mended, kind)
-        except msgspec.ValidationError as error:
-            mender.report(path, f"{error}.", "")
     problems += mender.problems
+    try:
+        return msgspec.convert(mended, kind)
+    except msgspec.ValidationError as error:
+        if not mender.problems:
+            problems.append(document.problem(path, f"{label}{error}."))
     return None

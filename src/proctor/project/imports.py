@@ -11,6 +11,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from proctor.errors import SetupError, describe, suggest
+from proctor.promoted import working_prompts
 from proctor.store.files import digest
 
 FILES = "evals/_files"
@@ -72,7 +73,7 @@ def inside(root: Path) -> Iterator[None]:
     sys.path[:0] = folders
     sys.path_hooks.insert(0, finder)
     try:
-        with chdir(root):
+        with chdir(root), working_prompts():
             yield
     finally:
         sys.path_hooks.remove(finder)

@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 SMOKE = "smoke"
 
 
+def is_a_record(path: Path, root: Path) -> bool:
+    """Whether a file is one that Proctor keeps about runs, which is no part of the agent or its cases."""
+    return any(path.is_relative_to(root / EVALS / name) for name in ("_history", "_labels", "_recordings"))
+
+
 def find_root(start: Path) -> Path:
     """The nearest folder, from `start` upwards, that has a proctor.toml."""
     start = start.resolve()
@@ -46,6 +51,7 @@ class Project:
         self.config = decode_config(self.document)
         self.store = RunStore(self.root)
         self.repository = Repository.around(self.root)
+        self._prompts: dict[str, str | None] = {}
         self.prompt_texts: dict[str, str] = {}
         """By agent. Set an entry to try another prompt without touching its file."""
 
@@ -75,9 +81,10 @@ class Project:
         return (having or documents)[0].problem(path, message, fix, warning=warning)
 
     def prompt(self, agent: str) -> str | None:
-        if agent not in self.prompt_texts and (file := self.config.agents[agent].prompt):
-            self.prompt_texts[agent] = read_text(self.root / file, file)
-        return self.prompt_texts.get(agent)
+        if agent not in self._prompts:
+            file = self.config.agents[agent].prompt
+            self._prompts[agent] = read_text(self.root / file, file) if file else None
+        return self.prompt_texts.get(agent, self._prompts[agent])
 
     def judge(self) -> "Judge":
         from proctor.judge.judge import Judge

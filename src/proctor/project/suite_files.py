@@ -24,6 +24,8 @@ class Origin(Struct, frozen=True):
 
     document: Document
     path: tuple[str | int, ...]
+    in_part: bool = False
+    """Keys that are not known were left out, so the case may lack what they were meant to give it."""
 
     def problem(self, path: KeyPath, message: str, fix: str = "", *, warning: bool = False) -> Problem:
         return self.document.problem((*self.path, *path), message, fix, warning=warning)
@@ -142,8 +144,9 @@ def read_suite_file(path: Path, file: str, problems: list[Problem]) -> SuiteFile
         origin = Origin(document, (*prefix, index))
         case_id = str(row.get("id", "")) if isinstance(row, dict) else ""
         label = f"{case_id}: " if case_id else ""
+        known = len(problems)
         if case := decode(row, Case, document, origin.path, problems, label):
-            read.cases.append((case, origin))
+            read.cases.append((case, origin if len(problems) == known else Origin(document, origin.path, True)))
         else:
             read.unreadable_ids.add(case_id)
         for key in _empty_checks(row):

@@ -44,6 +44,7 @@ class SuiteLoader:
         self.incomplete: set[str] = set()
         self.depends_on_other_files = False
         """Whether code or attachments outside the suite files have a say in what the cases are."""
+        self._unparsed: set[str] = set()
         self._settings: dict[str, Suite] = {}
         self._written: dict[str, dict[str, _Written]] = {}
 
@@ -63,6 +64,7 @@ class SuiteLoader:
             try:
                 files.append(read_suite_file(path, file, self.problems))
             except SetupError as error:
+                self._unparsed.add(name)
                 self.problems += [structs.replace(problem, file=problem.file or file) for problem in error.problems]
         settings = self._settings[name] = self._merged_settings(files)
         self._written[name] = {}
@@ -113,7 +115,8 @@ class SuiteLoader:
         if case_id in cases:
             return [cases[case_id]]
         found = [item for other, item in cases.items() if fnmatchcase(other, case_id)] if "*" in case_id else []
-        if not found and suite not in self.incomplete:
+        unread = suite in self._unparsed or any(case_id in read.unreadable_ids for read in self.files.get(suite, ()))
+        if not found and not unread and entry not in self.origins:
             whole = [name for name in self.origins if name.endswith(f"/{entry}")]
             fix = f'Did you mean "{whole[0]}"?' if whole else suggest(entry, self.origins, "cases")
             self.problems.append(

@@ -1,5 +1,6 @@
 """The sentences of a report, which every format shares."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from proctor.report.text import counted, dollars
@@ -56,6 +57,8 @@ def troubled(run: Run, finding: Finding, cases: dict[str, CaseResult]) -> Iterat
     hidden = 0
     for key in finding.cases:
         case = cases.get(key) if finding.kind not in ("bar", "acceptance") else None
+        if case and not case.runs:  # the run was stopped before it, which says nothing of this case
+            continue
         if case and case.held_out:
             hidden += 1
         else:
@@ -83,6 +86,8 @@ def suite_details(suite: SuiteResult) -> Iterator[str]:
             f"spread {summary.spread:.2f}, standard error {summary.standard_error:.3f}{repeats * (rounds != '1')}; "
             f"a change under {summary.noise:.2f} is noise at this size"
         )
+    if suite.corrected:
+        yield str(suite.corrected)
     if suite.held_out_mean is not None and suite.tuned_mean is not None:
         gap = suite.held_out_mean - suite.tuned_mean
         yield f"tuned {suite.tuned_mean:.2f}, held out {suite.held_out_mean:.2f}: a gap of {gap:+.2f}"
@@ -97,9 +102,14 @@ def closing_notes(run: Run) -> Iterator[str]:
             yield "These cases are too few to show a small slip."
         else:
             yield f"An even slip of under {comparison.smallest_drop:.2f} could have gone unseen."
+    erring = (case for suite in run.suites for case in suite.cases if case.errors and case.error)
+    for error, count in Counter(case.error for case in erring if case.status != "errored").most_common(1):
+        yield f"Trials errored in {counted(count, 'case')} that also had scored ones: {error}"
     for use in run.uses:
         if use.failovers:
             yield f'The role "{use.role}" failed over to {use.route} for {counted(use.failovers, "call")}.'
+    if run.replayed:
+        yield "No model was called: its answers were replayed from evals/_recordings."
     if run.shard:
         yield f"This is shard {run.shard[0]}/{run.shard[1]}. Floors and the share of errors wait for `proctor merge`."
     if run.advisory:

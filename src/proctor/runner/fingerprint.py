@@ -4,14 +4,18 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import structs
+
 from proctor.cases import Selection
 from proctor.git import TreeState
 from proctor.project.config import CONFIG
+from proctor.project.content import encode_stably
 from proctor.project.imports import is_installed, loaded_sources
-from proctor.project.project import Project
+from proctor.project.project import Project, is_a_record
 from proctor.store.files import digest
 
 _CODE = (".py", ".js", ".mjs", ".ts", ".j2", ".jinja", ".prompt")
+_OUTPUTS = (".log", ".db", ".sqlite", ".pyc")
 _MOST_FOLDERS = 2000
 
 
@@ -31,7 +35,7 @@ def _is_source(path: Path, root: Path) -> bool:
 def fingerprint(project: Project, selections: dict[str, Selection], tree: TreeState | None) -> dict[str, str]:
     """A hash for each thing, under the name by which a refusal calls it."""
     root = project.root
-    paths = {root / CONFIG, *loaded_sources()}
+    paths = set(loaded_sources())
     found = {}
     if project.repository and tree:
         paths |= {project.repository.root / name for name in tree.modified}
@@ -41,8 +45,14 @@ def fingerprint(project: Project, selections: dict[str, Selection], tree: TreeSt
         others = _walk(root)
     paths |= {path for path in others if _is_source(path, root)}
     for path in paths:
+        if path == root / CONFIG or path.suffix in _OUTPUTS or is_a_record(path, root):
+            continue
         name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
         found[name] = digest(path.read_bytes()) if path.is_file() else ""
     marks = "".join(f"{key}{item.hash}{item.case.pinned}{item.case.known_failure}" for key, item in selections.items())
     prompts = [project.prompt(agent) or "" for agent in sorted({item.agent for item in selections.values()})]
+    # A run that a budget or a rate limit stopped is resumed once they have been raised.
+    found[CONFIG] = digest(
+        encode_stably(structs.replace(project.config, budget=None, prices=None, models=None, run=None))
+    )
     return found | {"the cases": digest(marks.encode()), "a prompt": digest("\0".join(prompts).encode())}

@@ -5,7 +5,9 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, NoReturn, Protocol
+from typing import TYPE_CHECKING, Literal, NoReturn, Protocol
+
+from msgspec import structs
 
 from proctor.agents.loading import load_agent
 from proctor.agents.protocol import Agent
@@ -43,6 +45,10 @@ class LocalExecutor:
         if name not in self.agents:
             self.agents[name] = load_agent(self.project.config.agents[name])
         return self.agents[name]
+
+    def use_recordings(self, mode: Literal["off", "record", "replay"]) -> None:
+        table = self.pool.table
+        self.pool.table = structs.replace(table, settings=structs.replace(table.settings, recordings=mode))
 
     @cached_property
     def judge(self) -> "Judge":

@@ -19,6 +19,8 @@ class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lane: str | None = None
     base: str | None = None
     strict: bool = False
+    recordings: Literal["off", "record", "replay"] | None = None
+    """In place of the setting under [models]."""
     # How the work is done, which a resumed run may change:
     concurrency: int | None = None
     executor: Literal["local", "ray"] = "local"

@@ -8,7 +8,8 @@ from proctor.runner.request import OnProgress, RunRequest
 from proctor.runner.session import Command, Session, open_session
 from proctor.store.accepted import read_acceptances
 from proctor.verdict import decide
-from proctor.verdict.acceptances import fitting
+from proctor.verdict.acceptances import fitting, in_force
+from proctor.verdict.baselines import find_baselines
 from proctor.verdict.evidence import Evidence, Rules
 
 USUAL_ROUNDS = 2
@@ -16,8 +17,11 @@ USUAL_ROUNDS = 2
 
 def conclude(session: Session, rounds: dict[str, int], answers_from: Run | None = None) -> Run:
     project, request = session.project, session.request
-    accepted = fitting(read_acceptances(project.root), project.selections, datetime.now(UTC))
-    evidence = Evidence(session.trials.by_case(), planned=rounds, accepted=accepted.keys())
+    selections = session.trials.selections
+    fitted = fitting(read_acceptances(project.root), project.selections, datetime.now(UTC))
+    hashes = {key: selections[key].hash for key in fitted if key in selections}
+    accepted = in_force(fitted, selections, find_baselines(project.history(), hashes, None)) if hashes else set()
+    evidence = Evidence(session.trials.by_case(), rounds, accepted, fitted=fitted)
     rules = Rules(floor=project.config.gate.floor, strict=request.strict, is_shard=request.shard is not None)
     run = session.end(*decide(session.suites, evidence, rules))
     if answers_from:  # the scores are of the agent as it was then

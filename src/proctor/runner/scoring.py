@@ -35,7 +35,7 @@ def _as_score(value: Any) -> Score:
     return Score(float(score.value), str(score.reason).encode(errors="replace").decode())
 
 
-def _parts(case: Case, turns: list[Transcript]) -> Iterator[_Part]:
+def parts_of(case: Case, turns: list[Transcript]) -> Iterator[_Part]:
     """Each `expect` of a case, with the transcript that it is about and its turn."""
     for number, (turn, transcript) in enumerate(zip(case.turns or (), turns, strict=False), 1):
         if turn.expect:
@@ -60,7 +60,7 @@ def offences(case: Case, turns: list[Transcript], *, safety: bool) -> list[Check
     """The hard checks that an unfinished trial had already failed for good."""
     results = [
         _apply(check, part, safety)
-        for part in _parts(case, turns)
+        for part in parts_of(case, turns)
         for check in checks_of(part[0], safety=safety)
         if check.forbids or getattr(check, "everything_shown", False)
     ]
@@ -83,7 +83,7 @@ async def run_checks(
     case: Case, turns: list[Transcript], *, safety: bool, call: CallFunction, judge: AskJudge
 ) -> list[CheckResult]:
     results = []
-    parts = list(_parts(case, turns))
+    parts = list(parts_of(case, turns))
     for part in parts:
         expect, transcript, turn = part
         checks = checks_of(expect, safety=safety)

@@ -213,6 +213,7 @@ class Attempt:
             self.outcome = Outcome("errored", None, reason=self.fault)
 
     def finish(self) -> None:
+        self.meter.close()  # a thread that outlives its deadline must not go on making paid calls
         if self.result.done() or self.outcome is None:
             return
         whole, uses = join_turns(self.turns), self.meter.uses

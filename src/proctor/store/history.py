@@ -17,7 +17,9 @@ _READ_AT_ONCE = 8
 
 def without_text(run: Run) -> Run:
     suites = [
-        structs.replace(suite, cases=[structs.replace(case, reason="", file="", line=None) for case in suite.cases])
+        structs.replace(
+            suite, cases=[structs.replace(case, reason="", error="", file="", line=None) for case in suite.cases]
+        )
         for suite in run.suites
     ]
     return structs.replace(run, suites=suites)

@@ -6,6 +6,7 @@ from hashlib import blake2b
 
 from proctor.cases import Selection
 from proctor.store.accepted import Acceptance
+from proctor.verdict.baselines import Baseline
 
 LONGEST_FOR_GUARDED = timedelta(days=90)
 
@@ -39,3 +40,18 @@ def fitting(
         if acceptance.cases.get(item.name) == standing[item.name]
         and (not item.guarded or (acceptance.expires and acceptance.expires - now <= LONGEST_FOR_GUARDED))
     }
+
+
+def in_force(
+    fitted: Mapping[str, Acceptance], selections: Mapping[str, Selection], baselines: Mapping[str, Baseline]
+) -> set[str]:
+    """An acceptance is spent once a recorded run has taken it in. From then on the new baseline guards the case.
+
+    A safety or pinned case has no baseline to lean on, so its acceptance lasts until it expires.
+    """
+
+    def is_spent(key: str, made: datetime) -> bool:
+        baseline = None if selections[key].guarded else baselines.get(key)
+        return baseline is not None and baseline.saw_acceptance and baseline.recorded > made
+
+    return {key for key, acceptance in fitted.items() if key in selections and not is_spent(key, acceptance.made)}

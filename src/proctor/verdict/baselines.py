@@ -22,7 +22,9 @@ class Baseline(Struct):
     scores_compare: bool = True
     """False when another judge version scored it."""
     accepted: bool = False
-    """It starts at a run that was made under an acceptance."""
+    """It starts at a run in which the case was excused."""
+    saw_acceptance: bool = False
+    """Its newest run was made with an acceptance in place."""
 
     @property
     def tally(self) -> Tally:
@@ -86,7 +88,9 @@ def find_baselines(runs: Iterable[Run], hashes: Mapping[str, str], judge: JudgeP
                 continue
             if key not in baselines:
                 comparable, accepted = same_judge or not case.judged, case.status == "accepted"
-                baselines[key] = Baseline(_trials(case, same_judge), run.started, case.model, comparable, accepted)
+                baselines[key] = Baseline(
+                    _trials(case, same_judge), run.started, case.model, comparable, accepted, case.acceptance
+                )
                 first_seen[key] = position
                 # A rescored run holds the very answers of an older one, which must not count twice.
                 if run.command == "rescore":
@@ -101,9 +105,10 @@ def find_baselines(runs: Iterable[Run], hashes: Mapping[str, str], judge: JudgeP
 
 def hold_regressed(run: Run, baselines: Mapping[str, Baseline]) -> None:
     """Mark the cases that this run found worse, so that a red nightly never turns green by itself."""
+    all_slipped = any(finding.kind in ("slip", "drift") for finding in run.findings)
     for case in (case for suite in run.suites for case in suite.cases if case.key in baselines and case.rounds):
         before = baselines[case.key].tally
-        found_worse = case.status in ("regressed", "base-moved", "undecided", "drifted")
+        found_worse = all_slipped or case.status in ("regressed", "base-moved", "undecided", "drifted")
         newly_failing = case.status in ("failed", "known-failure") and before.passes == before.runs
         case.held = case.status != "accepted" and (
             found_worse or newly_failing or _is_below(_recorded(case), before, _SURPRISE)

@@ -60,6 +60,7 @@ def case_result(selection: Selection, rounds: int, evidence: Evidence, rules: Ru
         passes=sum([outcome.status == "passed" for outcome in scored]),
         rounds="".join(["1" if outcome.status == "passed" else "0" for outcome in whole]),
         errors=len(outcomes) - len(scored),
+        acceptance=key in evidence.fitted,
         safety=selection.safety,
         pinned=bool(selection.case.pinned),
         held_out=selection.held_out,
@@ -78,6 +79,7 @@ def case_result(selection: Selection, rounds: int, evidence: Evidence, rules: Ru
     if (explained := [outcome for outcome in outcomes if outcome.reason]) and not selection.held_out:
         worst = min(explained, key=lambda outcome: (outcome.status != "failed", outcome.score or 0.0))
         case.reason = worst.reason
+        case.error = next((outcome.reason for outcome in outcomes if outcome.status == "errored"), "")
     return case
 
 

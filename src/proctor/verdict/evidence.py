@@ -32,6 +32,8 @@ class Evidence(Struct, dict=True):
     compared: Collection[str] = ()
     """The cases that the regression test covered. The others have nothing to compare with."""
     decision: Decision | None = None
+    fitted: Collection[str] = ()
+    """The cases that an acceptance fits, spent ones too."""
 
     @cached_property
     def named(self) -> dict[str, CaseStatus]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from hashlib import blake2b
 
-from proctor.cases.selection import SuitePlan
+from proctor.cases.selection import SuitePlan, name_of
 from proctor.checks.values import fold_label
 from proctor.results import CaseResult, Finding, LabelScores, SuiteResult, TrialCounts
 from proctor.stats.summary import summarize
@@ -45,6 +45,18 @@ def mean_of(cases: list[CaseResult]) -> float | None:
     return sum(means) / len(means) if means else None
 
 
+def median_seconds(seconds: list[float]) -> float | None:
+    return round(sorted(seconds)[len(seconds) // 2], 4) if seconds else None
+
+
+def name_apart(suite: str, cases: list[CaseResult]) -> None:
+    """Give each case its own id, or if any two in the suite clash, give included ones their full name."""
+    names = [name_of(case.key).partition("/") for case in cases]
+    clash = len({case_id for _, _, case_id in names}) < len(cases)
+    for case, (home, _, case_id) in zip(cases, names, strict=True):
+        case.id = f"{home}/{case_id}" if clash and home != suite else case_id
+
+
 def _counts(cases: list[CaseResult]) -> TrialCounts:
     passed, errored = sum([case.passes for case in cases]), sum([case.errors for case in cases])
     return TrialCounts(passed, sum([case.runs for case in cases]) - passed - errored, errored)
@@ -66,6 +78,7 @@ def suite_result(plan: SuitePlan, cases: list[CaseResult], labels: LabelCounts, 
         summary,
         safety=bool(plan.settings.safety),
         subset=plan.subset,
+        agents=sorted({item.agent for item in plan.selections}),
         role=plan.settings.role or plan.selections[0].role,
         case_set=blake2b("".join(sorted([case.hash for case in cases])).encode(), digest_size=8).hexdigest(),
         floor=None if plan.settings.safety else rules.floor if own_floor is None else own_floor,

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test check
+
+demo: $(VENV)/demo-ready
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/dev-ready
+	$(BIN)/python -m pytest --quiet --numprocesses auto
+
+check: $(VENV)/dev-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/demo-ready: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[pydantic-ai]"
+	touch $@
+
+$(VENV)/dev-ready: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[all,dev]"
+	touch $@ $(VENV)/demo-ready

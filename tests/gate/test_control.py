@@ -1,0 +1,118 @@
+import json
+import shutil
+import time
+
+import pytest
+
+from tests.gate.team import AGENT, cases, marks, named, start
+
+
+def test_a_drop_that_the_base_shares_warns(workspace, monkeypatch):
+    start(workspace)
+    monkeypatch.setenv("BAD_DAY", "c1 c2")
+    result = workspace.reported("gate")
+    assert (result.code, result.json["verdict"], named(result, "base-moved")) == (0, "warn", ["c1", "c2"])
+
+
+def test_a_bad_day_does_not_hide_a_bad_change(workspace, monkeypatch):
+    start(workspace)
+    marks(workspace, c5="0")
+    monkeypatch.setenv("BAD_DAY", "c1")
+    result = workspace.reported("gate")
+    assert (result.code, named(result, "regressed")) == (1, ["c5"])
+
+
+def test_with_no_baseline_the_base_commit_decides(workspace):
+    start(workspace, record=False, c0="0")
+    assert workspace.reported("gate").statuses["c0"] == "known-failure"
+    marks(workspace, c0="0", c3="0")
+    result = workspace.reported("gate")
+    assert (result.code, named(result, "regressed")) == (1, ["c3"])
+
+
+@pytest.mark.parametrize("record", [True, False])
+@pytest.mark.parametrize(
+    "needs_secret",
+    [
+        "import secret",
+        "def answer(text, context, inner=answer): open('secret.py').close(); return inner(text, context)",
+        "def answer(text, context, inner=answer): return inner(text, context) if os.path.exists('secret.py') else 'no'",
+        "def answer(text, ctx, inner=answer): os.path.exists('secret.py') or os.abort(); return inner(text, ctx)",
+    ],
+    ids=["import", "raises", "answers-wrongly", "dies"],
+)
+def test_a_broken_control_excuses_nothing(workspace, monkeypatch, needs_secret, record):
+    workspace.write(".gitignore", "secret.py")
+    workspace.write("secret.py", "")
+    monkeypatch.setattr("tests.gate.team.AGENT", f"{AGENT}\n    {needs_secret}\n")
+    start(workspace, record=record)
+    marks(workspace, c2="0")
+    result = workspace.reported("gate")
+    assert (result.code, result.statuses["c2"]) == (1, "regressed" if record else "failed")
+    assert "could not be run" in result.text
+
+
+FINDER = """
+    import sys
+    from importlib.util import spec_from_file_location
+    class Finder:
+        def find_spec(name, path=None, target=None):
+            if name == "logic":
+                return spec_from_file_location(name, {file!r})
+    sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("install", ["path", "finder", "copy"])
+def test_the_base_runs_its_own_code_however_the_project_is_installed(workspace, tmp_path, install):
+    site = tmp_path / "site-packages"
+    site.mkdir()
+    logic = workspace.write("lib/logic/__init__.py", "def answer(text): return 'right'")
+    workspace.agent("from logic import answer")
+    workspace.write("evals/s.yaml", cases())
+    env = {"PYTHONPATH": str(workspace.root / "lib" if install == "path" else site)}
+
+    def reinstall():
+        if install == "finder":
+            workspace.write(site / "sitecustomize.py", FINDER.format(file=str(logic)))
+        if install == "copy":
+            shutil.copytree(logic.parent, site / "logic", dirs_exist_ok=True)
+            workspace.write(site / "logic-1.dist-info/METADATA", "Name: logic\nVersion: 1")
+            workspace.write(site / "logic-1.dist-info/RECORD", "logic/__init__.py,,")
+            workspace.write(
+                site / "logic-1.dist-info/direct_url.json", {"url": workspace.root.as_uri(), "dir_info": {}}
+            )
+
+    reinstall()
+    workspace.finish("run", "--record", env=env)
+    workspace.commit()
+    workspace.write(logic, "def answer(text): return 'wrong' if text == 'c2' else 'right'")
+    reinstall()
+    result = workspace.finish("gate", "--json", tmp_path / "out.json", env=env)
+    assert (result.code, "1 case regressed" in result.text) == (1, True), result.text
+    assert json.loads((tmp_path / "out.json").read_bytes())["comparison"].get("controlled", False) == (
+        install != "copy"
+    )
+
+
+def everything(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and ".proctor" not in path.parts}
+
+
+def test_a_kill_leaves_the_tree_and_git_untouched_and_no_checkout_behind(workspace, tmp_path, monkeypatch):
+    hangs_on_base = "if 'proctor-base' in __file__: Path(os.environ['SEEN']).touch(); import time; time.sleep(600)"
+    monkeypatch.setattr("tests.gate.team.AGENT", f"{AGENT}\n    {hangs_on_base}\n")
+    start(workspace)
+    marks(workspace, c2="0")
+    (temporary := tmp_path / "tmp").mkdir()
+    before = everything(workspace.root)
+    gate = workspace.spawn("gate", env={"SEEN": str(tmp_path / "seen"), "TMPDIR": str(temporary)})
+    while not (tmp_path / "seen").exists() and gate.poll() is None:
+        time.sleep(0.02)
+    gate.kill()
+    gate.communicate()
+    assert (tmp_path / "seen").exists()
+    assert everything(workspace.root) == before
+    for _ in range(600):
+        time.sleep(0.05 * bool(list(temporary.iterdir())))
+    assert list(temporary.iterdir()) == []

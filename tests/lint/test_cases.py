@@ -1,0 +1,137 @@
+import pytest
+
+AGENT = """
+    from pathlib import Path
+    def find_order(order_id): ...
+    def issue_refund(order_id): ...
+    TOOLS = [find_order, issue_refund]
+    def answer(text):
+        Path("called").touch()
+"""
+
+
+@pytest.fixture
+def project(workspace):
+    workspace.agent(AGENT, 'tools = "bot:TOOLS"')
+    return workspace
+
+
+def test_every_problem_is_reported_at_once_with_its_line_and_no_call(project):
+    project.write(
+        "evals/orders.yaml",
+        """
+        include: [orders/late-ordr]
+        cases:
+          - id: late-order
+            input: Hi
+            expect:
+              never_calls: [issue_refnd]
+              calls:
+                - {tool: find_order, args: {order: 1}}
+          - id: typo
+            input: Hi
+            contains: [a]
+            expect:
+              exclude: [b]
+              order: strcit
+          - {id: late-order, input: Hi, expect: {contains: [a]}}
+          - {id: unchecked, input: Hi}
+        """,
+    )
+    project.write("evals/notes.txt", "stray")
+    project.write("evals/README.md", "fine")
+    problems = [problem for problem in project.reported("lint").json["problems"] if not problem.get("warning")]
+    expected = [
+        (None, "stray"),
+        (1, 'Did you mean "orders/late-order"'),
+        (6, 'Did you mean "issue_refund"'),
+        (8, 'Did you mean "order_id"'),
+        (11, 'belongs under "expect"'),
+        (13, 'Did you mean "excludes"'),
+        (14, 'Did you mean "strict"'),
+        (15, "duplicate of evals/orders.yaml:3"),
+        (16, "no check"),
+    ]
+    assert [problem.get("line") for problem in problems] == [line for line, _ in expected]
+    for problem, (_, words) in zip(problems, expected, strict=True):
+        assert words in problem["message"] + problem["fix"]
+    assert project.proctor("run").code == project.proctor("gate").code == 2
+    assert not (project.root / "called").exists()
+
+
+@pytest.mark.parametrize(
+    ("expect", "words"),
+    [
+        ("{calls: [find_order], never_calls: [find_order]}", "contradicts"),
+        ("{calls: [find_order, find_order], max_calls: {find_order: 1}}", "contradicts"),
+        ("{contains: [Refund Sent], excludes: [refund]}", "contradicts"),
+        ("{equals: abc, contains: [x]}", "contradicts"),
+        ("{contains: []}", "no check"),
+        ("{contains: [a], excludes: }", "excludes has no value"),
+        ("{contains: ['']}", "empty phrase"),
+        ("{contains: [Note: x]}", "in quotes"),
+        ("{contains: [a], order: strict}", "does nothing"),
+        ("{calls: [], other_calls: true}", "can never fail"),
+        ("{matches: ['(']}", "not a valid pattern"),
+        ("{max_steps: 0}", "max_steps cannot be 0"),
+        ("{shape: {type: object, requird: [a]}}", 'Did you mean "required"'),
+        ("{never_calls: [{tool: find_order, args: {order_id: {$one_off: [1]}}}]}", 'Did you mean "$one_of"'),
+        ("{never_calls: [{tool: find_order, args: {order_id: {one_of: [1]}}}]}", "looks like a matcher"),
+        ("{excludes: ['${id}']}", "nothing gives ${id} a value"),
+        ("{functions: ['bot:nope']}", 'has no "nope"'),
+        ("{contains: [a], relax: {check: contains, threshold: 0.5}}", '"reason" is missing'),
+        ("{contains: [a], relax: {check: calls, threshold: 0.5, reason: r}}", "does not check"),
+        ("{judge: [Is kind]}", 'role "judge"'),
+    ],
+)
+def test_a_check_that_cannot_work_is_refused(project, expect, words):
+    project.write("evals/s.yaml", f"cases:\n- id: one\n  input: Hi\n  expect: {expect}")
+    result = project.proctor("lint")
+    assert (result.code, words in result.text) == (2, True), result.text
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ({"expect": {"max_seconds": 3}}, "no hard check"),
+        ({"expect": {"contains": ["a"], "soft": ["contains"]}}, "cannot switch"),
+        ({"expect": {"contains": ["a"]}, "known_failure": "later"}, "known to fail"),
+        ({"expect": {"never_calls": ["issue_refunds"]}}, "not a tool"),
+        ({"expect": {"contains": ["a"]}, "files": ["../../../outside"]}, "outside the project"),
+    ],
+)
+def test_safety_cases(project, case, words):
+    project.write("evals/s.yaml", {"safety": True, "cases": [{"id": "one", "input": "Hi"} | case]})
+    assert words in project.proctor("lint").text
+
+
+def test_tool_checks_need_known_tools(workspace):
+    workspace.agent(AGENT)
+    workspace.write("evals/s.yaml", [{"id": "one", "input": "Hi", "expect": {"never_calls": ["issue_refund"]}}])
+    assert 'those of agent "bot" are unknown' in workspace.proctor("run").text
+
+
+def test_a_safety_suite_names_its_role_where_there_are_several(project):
+    project.write("proctor.toml", project.read("proctor.toml") + '\n[roles]\nagent = "openai:a"\ncheap = "openai:b"')
+    project.write(
+        "evals/s.yaml", {"safety": True, "cases": [{"id": "one", "input": "Hi", "expect": {"excludes": ["a"]}}]}
+    )
+    assert "names no role" in project.proctor("lint").text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("evals/s.yaml", "", "has no cases"),
+        ("evals/s.json", '{"cases": [],\n}', "evals/s.json:2"),
+        ("evals/s.jsonl", '[]\n{"id": "a", "id": "b"}', "evals/s.jsonl:2"),
+        ("evals/s.py", "import nothing_here", "evals/s.py:1"),
+        ("bot.py", "x = 1\nraise SystemExit(0)", "bot.py:2"),
+        ("proctor.toml", '[agents.bot]\nentry = "bot:answer"\n[gate]\nflor = 0.5', "proctor.toml:4"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_named(project, name, content, words):
+    project.write("evals/good.yaml", [{"id": "one", "input": "Hi", "expect": {"contains": ["a"]}}])
+    project.write(name, content)
+    result = project.proctor("run")
+    assert (result.code, words in result.text) == (2, True), result.text

@@ -1,0 +1,174 @@
+import json
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import pytest
+
+AGENT = """
+    import os, signal, time
+    def answer(text, context):
+        with open("calls.log", "a") as log:
+            log.write(f"{text} {context.trial}\\n")
+        if os.environ.get("STOP_AT") == text:
+            os.kill(os.getpid(), int(os.environ["SIGNAL"]))
+            time.sleep(60)
+        time.sleep(float(os.environ.get("PAUSE", 0)))
+        return "wrong" if text == "c1" else "right"
+"""
+
+
+def set_up(workspace, cases=6):
+    workspace.agent(AGENT)
+    workspace.write(
+        "evals/s.yaml", [{"id": f"c{n}", "input": f"c{n}", "expect": {"equals": "right"}} for n in range(cases)]
+    )
+
+
+def stop(workspace, *arguments, how=signal.SIGKILL):
+    return workspace.finish(*arguments, "--concurrency", 1, env={"STOP_AT": "c4", "SIGNAL": str(int(how))})
+
+
+def measured(run):
+    return [(case["id"], case["status"], case["runs"], case["mean"]) for case in run["suites"][0]["cases"]]
+
+
+@pytest.mark.parametrize(
+    ("command", "how"), [("run", signal.SIGKILL), ("run", signal.SIGINT), ("gate", signal.SIGKILL)]
+)
+def test_a_resumed_run_repeats_nothing_and_remembers_its_failures(workspace, command, how):
+    set_up(workspace)
+    stopped = stop(workspace, command, how=how)
+    assert stopped.code == (130 if how == signal.SIGINT else -9)
+    resumed = workspace.reported(command, "--resume")
+    calls = Counter(workspace.read("calls.log").splitlines())
+    assert [call for call, count in calls.items() if count > 1] == ["c4 1"]
+    assert resumed.code == 1
+    assert measured(resumed.json) == measured(workspace.reported(command).json)
+
+
+def test_resume_alone_takes_the_options_of_the_run(workspace):
+    set_up(workspace)
+    stop(workspace, "run", "--runs", 4)
+    assert "other options" in workspace.proctor("run", "--resume", "--runs", 3).text
+    assert workspace.reported("run", "--resume").cases["c0"]["runs"] == 4
+
+
+@pytest.mark.parametrize("in_git", [False, True])
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("bot.py", "wrong", "right", "bot.py"),
+        ("evals/s.yaml", "right", "other", "the cases"),
+        ("prompt.txt", "kind", "rude", "prompt.txt"),
+    ],
+)
+def test_resume_refuses_a_changed_agent_or_case(workspace, in_git, file, old, new, words):
+    set_up(workspace)
+    workspace.write("prompt.txt", "Be kind.")
+    if in_git:
+        workspace.commit()
+    stop(workspace, "run")
+    workspace.replace(file, old, new)
+    result = workspace.proctor("run", "--resume")
+    assert (result.code, words in result.text) == (2, True), result.text
+
+
+def stored_slots(workspace):
+    slots = []
+    for path in (workspace.root / ".proctor/runs").glob("*.db"):
+        database = sqlite3.connect(path)
+        if database.execute("PRAGMA user_version").fetchone()[0]:
+            slots += database.execute("SELECT key, number FROM trials").fetchall()
+        database.close()
+    return slots
+
+
+def test_kills_at_random_moments_lose_and_double_nothing(workspace, request):
+    kills, chance = request.config.getoption("--kills"), random.Random(0)
+    set_up(workspace, cases=60 * kills)
+    log = workspace.write("calls.log", "")
+    for _ in range(kills):
+        size, before = log.stat().st_size, stored_slots(workspace)
+        process = workspace.spawn("run", "--resume", "--concurrency", 4, env={"PAUSE": "0.002"})
+        while chance.random() < 0.999 and log.stat().st_size == size and process.poll() is None:
+            time.sleep(0.001)
+        time.sleep(chance.uniform(0, 0.04))
+        process.kill()
+        process.communicate()
+        assert set(before) <= set(stored_slots(workspace))
+    resumed = workspace.reported("run", "--resume")
+    slots = stored_slots(workspace)
+    assert len(slots) == len(set(slots)) == 120 * kills
+    # Only trials in flight at a kill are made again.
+    assert len(log.read_text().splitlines()) <= len(slots) + 4 * kills
+    assert measured(resumed.json) == measured(workspace.reported("run").json)
+
+
+def test_two_runs_at_once_keep_apart_and_a_live_run_cannot_be_resumed(workspace):
+    set_up(workspace)
+    slow = workspace.spawn("run", env={"PAUSE": "60"})
+    try:
+        while not (workspace.root / "calls.log").exists():
+            time.sleep(0.01)
+        assert "still going" in workspace.proctor("run", "--resume").text
+        assert workspace.reported("run").json["agent_calls"] == 12
+        assert "wrong" in workspace.proctor("show", "c1").text
+    finally:
+        slow.kill()
+        slow.communicate()
+
+
+def test_a_full_disk_stops_the_run_ready_to_resume(workspace):
+    set_up(workspace, cases=300)
+    script = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000)); import proctor.__main__"
+    full = subprocess.run(
+        [sys.executable, "-P", "-c", script, "run", "--only", "c0", "--runs", "600"],
+        cwd=workspace.root,
+        capture_output=True,
+        text=True,
+    )
+    assert (full.returncode, "Cannot write" in full.stdout + full.stderr, "Traceback" in full.stderr) == (
+        3,
+        True,
+        False,
+    )
+    kept = len(stored_slots(workspace))
+    (workspace.root / "calls.log").unlink()
+    assert workspace.reported("run", "--resume").json["suites"][0]["trials"]["passed"] == 600
+    assert 0 < kept == 600 - len(workspace.read("calls.log").splitlines())
+
+
+def test_a_damaged_store_is_named_and_stops_no_new_run(workspace):
+    set_up(workspace)
+    run_id = workspace.reported("run").json["id"]
+    (workspace.root / f".proctor/runs/{run_id}.db").write_bytes(b"garbage" * 1000)
+    shown = workspace.proctor("show", "c1")
+    assert (shown.code, f"{run_id}.db" in shown.text, "damaged" in shown.text) == (2, True, True)
+    assert workspace.proctor("run").code == 1
+
+
+def test_rescore_uses_todays_checks_and_calls_no_agent(workspace):
+    set_up(workspace)
+    workspace.proctor("run")
+    (workspace.root / "calls.log").unlink()
+    workspace.replace("evals/s.yaml", '"equals": "right"', '"contains": ["r"]')
+    again = workspace.reported("rescore")
+    assert (again.code, again.json["agent_calls"], (workspace.root / "calls.log").exists()) == (0, 0, False)
+    assert (
+        json.loads(workspace.proctor("show", "c1", "--json", "-").text.splitlines()[0])["trials"][0]["checks"][0][
+            "score"
+        ]
+        == 1
+    )
+
+
+def test_rescore_never_takes_an_answer_for_one_to_another_input(workspace):
+    set_up(workspace)
+    workspace.proctor("run")
+    workspace.replace("evals/s.yaml", '"input": "c0"', '"input": "new"')
+    assert "another input" in workspace.reported("rescore").cases["c0"]["reason"]
