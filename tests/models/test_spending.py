@@ -37,7 +37,7 @@ def test_a_spent_budget_stops_the_run_and_says_how_to_go_on(budget):
 
 def test_concurrent_calls_never_pass_a_cap_on_calls_which_counts_earlier_spending():
     async def work(pool):
-        pool.charge([ModelUse("agent", "p0:m0", calls=1)])
+        pool.charge([ModelUse("agent", "p0:m0", calls=3)])
         pool.check_budget()
         calls = (pool.meter("case", n).model("agent").chat("Hi") for n in range(20))
         await asyncio.gather(*calls, return_exceptions=True)
@@ -45,7 +45,7 @@ def test_concurrent_calls_never_pass_a_cap_on_calls_which_counts_earlier_spendin
             pool.check_budget()
 
     with FakeProvider() as fake:
-        with_pool(table_of(fake.provider(), budget=Budget(calls=8)), work, spent=[ModelUse("judge", "p0:m0", calls=2)])
+        with_pool(table_of(fake.provider(), budget=Budget(calls=8)), work)
     assert len(fake.requests) == 5
 
 

@@ -23,9 +23,9 @@ def table_of(*providers, role="agent", budget=None, prices=None, **settings):
     )
 
 
-def with_pool(table, work, *, folder=Path("unused"), spent=()):
+def with_pool(table, work, *, folder=Path("unused")):
     async def main():
-        pool = ModelPool(table, recordings_dir=folder / "_recordings", load=resolve_name, spent=spent)
+        pool = ModelPool(table, recordings_dir=folder / "_recordings", load=resolve_name)
         try:
             return await work(pool)
         finally:

@@ -26,9 +26,7 @@ from proctor.transcript import ModelUse
 class ModelPool:
     """Connections, rate limits and the budget, which all trials share. It belongs to one event loop."""
 
-    def __init__(
-        self, table: RoleTable, *, recordings_dir: Path, load: Callable[[str], Any], spent: Sequence[ModelUse] = ()
-    ) -> None:
+    def __init__(self, table: RoleTable, *, recordings_dir: Path, load: Callable[[str], Any]) -> None:
         self.table = table
         self.redact = redactor(table)
         self.recordings = Recordings(recordings_dir, self.redact)
@@ -36,7 +34,6 @@ class ModelPool:
         self.loop: asyncio.AbstractEventLoop | None = None
         self._load = load
         self._routes: dict[str, Route] = {}
-        self.charge(spent)
 
     def meter(self, case: str, trial: int) -> "Meter":
         """Call this in the run's event loop, to which the calls of agents in other threads are then sent."""
