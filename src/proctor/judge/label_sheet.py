@@ -157,7 +157,7 @@ def with_label(text: str, index: int, label: dict[str, Any]) -> str:
     import yaml
 
     for name, value in label.items():
-        top = yaml.compose(text, yaml.CSafeLoader)
+        top: Any = yaml.compose(text, yaml.CSafeLoader)
         reply = next(node for key, node in top.value if key.value == "replies").value[index]
         written = "" if value is None else value if name == "by" else json.dumps(value, ensure_ascii=False)
         if not written.isprintable():
@@ -167,9 +167,8 @@ def with_label(text: str, index: int, label: dict[str, Any]) -> str:
             key, node = nodes[name]
             start, end = key.start_mark.index, node.end_mark.index
             end -= len(text[start:end]) - len(text[start:end].rstrip())  # a block of text takes in its line ends
-            text = f"{text[:start]}{name}: {written}".rstrip() + text[end:].removeprefix(
-                " " * (text[end:][:2] == " \n")
-            )
+            end += text.startswith(" \n", end)
+            text = f"{text[:start]}{name}: {written}".rstrip() + text[end:]
         elif value is not None:
             mark = nodes.get("by", reply.value[0])[0].start_mark
             gap = ", " if reply.flow_style else "\n" + " " * mark.column

@@ -132,7 +132,7 @@ def render(pairwise: Pairwise) -> str:
         f"The judge {answer or 'has no clear preference'}: the second's win rate is {result.win_rate:.2f} "
         f"(95% interval {result.low:.2f} to {result.high:.2f}), on {counted(result.cases, 'case')}",
         "",
-        f"  Of {counted(result.pairs, 'pair')}, the second won {result.wins:,} and lost {result.losses:,} in both orders.",
+        f"  {counted(result.pairs, 'pair')}: the second won {result.wins:,} and lost {result.losses:,} in both orders.",
     ]
     if result.order_changed:
         lines.append(f"  The order changed the answer on {result.order_changed}.")
