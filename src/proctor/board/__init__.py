@@ -1,0 +1,1 @@
+"""The scoreboard: the same pages, served on loopback or written as files."""

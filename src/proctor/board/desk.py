@@ -1,0 +1,56 @@
+"""The two pages that write, labelling and review. They call what the terminal commands call."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from proctor.board.site import Site
+from proctor.curate import review
+from proctor.judge.label_sheet import Labeller
+from proctor.judge.labels import Labels, save_label
+from proctor.judge.prompt import criteria_of
+from proctor.project.project import Project
+
+_MOST_CARDS = 100
+
+
+class Label(Struct, tag="label", forbid_unknown_fields=True):
+    id: str
+    score: float
+    by: Labeller
+    note: str = ""
+    name: str = ""
+
+    def apply(self, project: Project) -> None:
+        save_label(project.root, self.id, self.score, by=self.by, note=self.note, name=self.name)
+
+
+class Decision(Struct, tag="review", forbid_unknown_fields=True):
+    name: str
+    action: Literal["keep", "drop", "edit"]
+    text: str | None = None
+    """The case as YAML, if it was edited."""
+    label: str | None = None
+
+    def apply(self, project: Project) -> None:
+        if self.action == "drop":
+            review.drop(project, [self.name])
+            return
+        if self.text is not None:
+            review.edit(project, self.name, self.text)
+        if self.label is not None:
+            review.relabel(project, self.name, self.label)
+        if self.action == "keep":
+            review.keep(project, [self.name])
+
+
+def label_page(site: Site) -> str:
+    """Blind: it is made from the sheets alone, which hold nothing of the judge's."""
+    waiting = list(Labels(site.catalog.project.root).waiting().items())
+    cards = [(id, reply, len(criteria_of(reply.question))) for id, reply in waiting[:_MOST_CARDS]]
+    return site.page("label", "label.html", cards=cards, waiting=len(waiting))
+
+
+def review_page(site: Site) -> str:
+    waiting = review.waiting(site.catalog.project)
+    return site.page("review", "review.html", cards=waiting[:_MOST_CARDS], waiting=len(waiting))

@@ -1,0 +1,106 @@
+"""The board as static files, which work from disk or from any web server."""
+
+import gzip
+from base64 import b64encode
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from proctor.board.addresses import trials_file
+from proctor.board.catalog import Catalog, Entry
+from proctor.board.listing import list_cases
+from proctor.board.rendering import STATIC
+from proctor.board.site import Site
+from proctor.board.trials import in_pages
+from proctor.errors import Problem, RunStopped, SetupError
+from proctor.project.project import Project
+from proctor.project.suite_files import EVALS
+from proctor.store.files import decode_stored, read_bytes, write_whole
+
+FORMAT = 1
+MARK = "proctor-board.json"
+_FOLDERS = dict.fromkeys(["runs", "suites", "compare", "panels"], "*.html") | {"static": "*.*", "trials": "*.js"}
+
+
+class Exported(Struct, kw_only=True):
+    format: int = FORMAT
+    index: str
+    runs: int
+    files: int
+    bytes: int
+    transcripts: bool
+    problems: list[Problem]
+    """Files that could not be read. Everything else is on the board."""
+
+
+class _Mark(Struct):
+    format: int
+
+
+def _claim(folder: Path, names: list[str]) -> None:
+    """Clear out the last export, whose transcripts must not outlive it, but never touch someone else's site."""
+    if (folder / MARK).exists():
+        decode_stored(read_bytes(folder / MARK), _Mark, FORMAT, str(folder / MARK))
+        for name, pattern in _FOLDERS.items():
+            for path in (folder / name).glob(pattern) if not (folder / name).is_symlink() else ():
+                path.unlink()
+    elif taken := [name for name in (*names, *_FOLDERS) if (folder / name).exists()]:
+        fix = "Name a new or empty folder, or one that holds an earlier export."
+        raise SetupError.of(f"The folder has its own {taken[0]}, which the board would replace.", fix, str(folder))
+    write_whole(folder / MARK, msgspec.json.encode(_Mark(FORMAT)) + b"\n")
+
+
+def _trial_files(site: Site, entry: Entry) -> Iterator[tuple[str, bytes]]:
+    [run] = site.whole(entry)
+    cases = run.cases
+    with site.catalog.project.store.reader(run.id) as log:
+        for part, rows in groupby(list_cases(run).rows, lambda row: row.part):
+            html = {}
+            for row in rows:
+                pages = in_pages(list(log.trials(row.key)))
+                html[row.key] = list(map(partial(site.trials, cases[row.key], pages), range(len(pages) or 1)))
+            packed = b64encode(gzip.compress(msgspec.json.encode(html), 6, mtime=0))
+            yield trials_file(run.id, part), b'window.packedTrials = "%b";\n' % packed
+
+
+def export(project: Project, folder: Path | str, *, transcripts: bool = False) -> Exported:
+    """Write the board to `folder`. Transcripts, and the reasons that quote them, are left out unless asked for."""
+    folder, catalog = Path(folder).resolve(), Catalog(project)
+    if folder.is_file():
+        raise SetupError.of("This is a file.", "Name a folder for the board.", str(folder))
+    if folder.is_relative_to(project.root / EVALS):
+        raise SetupError.of("Files under evals/ are read as suites.", "Name a folder outside it.", str(folder))
+    catalog.refresh()
+    site, problems, sizes = Site(catalog, served=False, shows_text=transcripts), list(catalog.problems), []
+    pages = dict(site.pages())
+
+    def write(name: str, content: bytes) -> None:
+        write_whole(folder / name, content)
+        sizes.append(len(content))
+
+    try:
+        _claim(folder, [name for name in pages if "/" not in name])
+    except OSError as error:
+        raise RunStopped(f"Cannot clear {folder}: {error.strerror}.") from None
+    for path in STATIC.glob("*.*"):
+        write(f"static/{path.name}", path.read_bytes())
+    for name, page in pages.items():
+        write(name, page().encode(errors="replace"))
+    for entry in filter(site.has_trials, catalog.entries):
+        try:
+            for name, content in _trial_files(site, entry):
+                write(name, content)
+        except SetupError as error:
+            problems += error.problems
+    return Exported(
+        index=str(folder / "index.html"),
+        runs=len(catalog.entries),
+        files=len(sizes),
+        bytes=sum(sizes),
+        transcripts=transcripts,
+        problems=problems,
+    )

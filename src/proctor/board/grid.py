@@ -1,0 +1,77 @@
+"""A suite's cases by its latest runs, with the ones that need a look first."""
+
+from itertools import takewhile
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from proctor.board.catalog import Catalog
+from proctor.board.trends import Point
+from proctor.results import CaseResult
+
+Habit = Literal["newly broken", "failing", "errored", "flaky", "fixed", "steady"]
+
+_MOST_RUNS = 30
+_MOST_CASES_READ = 150_000
+_MOST_ROWS = 150
+_LATELY = 5
+"""Runs. A case that broke, or was fixed, longer ago than this is no longer news."""
+
+
+class Row(Struct):
+    case: CaseResult
+    habit: Habit
+    cells: list[CaseResult | None]
+
+
+class Grid(Struct):
+    points: list[Point]
+    rows: list[Row]
+    """The worst, if there are many."""
+    counts: dict[Habit, int]
+    held_out: int
+
+
+def _fails(case: CaseResult) -> bool:
+    return 2 * case.passes <= case.runs - case.errors
+
+
+def _is_clean(case: CaseResult) -> bool:
+    return case.passes == case.runs - case.errors
+
+
+def habit_of(cells: list[CaseResult | None], latest: CaseResult) -> Habit:
+    """What a case has been doing since it was last edited."""
+    if latest.runs == latest.errors:
+        return "errored"
+    seen = [case for case in reversed(cells) if case and case.hash == latest.hash and case.runs > case.errors]
+    if failing := len(list(takewhile(_fails, seen))):
+        before = seen[failing : failing + _LATELY]
+        if failing > _LATELY or all(map(_fails, before)):
+            return "failing"
+        passes, runs = sum(case.passes for case in before), sum(case.runs - case.errors for case in before)
+        return "newly broken" if passes >= 0.8 * runs else "flaky"
+    clean = len(list(takewhile(_is_clean, seen)))
+    if clean == len(seen) or clean >= 2 * _LATELY:
+        return "steady"
+    if clean and all(map(_fails, seen[clean : clean + 2])):
+        return "fixed" if clean <= _LATELY else "steady"
+    return "flaky"
+
+
+def case_grid(catalog: Catalog, points: list[Point]) -> Grid:
+    points = points[-_MOST_RUNS:]
+    while len(points) > 2 and sum(point.entry.cases for point in points) > _MOST_CASES_READ:
+        points = points[1:]
+    runs = catalog.whole([point.entry for point in points])
+    columns = [{case.key: case for case in point.within(run).cases} for point, run in zip(points, runs, strict=True)]
+    rows: dict[Habit, list[Row]] = {habit: [] for habit in get_args(Habit)}
+    for key, case in columns[-1].items():
+        if not case.held_out:
+            cells = [column.get(key) for column in columns]
+            habit = habit_of(cells, case)
+            rows[habit].append(Row(case, habit, cells))
+    rows["flaky"].sort(key=lambda row: sum(case.passes + case.errors - case.runs for case in row.cells if case))
+    counts = {habit: len(found) for habit, found in rows.items() if found}
+    shown = [row for found in rows.values() for row in found[:_MOST_ROWS]][:_MOST_ROWS]
+    return Grid(points, shown, counts, len(columns[-1]) - sum(counts.values()))

@@ -1,0 +1,72 @@
+"""A run's cases as rows, the worst first, which the run page filters in the browser."""
+
+from collections import Counter
+from typing import get_args
+
+from msgspec import Struct
+
+from proctor.results import CaseResult, CaseStatus, Finding, LabelScores, Run
+
+_WORST_FIRST: tuple[CaseStatus, ...] = get_args(CaseStatus)[::-1]
+_TRIALS_A_FILE = 500
+_MOST_NAMED = 8
+_MOST_LABELS = 30
+
+
+class Row(Struct, array_like=True, gc=False):
+    key: str
+    status: CaseStatus
+    trials: str
+    score: float | None
+    reason: str
+    tags: list[str]
+    suites: list[int]
+    part: int
+    """Which of an export's files has its trials."""
+
+
+class Listing(Struct):
+    rows: list[Row]
+    counts: dict[CaseStatus, int]
+    held_out: int
+
+
+def _trials(case: CaseResult) -> str:
+    now = f"{case.passes}/{case.runs - case.errors}"
+    return f"{case.baseline} → {now}" if case.baseline else now
+
+
+def _tags(case: CaseResult) -> list[str]:
+    tags = [case.kind] if case.kind else []
+    if case.pinned:
+        tags.append("pinned")
+    if case.safety:
+        tags.append("safety")
+    if case.errors:
+        tags.append(f"{case.errors} errored")
+    return tags
+
+
+def list_cases(run: Run) -> Listing:
+    suites: dict[str, list[int]] = {}
+    for number, suite in enumerate(run.suites):
+        for case in suite.cases:
+            suites.setdefault(case.key, []).append(number)
+    rank = {status: place for place, status in enumerate(_WORST_FIRST)}
+    shown = [case for case in run.cases.values() if not case.held_out]
+    rows, trials = [], 0
+    for case in sorted(shown, key=lambda case: (rank[case.status], case.mean or 0.0)):
+        score, part = case.mean and round(case.mean, 4), trials // _TRIALS_A_FILE
+        rows.append(Row(case.key, case.status, _trials(case), score, case.reason, _tags(case), suites[case.key], part))
+        trials += case.runs
+    return Listing(rows, Counter([row.status for row in rows]), len(suites) - len(rows))
+
+
+def named_cases(finding: Finding, cases: dict[str, CaseResult]) -> list[str]:
+    return [key for key in finding.cases if key not in cases or not cases[key].held_out][:_MOST_NAMED]
+
+
+def given_labels(scores: LabelScores) -> list[str]:
+    """The columns of a confusion matrix, or none if it would be too wide to read."""
+    labels = dict.fromkeys([*scores.confusion, *(label for row in scores.confusion.values() for label in row)])
+    return list(labels) if len(labels) <= _MOST_LABELS else []

@@ -1,0 +1,100 @@
+"""The templates, and how they spell figures and text. Everything is escaped unless a template says otherwise."""
+
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from proctor.board import addresses, panels, trials
+from proctor.models.chat import as_text
+from proctor.report import outline, text
+
+STATIC = Path(__file__).with_name("static")
+# A second guard behind escaping: no inline script, and nothing from another site. "file:" is for an export on disk.
+POLICY = (
+    "default-src 'none'; script-src 'self' file:; style-src 'self' file:; img-src 'self' file:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'"
+)
+_LONGEST_TEXT = 100_000
+_NOTHING = "–"
+
+
+def _clock(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(" ", "minutes")[:16]
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return _NOTHING
+    return f"{value * 1000:.3g} ms" if 0 < value < 0.9995 else f"{value:.3g} s" if value < 100 else f"{value:,.0f} s"
+
+
+def dollars(cost: float | None, unknown: str = _NOTHING) -> str:
+    """One trial of a small model may well cost less than the terminal's reports can show."""
+    if cost is None:
+        return unknown
+    return f"${cost:.8f}".rstrip("0") if 1e-8 <= cost < 0.0001 else text.dollars(cost)
+
+
+def _text(value: Any) -> str:
+    shown = value if isinstance(value, str) else msgspec.json.format(as_text(value), indent=0)
+    if (over := len(shown) - _LONGEST_TEXT) > 0:
+        return f"{shown[:_LONGEST_TEXT]}\n… and {over:,} more characters, which `proctor show` prints."
+    return shown
+
+
+def _figure(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4g}"
+    return _NOTHING if value is None else _text(value)
+
+
+def _json(value: Any) -> Markup:
+    """For a script element, which only "<" could end."""
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+@cache
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        auto_reload=False,
+    )
+    made.filters |= {
+        "clock": _clock,
+        "counted": text.counted,
+        "dollars": dollars,
+        "figure": _figure,
+        "fixed": lambda value: _NOTHING if value is None else f"{value:.2f}",
+        "in_words": panels.in_words,
+        "json": _json,
+        "percent": lambda share: "under 1%" if 0 < share < 0.005 else f"{share:.0%}",
+        "score": outline.score,
+        "seconds": seconds,
+        "signed": lambda value: f"{value:+z.2f}".replace("-", "−"),
+        "text": _text,
+        "thousands": "{:,}".format,
+    }
+    made.globals |= {
+        "compare_page": addresses.compare_page,
+        "judge_sentences": trials.judge_sentences,
+        "policy": POLICY,
+        "run_page": addresses.run_page,
+        "slug": addresses.slug,
+        "suite_page": addresses.suite_page,
+        "unset": msgspec.UNSET,
+    }
+    return made
+
+
+def render(template: str, **values: Any) -> str:
+    return environment().get_template(f"{template}.html").render(values)

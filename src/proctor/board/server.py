@@ -1,0 +1,166 @@
+"""The board on loopback, where any page in the user's browser could send it requests."""
+
+import os
+import re
+import socket
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from proctor.board import desk
+from proctor.board.catalog import Catalog, stamp_of
+from proctor.board.rendering import POLICY, STATIC
+from proctor.board.site import Page, Site
+from proctor.board.trials import in_pages
+from proctor.errors import ProctorError, SetupError
+from proctor.project.config import CONFIG
+from proctor.project.project import Project
+from proctor.project.suite_files import EVALS
+
+PORT = 8321
+_PORTS_TRIED = 20
+_MOST_BYTES = 2**20
+# Any port, since a tunnel may change it. A name that merely resolves to loopback is how DNS rebinding gets in.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def refusal(request: Request) -> str | None:
+    """Why a request cannot have come from the board's own pages, or from the user's own hand."""
+    host, origin = request.headers.get("host", ""), request.headers.get("origin")
+    if not _OWN_HOST.fullmatch(host):
+        return "The board answers only as 127.0.0.1 or localhost."
+    if origin != f"http://{host}" and (origin is not None or request.method == "POST"):
+        return "The request did not come from the board's own pages."
+    from_elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if from_elsewhere and request.headers.get("sec-fetch-dest") != "document":
+        return "Another site may link to the board, but not load it."
+    return None
+
+
+def _project_stamp(root: Path) -> list[object]:
+    """Changes with the config and the suites."""
+    stamps: list[object] = [stamp_of(root / CONFIG)]
+    for folder, inner, files in os.walk(root / EVALS):
+        inner[:] = [name for name in inner if name == "_files" or name[0] not in "_."]
+        stamps += [(name, stamp_of(Path(folder, name))) for name in files]
+    return stamps
+
+
+class Board:
+    """Keeps up with the project's files. It answers one request at a time, since loading suites changes directory."""
+
+    def __init__(self, project: Project) -> None:
+        self._lock = threading.Lock()
+        self._stamp = _project_stamp(project.root)
+        self._catalog = Catalog(project)
+        self._catalog.refresh()
+        self._site = Site(self._catalog, served=True, shows_text=True)
+        self._site.overview()  # compiles the templates before the first visit
+
+    def _catch_up(self, *, runs_too: bool) -> None:
+        root = self._catalog.project.root
+        if (stamp := _project_stamp(root)) != self._stamp:
+            self._catalog.project, self._stamp = Project(root), stamp
+        if runs_too and self._catalog.refresh():
+            self._site = Site(self._catalog, served=True, shows_text=True)
+
+    def _find(self, path: str) -> Page | None:
+        site, runs = self._site, self._catalog.by_slug
+        if (pair := re.fullmatch(r"compare/(.+)_(.+)\.html", path)) and pair[1] in runs and pair[2] in runs:
+            return partial(site.compare, runs[pair[1]], runs[pair[2]])
+        writing = {"label.html": partial(desk.label_page, site), "review.html": partial(desk.review_page, site)}
+        return writing.get(path) or next((page for name, page in site.pages() if name == path), None)
+
+    def page(self, path: str) -> Response:
+        with self._lock:
+            try:
+                self._catch_up(runs_too=True)
+                if page := self._find(path):
+                    return HTMLResponse(page().encode(errors="replace"))
+                status, title, text = 404, "There is no such page", "Its run may have been deleted."
+            except ProctorError as error:
+                status, title, text = 500, "This page cannot be shown", str(error)
+            return HTMLResponse(self._site.page("problem", path, "/", title=title, text=text), status)
+
+    def trials(self, run: str, key: str, page: str) -> Response:
+        with self._lock:
+            self._catch_up(runs_too=run not in self._catalog.by_slug)
+            entry = self._catalog.by_slug.get(run)
+            case = self._site.whole(entry)[0].cases.get(key) if entry else None
+            if not entry or not case or case.held_out or not re.fullmatch(r"[0-9]{1,9}", page):
+                return PlainTextResponse("There is no such case in this run.", 404)
+            with self._catalog.project.store.reader(entry.run.id) as log:
+                return HTMLResponse(self._site.trials(case, in_pages(list(log.trials(key))), int(page)))
+
+    def save(self, body: bytes) -> Response:
+        change: desk.Label | desk.Decision = msgspec.json.decode(body, type=desk.Label | desk.Decision)
+        with self._lock:
+            self._catch_up(runs_too=False)
+            change.apply(self._catalog.project)
+        return Response(status_code=204)
+
+
+async def _respond(board: Board, request: Request) -> Response:
+    path, query = request.path_params["path"] or "index.html", request.query_params
+    if why := refusal(request):
+        return PlainTextResponse(why, 403)
+    if request.method == "POST":
+        length = request.headers.get("content-length", "")
+        if path != "save" or not length.isdecimal() or int(length) > _MOST_BYTES:
+            return PlainTextResponse(f"Only /save takes a request, of at most {_MOST_BYTES >> 20} MiB.", 400)
+        return await run_in_threadpool(board.save, await request.body())
+    if file := next((file for file in STATIC.glob("*.*") if path == f"static/{file.name}"), None):
+        return Response(file.read_bytes(), media_type=_TYPES[file.suffix])
+    if path.startswith("trials/"):
+        run = path.removeprefix("trials/")
+        return await run_in_threadpool(board.trials, run, query.get("case", ""), query.get("page", "0"))
+    return await run_in_threadpool(board.page, path)
+
+
+def application(project: Project) -> Starlette:
+    board = Board(project)
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            response = await _respond(board, request)
+        except (ProctorError, msgspec.DecodeError) as error:
+            response = PlainTextResponse(str(error), 400)
+        response.headers.update(_HEADERS)
+        return response
+
+    return Starlette(routes=[Route("/{path:path}", endpoint, methods=["GET", "POST"])])
+
+
+def _listen(port: int | None) -> socket.socket:
+    for number in range(PORT, PORT + _PORTS_TRIED) if port is None else [port]:
+        try:
+            return socket.create_server(("127.0.0.1", number))
+        except OSError as error:
+            problem = f"Cannot listen on port {number}: {os.strerror(error.errno or 0)}."
+    raise SetupError.of(problem, "Name another with --port, or 0 for any.")
+
+
+def serve(project: Project, *, port: int | None = None, on_ready: Callable[[str], None] | None = None) -> None:
+    """Serve until interrupted. `on_ready` gets the address. With no port, the first free one from 8321 is taken."""
+    with _listen(port) as listener:
+        config = uvicorn.Config(application(project), log_level="warning", ws="none", proxy_headers=False)
+        if on_ready:
+            on_ready(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        uvicorn.Server(config).run([listener])

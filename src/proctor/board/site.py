@@ -1,0 +1,208 @@
+"""The board's pages. The server and the export both ask for them here."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import cache, cached_property, partial
+from typing import Any
+
+from proctor.board import addresses, comparison, routes
+from proctor.board.catalog import Catalog, Entry
+from proctor.board.charts import timeline
+from proctor.board.grid import case_grid
+from proctor.board.listing import given_labels, list_cases, named_cases
+from proctor.board.panels import panel_title, read_panel
+from proctor.board.rendering import render
+from proctor.board.standings import Standing, direction_of, in_a_sentence, standings_of
+from proctor.board.trends import Trend, find_trends
+from proctor.board.trials import call_tables
+from proctor.cases.selection import name_of
+from proctor.errors import Problem, SetupError
+from proctor.judge.calibration import every_version
+from proctor.judge.labels import Labels
+from proctor.project.prompt_texts import prompt_text
+from proctor.report import outline
+from proctor.results import CaseResult, Run, Trial
+from proctor.store.history import without_text
+from proctor.studies import compare
+
+Page = Callable[[], str]
+
+_LATEST_RUNS = 5
+_CHART_RUNS = (40, 200)
+_EDITED = "The case has changed or gone since this run, so the calls that it expected are not shown."
+
+
+class Site:
+    """The board for the runs that a catalog holds now. Without `shows_text`, no page quotes a trial."""
+
+    def __init__(self, catalog: Catalog, *, served: bool, shows_text: bool) -> None:
+        self.catalog = catalog
+        self.served = served
+        self.shows_text = shows_text
+        self.trends = {trend.title: trend for trend in find_trends(catalog.entries)}
+        self._before = comparison.runs_before(catalog.entries)
+        self._standings = cache(lambda title: standings_of(catalog, self.trends[title]))
+        self._prompt = cache(lambda version: prompt_text(catalog.project, version.file, version.hash))
+        self._written = None if served else datetime.now(UTC)
+
+    def pages(self) -> Iterator[tuple[str, Page]]:
+        """Every page that another links to, by path. A run and its comparison are neighbours, so it is read once."""
+        yield "index.html", self.overview
+        yield "runs.html", self.runs
+        yield "compare.html", self.comparisons
+        yield "models.html", self.models
+        yield "judge.html", self.judge
+        for file in self.catalog.project.config.board.panels:
+            yield addresses.panel_page(file), partial(self.panel, file)
+        for trend in self.trends.values():
+            yield addresses.suite_page(trend.title), partial(self.suite, trend)
+        yield from self._run_pages.items()
+
+    @cached_property
+    def _run_pages(self) -> dict[str, Page]:
+        earlier: dict[str, list[Entry]] = {}
+        for first, second in sorted(comparison.linked_pairs(self._before, list(self.trends.values()))):
+            earlier.setdefault(second, []).append(self.catalog.by_slug[addresses.slug(first)])
+        pages: dict[str, Page] = {}
+        for entry in reversed(self.catalog.entries):
+            pages[addresses.run_page(entry.run.id)] = partial(self.run, entry)
+            for other in earlier.get(entry.run.id, ()):
+                pages[addresses.compare_page(other.run.id, entry.run.id)] = partial(self.compare, other, entry)
+        return pages
+
+    def page(self, template: str, section: str, root: str = "", **values: Any) -> str:
+        project = self.catalog.project
+        names = ["Runs", "Compare", "Models", "Judge", *(["Label", "Review"] if self.served else [])]
+        navigation = [("index.html", "Overview"), *((f"{name.lower()}.html", name) for name in names)]
+        navigation += [(addresses.panel_page(file), panel_title(file)) for file in project.config.board.panels]
+        frame = {"project": project.root.name, "navigation": navigation, "section": section, "root": root}
+        return render(
+            template, **frame, written=self._written, served=self.served, shows_text=self.shows_text, **values
+        )
+
+    def whole(self, *entries: Entry) -> list[Run]:
+        runs = self.catalog.whole(entries)
+        return runs if self.shows_text else [without_text(run) for run in runs]
+
+    def overview(self) -> str:
+        standings: list[Standing] = [one for title in self.trends for one in self._standings(title)]
+        return self.page(
+            "overview",
+            "index.html",
+            standings=standings,
+            summary=in_a_sentence(standings),
+            latest=self.catalog.entries[::-1][:_LATEST_RUNS],
+            problems=self.catalog.problems,
+        )
+
+    def runs(self) -> str:
+        return self.page("runs", "runs.html", entries=self.catalog.entries[::-1], problems=self.catalog.problems)
+
+    def suite(self, trend: Trend) -> str:
+        points, grid = trend.points, case_grid(self.catalog, trend.points)
+        timelines = {f"Last {count}": timeline(points[-count:]) for count in _CHART_RUNS if count < len(points)}
+        return self.page(
+            "suite",
+            "index.html",
+            "../",
+            trend=trend,
+            standing=self._standings(trend.title)[0],
+            timelines=timelines | {"All": timeline(points)},
+            grid=grid,
+            columns=[
+                (addresses.run_page(point.run.id), f"{point.run.started:%Y-%m-%d %H:%M}") for point in grid.points
+            ],
+            problems=self.catalog.problems,
+        )
+
+    def has_trials(self, entry: Entry) -> bool:
+        return self.shows_text and (self.catalog.project.store.folder / f"{entry.run.id}.db").is_file()
+
+    def run(self, entry: Entry) -> str:
+        [run] = self.whole(entry)
+        cases, listing, has_trials = run.cases, list_cases(run), self.has_trials(entry)
+        files = None
+        if has_trials and not self.served and listing.rows:
+            files = [f"../{addresses.trials_file(run.id, part)}" for part in range(listing.rows[-1].part + 1)]
+        return self.page(
+            "run",
+            "runs.html",
+            "../",
+            entry=entry,
+            run=run,
+            earlier=self._before.get(run.id),
+            spending=outline.spending(run),
+            findings=[(one, outline.sentence(one), named_cases(one, cases)) for one in outline.ordered_findings(run)],
+            notes=list(outline.closing_notes(run)),
+            trends=self.trends,
+            listing=listing,
+            has_trials=has_trials,
+            trials_address=f"../trials/{addresses.slug(run.id)}" if has_trials else None,
+            files=files,
+            given_labels=given_labels,
+        )
+
+    def trials(self, case: CaseResult, pages: list[list[Trial]], page: int) -> str:
+        """A part of the run page. What a case expects is read from its suite, if it is still the same case."""
+        selection = self.catalog.project.selections.get(case.key)
+        selection = selection if selection and selection.hash == case.hash else None
+        shown = pages[page] if page < len(pages) else []
+        checked_calls = any(check.check in ("calls", "never_calls") for trial in shown for check in trial.checks)
+        return render(
+            "trials",
+            case=case,
+            movement=outline.movement(case),
+            remark=_EDITED if checked_calls and not selection else "",
+            trials=[(trial, call_tables(selection, trial) if selection else []) for trial in shown],
+            page=page,
+            pages=len(pages),
+        )
+
+    def comparisons(self) -> str:
+        entries = self.catalog.entries[::-1]
+        pairs = [(self._before[entry.run.id], entry) for entry in entries if entry.run.id in self._before]
+        return self.page("comparisons", "compare.html", entries=entries, pairs=pairs)
+
+    def compare(self, first: Entry, second: Entry) -> str:
+        a, b = self.whole(first, second)
+        try:
+            result = compare.compare(a, b)
+            moved, held_out = comparison.moved_cases(result, a, b)
+            found = {"result": result, "moved": moved, "held_out": held_out, "left_out": compare.left_out(result)}
+            found |= {"answer": compare.answer(result.difference), "direction_of": direction_of}
+        except SetupError:
+            found = {"result": None}
+        diffs = list(comparison.prompt_diffs(a, b, self._prompt))
+        return self.page("compare", "compare.html", "../", first=first, second=second, diffs=diffs, **found)
+
+    def models(self) -> str:
+        entries = self.catalog.entries
+        sweeps, failovers = routes.latest_sweeps(entries), routes.failovers_by_day(entries)
+        return self.page("models", "models.html", sweeps=sweeps, failovers=failovers)
+
+    def judge(self) -> str:
+        project = self.catalog.project
+        try:
+            labels = Labels(project.root)
+        except SetupError as error:
+            # What is wrong with a sheet may quote it.
+            told = [
+                one if self.shows_text else Problem("`proctor lint` says why.", file=one.file) for one in error.problems
+            ]
+            return self.page("judge", "judge.html", versions=[], waiting=0, problems=told)
+        versions = every_version(labels, project.config.calibration)
+        selections = project.selections if versions else {}
+        return self.page(
+            "judge",
+            "judge.html",
+            versions=versions,
+            replies=labels.replies,
+            held_out={name_of(key) for key, selection in selections.items() if selection.held_out},
+            waiting=len(labels.waiting()),
+            bar=project.config.calibration.agreement,
+            problems=[],
+        )
+
+    def panel(self, file: str) -> str:
+        panel = read_panel(self.catalog.project.root, file)
+        return self.page("panel", addresses.panel_page(file), "../", panel=panel, file=file)

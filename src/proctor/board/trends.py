@@ -1,0 +1,120 @@
+"""Each suite's scores over time: what changed between runs, and which runs can be compared."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from proctor.board.catalog import Entry, SuiteTotals
+from proctor.results import Run, SuiteResult
+
+Change = Literal["prompt", "model", "judge", "cases"]
+
+
+class Point(Struct, eq=False):
+    """One suite in one run."""
+
+    entry: Entry
+    totals: SuiteTotals
+    changes: dict[Change, str] = {}
+    """Since the suite's run before this one."""
+    previous: "Point | None" = None
+    """The route's last scored run, if its score can be compared with this one. Only those are joined by a line."""
+
+    @property
+    def run(self) -> Run:
+        return self.entry.run
+
+    @property
+    def result(self) -> SuiteResult:
+        return self.totals.result
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        mean, margin, summary = self.result.mean or 0.0, self.result.margin or 0.0, self.result.summary
+        return (summary.low, summary.high) if summary else (max(mean - margin, 0.0), min(mean + margin, 1.0))
+
+    def within(self, run: Run) -> SuiteResult:
+        """The suite with its cases, from the whole of this point's run."""
+        return next(suite for suite in run.suites if suite.name == self.result.name)
+
+    def back(self, most: int) -> tuple["Point", int]:
+        """The furthest point along the line, at most that many runs back, and how many it is."""
+        point, steps = self, 0
+        while point.previous and steps < most:
+            point, steps = point.previous, steps + 1
+        return point, steps
+
+
+class Trend(Struct):
+    name: str
+    smoke: bool
+    points: list[Point]
+    """Oldest first."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (smoke cases)" if self.smoke else self.name
+
+    @property
+    def recorded(self) -> bool:
+        return self.points[0].entry.recorded
+
+    @property
+    def routes(self) -> dict[str, list[Point]]:
+        """The route that ran last comes first."""
+        routes: dict[str, list[Point]] = {point.result.route: [] for point in reversed(self.points)}
+        for point in self.points:
+            routes[point.result.route].append(point)
+        return routes
+
+
+def scored_alike(first: SuiteTotals, second: SuiteTotals) -> bool:
+    """The hash of the case set also covers the role and the safety setting."""
+    return (first.result.case_set, first.judge) == (second.result.case_set, second.judge)
+
+
+def _changes(before: Point, after: Point) -> Iterator[tuple[Change, str]]:
+    old, new = before.totals, after.totals
+    edited = [
+        prompt.file or agent
+        for agent, prompt in after.run.prompts.items()
+        if before.run.prompts.get(agent, prompt).hash != prompt.hash and agent in (new.result.agents or [agent])
+    ]
+    if edited:
+        yield "prompt", f"{', '.join(edited)} changed"
+    if old.result.route != new.result.route:
+        yield "model", f"{old.result.route or 'no route'} → {new.result.route or 'no route'}"
+    elif old.model != new.model and old.model and new.model:
+        yield "model", f"{old.model} → {new.model}"
+    if old.judge != new.judge and None not in (old.judge, new.judge):
+        yield "judge", f"version {old.judge} → {new.judge}"
+    if old.result.case_set != new.result.case_set:
+        yield "cases", "cases edited" if old.cases == new.cases else f"{old.cases:,} → {new.cases:,} cases"
+
+
+def _link(points: list[Point]) -> list[Point]:
+    last_scored: dict[str, Point] = {}
+    for index, point in enumerate(points):
+        point.changes = dict(_changes(points[index - 1], point)) if index else {}
+        if point.result.mean is not None:
+            earlier = last_scored.get(point.result.route)
+            point.previous = earlier if earlier and scored_alike(earlier.totals, point.totals) else None
+            last_scored[point.result.route] = point
+    return points
+
+
+def find_trends(entries: list[Entry]) -> list[Trend]:
+    """From recorded runs, or from local ones for a suite that has never been recorded.
+
+    Smoke runs make a trend of their own. Sweeps, ablations, shards and runs of named cases are in none.
+    """
+    groups: dict[tuple[str, bool], list[Point]] = {}
+    for entry in entries:
+        for totals in entry.suites if entry.is_part_of_trend else ():
+            if totals.result.subset != "only":
+                groups.setdefault((totals.result.name, bool(totals.result.subset)), []).append(Point(entry, totals))
+    recorded = {key: [point for point in points if point.entry.recorded] for key, points in groups.items()}
+    ever_recorded = {name for (name, _), points in recorded.items() if points}
+    chosen = {key: recorded[key] if key[0] in ever_recorded else points for key, points in groups.items()}
+    return [Trend(name, smoke, _link(points)) for (name, smoke), points in sorted(chosen.items()) if points]
