@@ -17,11 +17,11 @@ BLOCK_ODDS = 0.37  # without a control, block at these odds over alpha ...
 WARINESS = 0.3  # ... whose log rises by this much for each of the first two calls a case spent
 CLEAR_ODDS = 0.27  # stop looking below these odds ...
 IMPATIENCE = 0.65  # ... whose log rises by this much for each call a case spent
-RACE_ODDS = 3.0  # with a control, race at these odds ...
-RACE_IMPATIENCE = 0.2  # ... whose log rises likewise
+RACE_ODDS = 2.0  # with a control, race at these odds ...
+RACE_IMPATIENCE = 0.1  # ... whose log rises likewise
 DOUBT_ODDS = 3.0  # a search that ends above these odds is undecided
 MOVED_ODDS = 6.0  # say that the base moved at these odds that today is worse than the record
-RACE_LOST = 0.2  # give the race up at this wealth
+RACE_LOST = 0.1  # give the race up at this wealth
 STEP = 0.7  # the evidence that one batch aims for, in nats
 
 FEWEST_TO_RACE, FEWEST_TO_BLOCK = 2, 4  # failed trials: however spotless the record, a flake or two is only rerun
@@ -40,7 +40,9 @@ class HardTest:
         self._alpha, self._drop = settings.alpha, settings.drop
         self._recorded = ledger.recorded.tally().only(cases)
         self._scopes = ledger.scopes(cases)
-        self._race = Race(ledger.size, settings.alpha)
+        # A record keeps most clean changes out of the race. Without one many get in, so it must be harder to win.
+        mostly_recorded = 2 * np.count_nonzero(self._recorded.runs) >= np.count_nonzero(cases)
+        self._race = Race(ledger.size, settings.alpha if mostly_recorded else settings.alpha / 2)
         self._look()
 
     @staticmethod

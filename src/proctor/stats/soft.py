@@ -1,6 +1,6 @@
 """Did the soft scores slip? Which suites and cases to rerun, when to stop, and whom to name."""
 
-from math import ceil, log, tanh
+from math import ceil, log, sqrt, tanh
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,7 +17,7 @@ LOOKS_WORTH = 1.5  # the looks share a baseline and most trials, and so err abou
 PURSUE_Z, PURSUE_STEP = 0.7, 0.2  # go on while a suite is this far down, and ask this much more at each look
 RACE_Z = 1.6  # start the race
 STALE_Z = 2.0  # the base commit no longer matches its record
-RACE_LOST = 0.1  # give the race up at this wealth
+RACE_LOST = 0.05  # give the race up at this wealth
 MOST_NAMED = 10  # more cases than this that fell together are one finding, not worth a dozen calls each
 
 
@@ -69,65 +69,77 @@ class SoftTest:
         return slipped
 
     def _search(self) -> Steps[tuple[Outcome, Mask]]:
+        """Rerun whatever looks worse, until it is confirmed, cleared, or the looks or the budget end."""
         suspects = np.zeros(self._ledger.size, dtype=bool)
         for look, rounds in enumerate([*(more for more in LOOKS if more > self._rounds), None]):
-            if self._race.won:
-                return "worse", suspects
-            if self._control:
-                apart = self._all.apart()
-            elif (confirmed := self._slipped(self._whole) | self._all.proved(self._alpha / 4)).any():
+            confirmed = self._slipped(self._whole) | self._all.proved(self._alpha / 4)
+            if confirmed.any() and not self._control:
                 return "worse", confirmed
-            else:
-                apart = self._all.proved(self._alpha / 4, runs=LOOKS[-1])
-            # A case or two that stand apart are followed alone: they are no reason to rerun all the others.
-            rest = Contrast(self._before, self._in_rounds, self._cases & ~(apart & (apart.sum() <= 2)), self._drop)
-            slipping = self._slipped(
-                rest, PURSUE_Z if self._raced.any() else min(PURSUE_Z + PURSUE_STEP * look, RACE_Z)
-            )
-            slipping &= self._race.log_wealth > log(RACE_LOST)
-            suspects = slipping | apart
+            apart = self._all.apart() if self._control else self._all.proved(self._alpha / 4, runs=LOOKS[-1])
+            suspects = apart | self._slipping(self._in_rounds, apart, min(PURSUE_Z + PURSUE_STEP * look, RACE_Z))
+            if self._control and (self._slipping(self._in_rounds, apart, RACE_Z) | self._lasting()).any():
+                return (yield from self._run_race())
             if not suspects.any():
                 return "not-worse", suspects
-            if rounds is None or not (yield from self._rerun(suspects, apart, rounds)):
+            if rounds is None:
                 break
+            # With no record to lean on, a trial of the change tells little without one of the base beside it.
+            wanted = np.maximum(rounds - self._ledger.change.attempts(), 0) * suspects
+            pairs = wanted * (self._recorded.counts == 0)
+            if wanted.any() and not (yield from self._rerun(wanted - pairs, pairs)):
+                break
+            self._look(rounds)
         return "undecided", suspects
 
-    def _rerun(self, suspects: Mask, apart: Mask, rounds: int) -> Steps[bool]:
-        singles = np.maximum(rounds - self._ledger.change.attempts(), 0) * suspects
-        pairs = np.zeros_like(singles)
-        if self._control:
-            telling = self._slipped(self._whole, RACE_Z) | (apart & (self._after.counts >= 2))
-            pairs = (suspects & (telling | self._raced)) * (rounds - self._rounds)
-            pairs *= self._raced | (self._ledger.control.attempts() < PATIENCE)
-            if self._raced[pairs > 0].all():
-                # A plain slip needs only a few pairs, not whole rounds of them.
-                growth = np.minimum(self._expected_gaps() ** 2 / (4 * self._all.noise + 1e-6), 0.3) * (pairs > 0)
-                if (growth * pairs).sum() > 2 * self._race.to_go:
-                    pairs = most_telling(growth, 2 * self._race.to_go, int(pairs.sum()))
-                    singles *= False
-        ran = yield from self._race_on(singles * (pairs == 0), pairs)
-        self._look(rounds)
-        return ran or not (singles.any() or pairs.any())
+    def _slipping(self, after: Scores, apart: Mask, z: float) -> Mask:
+        """The suites that are `z` down. A few cases that stand apart are no reason to rerun all the others."""
+        lone = apart & (apart.sum() <= max(2, self._all.cases.sum() // 10))
+        worst = lone & (self._all.gaps >= 3 * sqrt(self._all.noise))
+        return self._slipped(Contrast(self._before, after, self._cases & ~worst, self._drop), z)
+
+    def _lasting(self) -> Mask:
+        """The cases that still stand apart after a few trials."""
+        return self._all.apart() & (self._after.counts >= 3)
+
+    def _run_race(self) -> Steps[tuple[Outcome, Mask]]:
+        """Run the suspects on both versions, until the base wins or none of them looks worse any more."""
+        race, control = self._race, self._ledger.control
+        while True:
+            apart = self._all.apart()
+            suspects = apart | (self._slipping(self._after, apart, PURSUE_Z) & (race.log_wealth > log(RACE_LOST)))
+            if race.won or not suspects.any():
+                return "worse" if race.won else "not-worse", suspects
+            answering = self._raced | (control.attempts() < PATIENCE)
+            growth = np.clip(self._expected_gaps() ** 2 / (4 * self._all.noise + 1e-6), 0.1 * apart + 1e-3, 0.4)
+            growth *= suspects & answering
+            pairs = most_telling(growth, race.to_go, max(16, int(suspects.sum())))
+            if not (yield from self._rerun(np.zeros_like(pairs), pairs)):
+                return "undecided", suspects
+            self._look(self._rounds)
 
     def _expected_gaps(self) -> Floats:
-        """Each case's gap, pulled toward the common one by as much as noise could explain the difference."""
+        """Each case's gap, pulled toward its suite's by as much as noise could explain the difference."""
         contrast = self._all
-        gaps = contrast.gaps[contrast.cases]
+        suites = self._ledger.suites
+        common = (np.bincount(suites, contrast.gaps) / np.maximum(np.bincount(suites, contrast.cases), 1))[suites]
         error = contrast.noise * (1 / np.maximum(self._before.counts, 1) + 1 / np.maximum(self._after.counts, 1))
-        real = max(float(gaps.var() - error[contrast.cases].mean()), 0.0)
-        trust = np.where(contrast.apart(), 1, real / (real + error + 1e-12))
-        expected: Floats = np.maximum(trust * contrast.gaps + (1 - trust) * gaps.mean(), 0)
+        real = max(float(((contrast.gaps - common) ** 2 - error)[contrast.cases].mean()), 0.0)
+        trust = np.where(self._lasting(), 1, real / (real + error + 1e-12))
+        expected: Floats = np.maximum(trust * contrast.gaps + (1 - trust) * common, 0)
         return expected
 
-    def _race_on(self, singles: Ints, pairs: Ints) -> Steps[bool]:
+    def _rerun(self, singles: Ints, pairs: Ints) -> Steps[bool]:
         # With no change, a pair's lead is as likely to be -d as d, so the stake may depend on its size. For normal
-        # noise the best is tanh(gap * d / variance). Nothing is staked until the base has shown where it stands today.
-        slopes = self._expected_gaps() / (2 * self._all.noise + 1e-6) * self._raced
+        # noise the best is tanh(gap * d / variance). It is halved until the base has shown where it stands today.
+        if not (singles.any() or pairs.any()):
+            return False
+        slopes = self._expected_gaps() / (2 * self._all.noise + 1e-6)
+        boldness = np.where(self._raced, 1.0, 0.5)
         scored = yield from self._ledger.rerun(repeated(singles), repeated(pairs))
         for case, base, change in scored or ():
             if base.soft is not None and change.soft is not None:
                 lead = base.soft - change.soft
-                self._race.settle(case, lead, tanh(slopes[case] * abs(lead)))
+                self._race.settle(case, lead, boldness[case] * tanh(slopes[case] * abs(lead)))
         return scored is not None
 
     def _named(self, sign: int) -> Mask:
@@ -141,20 +153,16 @@ class SoftTest:
             racing = self._control and sign > 0
             hopeful = self._all.apart(sign) if racing else self._all.proved(self._alpha, sign, LOOKS[-1] // 2)
             wanted = (hopeful & ~self._named(sign)) * 2
-            if hopeful.sum() > MOST_NAMED or not (yield from self._race_on(wanted * (not racing), wanted * racing)):
+            if hopeful.sum() > MOST_NAMED or not (yield from self._rerun(wanted * (not racing), wanted * racing)):
                 return
             self._look(self._rounds)
 
     def _finding(self, outcome: Outcome, suspects: Mask) -> Finding:
         worse = self._named(1) & (outcome == "worse")
         both = Contrast(self._recorded, self._today.plus(self._after), self._cases, self._drop)
-        widely = self._slipped(both) & (outcome != "worse")
-        moved = (
-            self._stale
-            & ~worse
-            & (both.gaps > 0)
-            & (widely | both.apart() & self._slipped(both) | both.proved(self._alpha))
-        )
+        # Among many cases some records were merely lucky. Say that the base moved only if that is no explanation.
+        real = both.proved(self._alpha) | (self._slipped(both) & (both.apart() | (outcome != "worse")))
+        moved = self._stale & real & (both.gaps > 0) & ~worse
         if outcome == "not-worse" and moved.any():
             outcome = "base-moved"
         suspects = suspects & (self._all.apart() if worse.any() else self._all.gaps > 0) & ~worse & ~moved

@@ -51,17 +51,21 @@ def summarize(scores: Sequence[Sequence[float]], passes: Sequence[Sequence[bool]
 
 
 def lower_bound(mean: float, variance: float, cases: int) -> float:
-    """The lower end of a 95% score interval for the mean of values that cannot be negative.
+    """The lower end of a 95% interval for the mean of `cases` scores, none negative, that have this variance.
 
-    A lower mean is tested with the variance it would have if the cases not yet seen scored 0. That is Wilson's
-    interval for pass/fail values, tends to 1.96 standard errors as cases grow, and never has zero width.
+    It is Wilson's, for the number of coin flips that would be as precise, and so about 1.96 standard errors wide. It
+    also allows for a share of zeros that so few cases could have missed, so that it never has zero width.
     """
     if mean <= 0:
         return 0.0
-    scale = mean + variance / mean
-    share, pull = mean / scale, Z_95**2 / cases
-    reach = sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return max(0.0, scale * (share + pull / 2 - reach) / (1 + pull))
+    top = max(1.0, mean + variance / mean)  # the scale's end: 1, unless these scores must reach higher
+    share = mean / top
+    widest = mean * (top - mean)  # the variance of scores that are all 0 or `top`
+    # The variance is itself an estimate. This is close to the allowance that Student's t makes for that.
+    doubted = variance * (1 + 3.6 / max(cases - 1, 1))
+    pull = Z_95**2 / cases * (doubted / widest if doubted < widest else 1.0)
+    wilson = (share + pull / 2 - sqrt(pull * share * (1 - share) + pull**2 / 4)) / (1 + pull)
+    return max(0.0, min(top * wilson, mean * cases / (cases + Z_95**2)))
 
 
 def _all_of(k: int, tallies: Counter[tuple[int, int]]) -> float:

@@ -63,13 +63,13 @@ class _Side(Struct):
     run: Run | None = None
 
 
-def compare(first: str | Path, second: str | Path, project: Project | Path | str = ".") -> Compared:
-    """Each side is a run's id, its JSON file, or a table. Only an id needs the project."""
+def compare(first: Run | str | Path, second: Run | str | Path, project: Project | Path | str = ".") -> Compared:
+    """Each side is a run, its id, its JSON file, or a table. Only an id needs the project."""
 
     def opened() -> Project:
         return project if isinstance(project, Project) else Project(project)
 
-    a, b = _load(str(first), opened), _load(str(second), opened)
+    a, b = _load(first, opened), _load(second, opened)
     edited: list[str] = []
     other_judge = False
     if a.run and b.run:
@@ -81,8 +81,8 @@ def compare(first: str | Path, second: str | Path, project: Project | Path | str
     elif a.run or b.run:
         _match_ids(*((a, b) if a.run else (b, a)))
 
-    left_out = set(edited)
-    shared = [case for case in a.scores if case in b.scores and case not in left_out]
+    incomparable = set(edited)
+    shared = [case for case in a.scores if case in b.scores and case not in incomparable]
     if not shared:
         raise _nothing_shared(a, b, edited)
 
@@ -119,8 +119,10 @@ def compare(first: str | Path, second: str | Path, project: Project | Path | str
     )
 
 
-def _load(reference: str, project: Callable[[], Project]) -> _Side:
-    path = Path(reference)
+def _load(source: Run | str | Path, project: Callable[[], Project]) -> _Side:
+    if isinstance(source, Run):
+        return _of_run(source)
+    path, reference = Path(source), str(source)
     if path.suffix.lower() in TABLES:
         return _of_table(read_sheet(path, [_CASE, _SCORE]))
     if path.suffix.lower() == ".json":
@@ -188,7 +190,7 @@ def _interval(difference: Difference) -> str:
     return f"{difference.mean:+.3f} (95% interval {difference.low:+.3f} to {difference.high:+.3f})"
 
 
-def _answer(difference: Difference) -> str:
+def answer(difference: Difference) -> str:
     way = "lower" if difference.mean < 0 else "higher"
     if difference.high < 0 or difference.low > 0:
         return f"The second is {way}"
@@ -197,8 +199,20 @@ def _answer(difference: Difference) -> str:
     return "No clear difference"
 
 
+def left_out(result: Compared) -> list[str]:
+    """A sentence for each kind of thing that the figures do not cover."""
+    reasons = {
+        "scored only in the first": result.only_first,
+        "scored only in the second": result.only_second,
+        "edited in between": result.edited,
+    }
+    notes = [f"Left out: {counted(len(cases), 'case')} {why}." for why, cases in reasons.items() if cases]
+    notes += [f"Left out: {counted(result.errored, 'trial')} without a score."] * bool(result.errored)
+    return notes + ["Left out: the judge's scores, which are of two judge versions."] * result.judge_left_out
+
+
 def render(result: Compared) -> str:
-    lines = [f"{_answer(result.difference)}: {_interval(result.difference)}, on {counted(result.cases, 'case')}", ""]
+    lines = [f"{answer(result.difference)}: {_interval(result.difference)}, on {counted(result.cases, 'case')}", ""]
     sides = (("first", result.first_mean, result.first), ("second", result.second_mean, result.second))
     lines += table([(side, f"{mean:.3f}", one_line(name)) for side, mean, name in sides])
     if result.suites:
@@ -211,12 +225,5 @@ def render(result: Compared) -> str:
             ]
             lines += ["", f"{counted(len(changes), 'case')} {word}" + ", the furthest:" * (len(changes) > MOST_LISTED)]
             lines += table(rows)
-    left_out = {
-        "scored only in the first": result.only_first,
-        "scored only in the second": result.only_second,
-        "edited in between": result.edited,
-    }
-    notes = [f"Left out: {counted(len(cases), 'case')} {why}." for why, cases in left_out.items() if cases]
-    notes += [f"Left out: {counted(result.errored, 'trial')} without a score."] * bool(result.errored)
-    notes += ["Left out: the judge's scores, which are of two judge versions."] * result.judge_left_out
+    notes = left_out(result)
     return "\n".join([*lines, "", *notes] if notes else lines)
