@@ -42,7 +42,7 @@ class _Commands(click.Group):
             click.echo(inert(str(error)), err=True)
             ctx.exit(2 if isinstance(error, SetupError) else 3)
         except KeyboardInterrupt:
-            resumable = ctx.invoked_subcommand in ("run", "gate")
+            resumable = ctx.invoked_subcommand in ("run", "gate", "sweep")
             click.echo("\nInterrupted." + " Finished trials are kept: add --resume to go on." * resumable, err=True)
             ctx.exit(INTERRUPTED)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):

@@ -20,6 +20,7 @@ from proctor.store.files import write_whole
 F = TypeVar("F", bound=Callable[..., Any])
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path, allow_dash=True)
+_JSON_HELP = "Also write the result as JSON; - is standard output."
 _COLOURS = {"pass": "green", "not-needed": "green", "warn": "yellow", "fail": "red", "error": "magenta"}
 
 
@@ -36,9 +37,7 @@ folder_option = click.option(
     callback=_keep_folder,
     help="The project's folder.",
 )
-json_option = click.option(
-    "--json", "json_file", type=OUTPUT, help="Also write the result as JSON; - is standard output."
-)
+json_option = click.option("--json", "json_file", type=OUTPUT, help=_JSON_HELP)
 record_option = click.option("--record", is_flag=True, help="Write the run to evals/_history, as a baseline.")
 
 
@@ -59,9 +58,9 @@ def write_output(path: Path | None, content: bytes) -> None:
 
 def emit(text: str, value: Any, json_file: Path | None) -> None:
     """Print a command's result, and write it as JSON if that was asked for."""
+    click.echo(text, err=json_file == Path("-"))
     if json_file:
         write_output(json_file, msgspec.json.encode(value) + b"\n")
-    click.echo(text, err=json_file == Path("-"))
 
 
 def _read_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -79,11 +78,18 @@ def _all(*options: Callable[[F], F]) -> Callable[[F], F]:
     return apply
 
 
+def _remove_stale(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
+    """If this run never gets to write its report, the last one's pass must not be read in its place."""
+    if path and path.is_file() and not path.is_symlink() and context.info_name in ("run", "gate"):
+        path.unlink()
+    return path
+
+
 def report_options(function: F) -> F:
     return _all(
-        json_option,
-        click.option("--report", type=OUTPUT, help="Also write a Markdown report."),
-        click.option("--junit", type=OUTPUT, help="Also write JUnit XML."),
+        click.option("--json", "json_file", type=OUTPUT, callback=_remove_stale, help=_JSON_HELP),
+        click.option("--report", type=OUTPUT, callback=_remove_stale, help="Also write a Markdown report."),
+        click.option("--junit", type=OUTPUT, callback=_remove_stale, help="Also write JUnit XML."),
         folder_option,
     )(function)
 
@@ -134,6 +140,8 @@ def progress() -> Iterator[OnProgress]:
 
 def finish(run: Run, json_file: Path | None, report: Path | None, junit: Path | None) -> None:
     """Write every report that was asked for, and exit with the verdict's code."""
+    word = run.verdict.upper()
+    emit(terminal.render(run).replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1), run, json_file)
     if report:
         from proctor.report import markdown
 
@@ -142,6 +150,4 @@ def finish(run: Run, json_file: Path | None, report: Path | None, junit: Path | 
         from proctor.report import junit as junit_report
 
         write_output(junit, junit_report.render(run))
-    word = run.verdict.upper()
-    emit(terminal.render(run).replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1), run, json_file)
     click.get_current_context().exit(run.exit_code)

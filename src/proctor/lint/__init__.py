@@ -23,4 +23,9 @@ async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, 
         *calibration_problems(project),
         *await agent_problems(project, get_agent),
     ]
+    if advice:
+        from proctor.lint.advice import suite_advice
+        from proctor.lint.prompt_leaks import prompt_leaks
+
+        problems += [*suite_advice(project), *prompt_leaks(project)]
     return sorted(dict.fromkeys(problems), key=lambda problem: (problem.warning, problem.file, problem.line or 0))

@@ -77,12 +77,17 @@ def _simulated_roles(project: Project) -> set[str]:
     return {item.case.user.role for item in project.selections.values() if item.case.user}
 
 
+def backstage_roles(project: Project) -> set[str]:
+    """The roles that serve no real user."""
+    return _BACKSTAGE_ROLES | _simulated_roles(project)
+
+
 def suite_problems(project: Project) -> Iterator[Problem]:
     if not project.config.agents:
         yield Problem("No agent is defined.", 'Add [agents.NAME] with entry = "module:attribute".', CONFIG, 1)
     if not project.suites:
         yield Problem("There are no suites.", f"Add a .yaml file of cases under {EVALS}/.", EVALS)
-    backstage = _BACKSTAGE_ROLES | _simulated_roles(project)
+    backstage = backstage_roles(project)
     serving = [role for role in project.config.roles if role not in backstage]
     for suite in project.suites.values():
         if project.loader.files[suite.name]:

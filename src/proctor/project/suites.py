@@ -28,7 +28,7 @@ class _Written(Struct):
 
 def is_held_out(case: Case, share: float | None) -> bool:
     """Decided by the id alone, so that adding cases moves no other."""
-    return bool(share) and not case.smoke and int(digest(case.id.encode()), 16) / 2**64 < (share or 0)
+    return bool(share) and not (case.smoke or case.pinned) and int(digest(case.id.encode()), 16) / 2**64 < (share or 0)
 
 
 class SuiteLoader:

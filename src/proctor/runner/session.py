@@ -44,9 +44,9 @@ class Session:
         self.local = local
         self.stack = stack
         self._began = monotonic()
-        self._resumed = find_resumable(project.store, command, request) if request.resume else None
+        self.resumed = find_resumable(project.store, command, request) if request.resume else None
         how = {"concurrency": request.concurrency, "executor": request.executor}
-        self.request = structs.replace(self._resumed.request, **how) if self._resumed else request
+        self.request = structs.replace(self.resumed.request, **how) if self.resumed else request
         if project.prompt_texts and (self.request.record or command == "gate"):
             raise _swapped_prompt()
         if self.request.recordings:
@@ -56,11 +56,11 @@ class Session:
     async def begin(self, suites: list[SuitePlan], on_progress: OnProgress | None, base: str | None = None) -> Trials:
         self.suites, selections = suites, selections_of(suites)
         marks = fingerprint(self.project, selections, self.tree) | {"the base commit": base or ""}
-        if self._resumed:
-            refuse_changes(self._resumed, marks)
-        self.start: Start = self._resumed or new_start(self.command, self.request, marks)
+        if self.resumed:
+            refuse_changes(self.resumed, marks)
+        self.start: Start = self.resumed or new_start(self.command, self.request, marks)
         self.log: TrialLog = self.stack.enter_context(self.project.store.writer(self.start.id, self.local.pool.redact))
-        if self._resumed and self.project.store.has_ended(self.start.id):
+        if self.resumed and self.project.store.has_ended(self.start.id):
             self.log.forget_errors()
         self.log.set_note(START, msgspec.json.encode(self.start))
         concurrency = self.request.concurrency or self.project.config.run.concurrency

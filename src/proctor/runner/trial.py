@@ -73,7 +73,7 @@ class Attempt:
             self.case,
             number,
             prompt=project.prompt(selection.agent),
-            role=selection.role or "agent",
+            role=selection.role,
             own_role=settings.role or "agent",
             meter=self.meter,
             in_thread=self.thread.call,

@@ -44,7 +44,7 @@ def write_whole(path: Path, content: bytes) -> None:
     """Replace a file in one step, so that a kill or a full disk leaves the old one or the new one."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout
+        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
             path.write_bytes(content)
             return
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from proctor.cases.selection import SuitePlan, selections_of
 from proctor.errors import RunStopped, SetupError
+from proctor.lint.suites import backstage_roles
 from proctor.models.spending import total_uses
 from proctor.project.config import CONFIG
 from proctor.project.project import Project
@@ -22,7 +23,6 @@ from proctor.transcript import ModelUse
 from proctor.verdict.suites import MOST_ERRORS
 
 FORMAT = 1
-_BACKSTAGE = {"judge", "generator", "simulated_user"}
 
 
 class Cell(Struct):
@@ -73,12 +73,8 @@ class _Plan(Struct, kw_only=True):
     """The suites that were known to be left out when a route began."""
 
 
-def _backstage(project: Project) -> set[str]:
-    return _BACKSTAGE | {item.case.user.role for item in project.selections.values() if item.case.user}
-
-
 def _every_route(project: Project) -> list[str]:
-    config, backstage = project.config, _backstage(project)
+    config, backstage = project.config, backstage_roles(project)
     routes = [route for role in config.roles if role not in backstage for route in config.table.routes(role)]
     if not routes:
         fix = 'Add agent = ["provider:model", ...] under [roles], or give --route provider:model.'
@@ -130,7 +126,7 @@ async def sweep(
     results, left_out = [], set[str]()
     for route in plan.routes:
         async with open_session(projects[route], "sweep", request) as session:
-            session._resumed = plan.starts.get(route)
+            session.resumed = plan.starts.get(route)
             session.local.pool.charge(use for other, uses in plan.uses.items() if other != route for use in uses)
             try:
                 if route not in plan.starts:
@@ -172,7 +168,7 @@ def ignored_note(suites: list[str]) -> str:
 
 
 def _result(route: str, run: Run, session: Session, rounds: dict[str, int]) -> RouteResult:
-    outcomes, backstage = session.trials.by_case(), _backstage(session.project)
+    outcomes, backstage = session.trials.by_case(), backstage_roles(session.project)
 
     def cell(suite: SuiteResult) -> Cell:
         scored = [each for case in suite.cases for each in outcomes[case.key] if each.status != "errored"]
