@@ -1,13 +1,12 @@
 """`sweep`: the same cases on every model."""
 
 from collections.abc import Sequence
-from copy import copy
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
 
-from proctor.cases.selection import SuitePlan, selections_of
+from proctor.cases.selection import SuitePlan
 from proctor.errors import RunStopped, SetupError
 from proctor.lint.suites import backstage_roles
 from proctor.models.spending import total_uses
@@ -94,20 +93,6 @@ def _plan(project: Project, path: Path, request: RunRequest, routes: Sequence[st
     return _Plan(request=wanted, routes=list(dict.fromkeys(routes or _every_route(project))))
 
 
-def on_route(project: Project, suites: list[SuitePlan], route: str) -> Project:
-    """The project with `route`, and no failover, in each role that these suites run an agent on."""
-    config, selections = project.config, selections_of(suites).values()
-    # Naming the role makes a framework's agent give up a model of its own.
-    used = {item.agent for item in selections} & config.agents.keys()
-    agents = {name: structs.replace(config.agents[name], role=config.agents[name].role or "agent") for name in used}
-    roles = {item.role or "agent" for item in selections} | {agent.role or "agent" for agent in agents.values()}
-    changed = copy(project)
-    changed.config = structs.replace(
-        config, agents=config.agents | agents, roles=config.roles | dict.fromkeys(roles, route)
-    )
-    return changed
-
-
 async def sweep(
     project: Project, request: RunRequest, routes: Sequence[str] = (), on_progress: OnProgress | None = None
 ) -> Sweep:
@@ -118,7 +103,7 @@ async def sweep(
     if errors := [problem for problem in project.loader.problems if not problem.warning]:
         raise SetupError(*errors)
     suites = project.select(request.suites or list(project.suites), smoke=request.smoke, only=request.only)
-    projects = {route: on_route(project, suites, route) for route in plan.routes}
+    projects = {route: project.on_route(route, suites) for route in plan.routes}
     for each in projects.values():  # opening a session lints, and no route may be paid for before another is refused
         async with open_session(each, "sweep", request):
             pass
