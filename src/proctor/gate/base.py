@@ -6,10 +6,12 @@ from proctor.errors import SetupError
 from proctor.git import Repository
 from proctor.project.config import CONFIG, Config, decode_config
 from proctor.project.documents import TomlDocument
+from proctor.project.event import Event, current_event, in_ci
+from proctor.project.lanes import BEFORE_MERGE
 from proctor.store.files import decode_text
 
 _MAIN_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
-_FETCH_MORE = "Fetch more history: `git fetch --unshallow`, or `fetch-depth: 0` for actions/checkout."
+_FETCH_MORE = "Fetch more history: `git fetch --unshallow`, `fetch-depth: 0` on GitHub, or GIT_DEPTH 0 on GitLab."
 
 
 class Base:
@@ -52,17 +54,43 @@ def _fork_point(repository: Repository, ref: str) -> str:
     return commit
 
 
+def _base_of_event(repository: Repository, event: Event, head: str) -> Base:
+    if not event.bases:
+        return Base(repository, head, is_the_change=not repository.state().modified)
+    if event.head and repository.resolve("HEAD^2") == event.head:  # CI's own merge, made on the base's tip
+        return Base(repository, _fork_point(repository, "HEAD^1"))
+    names = [name for name in event.bases if name]
+    if (ref := next(filter(repository.resolve, names), None)) is None:
+        raise SetupError.of(f"This change's base is not here ({', '.join(names) or 'CI names none'}).", _FETCH_MORE)
+    commit = _fork_point(repository, ref)
+    is_the_change = commit == head and not repository.state().modified
+    if is_the_change and event.trigger in BEFORE_MERGE:
+        raise SetupError.of(
+            "The commit that is checked out is the base itself, so the change would go untested.",
+            "Check out the pull request: remove `ref:` from actions/checkout, and use the pull_request trigger.",
+        )
+    return Base(repository, commit, is_the_change=is_the_change)
+
+
 def find_base(repository: Repository | None, ref: str | None) -> Base | None:
-    """Where HEAD left `ref`, or by default the main branch. None outside git, or before the first commit."""
+    """Where HEAD left `ref`: by default what CI says that the change is built on, or else the main branch.
+
+    None outside git, or before the first commit.
+    """
     head = repository and repository.resolve("HEAD")
+    event = None if ref else current_event()
     if not repository or not head:
-        if ref:
-            raise SetupError.of(
-                f'The base "{ref}" cannot be found: there is no commit here.', "Commit the project first."
-            )
+        if ref or (event and event.bases):
+            fix = "Commit the project first." if ref else "Check the repository out with git, and its history too."
+            name = f' "{ref}"' if ref else ""
+            raise SetupError.of(f"The base{name} cannot be found: there is no commit here.", fix)
         return None
     if ref:
         return Base(repository, _fork_point(repository, ref))
+    if event:
+        return _base_of_event(repository, event, head)
     main = next(filter(repository.resolve, _MAIN_BRANCHES), None)
+    if main is None and in_ci():
+        raise SetupError.of("The base cannot be found: there is no main branch here.", f"Give --base. {_FETCH_MORE}")
     commit = _fork_point(repository, main) if main else head
     return Base(repository, commit, is_the_change=commit == head and not repository.state().modified)

@@ -1,0 +1,1 @@
+"""Workflows and forges: writing the one, and reporting to the other."""

@@ -1,0 +1,171 @@
+"""The half of the contract that reads the workflows: each lane runs when it is due, whole, and its result counts."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from proctor.errors import Problem, SetupError, suggest
+from proctor.lint.workflow_calls import Call, Fault, Occasion, Reading
+from proctor.lint.workflow_github import GithubReader, secret_problems
+from proctor.lint.workflow_gitlab import PIPELINE, GitlabReader, read_pipeline
+from proctor.lint.workflow_triggers import REWRITE
+from proctor.project.documents import Document, YamlDocument
+from proctor.project.event import main_branch
+from proctor.project.lanes import ON_A_CHANGE, Lane, Trigger
+from proctor.project.project import Project
+from proctor.store.files import read_bytes, read_text
+
+WORKFLOWS = ".github/workflows"
+
+
+def repository_root(project: Project) -> Path:
+    return project.repository.root if project.repository else project.root
+
+
+def workflow_files(project: Project) -> list[str]:
+    """From the repository's root."""
+    root = repository_root(project)
+    paths = [*sorted((root / WORKFLOWS).glob("*.y*ml")), root / PIPELINE]
+    return [path.relative_to(root).as_posix() for path in paths if path.is_file() and path.suffix in (".yml", ".yaml")]
+
+
+class _Workflows:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.root = repository_root(project)
+        self.branch = project.config.ci.main_branch or main_branch(project.repository)
+        self.remotes = (project.repository and project.repository.ask("remote", "-v")) or ""
+        self.github: list[Document] = []
+        self.gitlab: list[Document] = []
+        self.unreadable: list[Problem] = []
+        for file in workflow_files(project):
+            try:
+                if file == PIPELINE:
+                    self.gitlab = read_pipeline(self.root)
+                else:
+                    self.github.append(YamlDocument(file, read_text(self.root / file, file)))
+            except SetupError as error:
+                if "proctor" in file or file == PIPELINE or b"proctor" in read_bytes(self.root / file):
+                    self.unreadable += error.problems
+
+    def read(self, occasion: Occasion) -> Reading:
+        readings = [
+            GithubReader(self.root, self.github, occasion, self.branch, self.remotes).reading,
+            GitlabReader(self.root, self.gitlab, occasion, self.branch).reading,
+        ]
+        calls = [call for one in readings for call in one.calls if call.project in (self.project.root, None)]
+        return Reading(calls, [problem for one in readings for problem in one.hidden])
+
+    def occasion(self, name: str, lane: Lane, trigger: Trigger) -> Occasion:
+        tag = re.sub(r"[*?]+", "1", self.project.config.ci.release_tags)
+        return Occasion(trigger, name, " ".join((lane.cron or "").split()), bool(lane.label), tag)
+
+    def due(self, lane: Lane, occasion: Occasion) -> Iterator[Problem]:
+        reading = self.read(occasion)
+        calls = [call for call in reading.calls if call.command == "gate" and call.lane == occasion.lane]
+        judged = [(_faults(call, reading, lane), call) for call in calls]
+        made = [(faults, call) for faults, call in judged if all(one.kind != "absent" for one in faults)]
+        if not made and (not judged or lane.external):
+            yield self._not_run(lane, occasion, reading)
+            return
+        # One sound call is enough. Otherwise the one that is nearest to sound says what to mend.
+        faults, call = min(made or judged, key=lambda pair: sum(not one.problem.warning for one in pair[0]))
+        for problem in (one.problem for one in faults if made or one.kind == "absent"):
+            yield structs.replace(problem, message=f'The lane "{occasion.lane}": {problem.message}.')
+        if occasion.trigger == "schedule" and made and not call.file.startswith(WORKFLOWS):
+            message = f'GitLab keeps schedules outside the repository, so lint cannot see that of "{occasion.lane}".'
+            fix = f'Make one with the cron "{occasion.cron}" and the variable PROCTOR_LANE={occasion.lane}.'
+            yield Problem(message, fix, call.file, call.line, warning=True)
+
+    def _not_run(self, lane: Lane, occasion: Occasion, reading: Reading) -> Problem:
+        name, document = occasion.lane, self.project.document
+        if lane.external:
+            message = f'The lane "{name}" is external, so lint cannot check that it runs and that its result counts.'
+            return document.problem(("lanes", name, "external"), message, warning=True)
+        if unclear := _unclear(reading):
+            message = f'No step runs the lane "{name}" in sight of lint, which cannot follow {unclear[0].message}.'
+            fix = f"Run `proctor gate --lane {name}` in a step, or answer for it yourself with external = true."
+            return structs.replace(unclear[0], message=message, fix=fix)
+        if not self.github and not self.gitlab:
+            return document.problem(("lanes", name), f'No workflow runs the lane "{name}".', "Run: proctor ci init")
+        message = f'No workflow runs the lane "{name}": no step has `proctor gate --lane {name}` for this project.'
+        # Where the lane's step most likely was.
+        near = [call for call in reading.calls if call.job == name or (call.command == "run" and not call.faults)]
+        if call := next((one for one in near if one.command in ("gate", "run")), None) or next(iter(near), None):
+            return Problem(message, REWRITE, call.file, call.line)
+        if (file := next((call.file for call in reading.calls), None)) is not None:
+            return Problem(message, REWRITE, file, 1)
+        return document.problem(("lanes", name), message, REWRITE)
+
+    def undue(self, name: str, lane: Lane) -> Iterator[Problem]:
+        """A lane that also runs where it should not: a whole nightly run on every pull request, say."""
+        crons = {other.cron for other in self.project.config.lanes.values() if other.cron} - {lane.cron}
+        occasions = [self.occasion(name, structs.replace(lane, cron=cron), "schedule") for cron in sorted(crons)]
+        if not ON_A_CHANGE.intersection(lane.on):
+            occasions.append(self.occasion(name, lane, "pull_request"))
+        for occasion in occasions:
+            for call in self.read(occasion).calls:
+                is_made = all(one.kind != "absent" for one in call.faults)
+                is_chosen = occasion.trigger == "schedule" and not call.file.startswith(WORKFLOWS)
+                if call.command == "gate" and call.lane == name and is_made and not is_chosen:
+                    when = f'the schedule "{occasion.cron}"' if occasion.trigger == "schedule" else occasion.trigger
+                    message = f'The lane "{name}" also runs on {when}, which is not its trigger.'
+                    yield Problem(message, REWRITE, call.file, call.line)
+
+    def strays(self) -> Iterator[Problem]:
+        lanes = self.project.config.lanes
+        for call in self.read(Occasion("manual", next(iter(lanes)))).calls:
+            if (
+                call.command == "gate"
+                and call.project
+                and call.lane
+                and "$" not in call.lane
+                and call.lane not in lanes
+            ):
+                fix = f"{suggest(call.lane, lanes, 'lanes')} {REWRITE}"
+                yield Problem(f'There is no lane "{call.lane}".', fix, call.file, call.line)
+
+
+def _unclear(reading: Reading) -> list[Problem]:
+    """What may be running a lane out of sight, with what mentions Proctor or evals first."""
+    named = [
+        Problem(f"`--lane {call.lane}`", "", call.file, call.line)
+        for call in reading.calls
+        if call.command == "gate" and "$" in (call.lane or "")
+    ]
+    return named + sorted(reading.hidden, key=lambda one: not re.search("proctor|eval|gate", one.file + one.message))
+
+
+def _faults(call: Call, reading: Reading, lane: Lane) -> list[Fault]:
+    faults = call.faults
+    if call.project is None:
+        problem = Problem("lint cannot follow which folder it runs in", "Write the folder out.", call.file, call.line)
+        faults = [*faults, Fault(problem)]
+    if call.is_shard:
+        # The verdict is then that of `merge`, which also refuses a missing shard.
+        merges = [one for one in reading.calls if one.command == "merge" and call.job in (one.job, *one.needs)]
+        fix = "Add a job that needs this one, and runs `proctor merge` on every shard's JSON."
+        narrowed = [Fault(Problem("its suites are narrowed by --shard", fix, call.file, call.line))]
+        faults = [one for one in faults if one.kind != "swallowed"]
+        faults += min((merge.faults for merge in merges), key=len, default=narrowed)
+    return [one for one in faults if not (lane.advisory and one.kind == "swallowed")]
+
+
+def workflow_problems(project: Project) -> Iterator[Problem]:
+    workflows = _Workflows(project)
+    problems = [*workflows.unreadable, *(one for document in workflows.github for one in secret_problems(document))]
+    if not workflows.unreadable:
+        for name, lane in project.config.lanes.items():
+            for trigger in lane.on:
+                problems += workflows.due(lane, workflows.occasion(name, lane, trigger))
+            problems += workflows.undue(name, lane)
+        problems += workflows.strays()
+    for problem in problems:  # like every other file in a problem, from the project's root
+        is_ours = problem.file == project.document.file
+        file = (
+            problem.file if is_ours else Path(os.path.relpath(workflows.root / problem.file, project.root)).as_posix()
+        )
+        yield structs.replace(problem, file=file)
