@@ -1,4 +1,4 @@
-"""Loading the promoted version of a prompt. An app calls this in production, so it imports only the standard library."""
+"""Loading the promoted version of a prompt. Apps call this in production, so it needs only the standard library."""
 
 import json
 import os

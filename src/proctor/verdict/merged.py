@@ -1,6 +1,7 @@
 """Shards joined into one run. Each decided its own cases; means, floors and the share of errors are decided here."""
 
 from collections.abc import Iterable, Sequence
+from math import lcm
 from typing import TypeVar
 
 from msgspec import structs
@@ -28,15 +29,22 @@ def _weighted(values: Sequence[tuple[float, int]]) -> float | None:
     return sum(value * weight for value, weight in values) / sum(weight for _, weight in values) if values else None
 
 
+def _labels(results: list[SuiteResult], weights: list[int]) -> LabelCounts:
+    counts = LabelCounts()
+    for part, weight in zip(results, weights, strict=True):
+        for expected, row in part.labels.confusion.items() if part.labels else ():
+            counts.update({(expected, given): weight * trials for given, trials in row.items()})
+    return counts
+
+
 def _suite(parts: list[_Part]) -> tuple[SuitePlan, SuiteResult]:
     _, first, share = min(parts, key=lambda part: part[2].case_places[0])
     results = [suite for _, suite, _ in parts]
     placed = {at: case for _, suite, own in parts for at, case in zip(own.case_places, suite.cases, strict=True)}
     cases = [structs.replace(placed[at]) for at in sorted(placed)]
     name_apart(first.name, cases)
-    labels = LabelCounts()
-    for scores in filter(None, (suite.labels for suite in results)):
-        labels.update({(expected, given): n for expected, row in scores.confusion.items() for given, n in row.items()})
+    made = [max(len(case.rounds) for case in part.cases) for part in results]
+    rounds = [own or max(*made, 1) for own in made]
     # The floors are those that the shards applied, so a gate's stricter ones hold here too.
     settings = Suite(
         safety=first.safety,
@@ -46,8 +54,17 @@ def _suite(parts: list[_Part]) -> tuple[SuitePlan, SuiteResult]:
         min_recall=share.min_recall,
     )
     plan = SuitePlan(first.name, settings, [], first.subset)
-    suite = suite_result(plan, cases, labels, Rules(floor=0))
+    # A gate's shard makes more rounds when its part looks low. Each case must still weigh the same, and pass^k must
+    # not rest on the low shards alone.
+    suite = suite_result(plan, cases, _labels(results, [lcm(*rounds) // own for own in rounds]), Rules(floor=0))
+    if suite.labels:
+        for (expected, given), trials in _labels(results, [1] * len(results)).items():
+            suite.labels.confusion[expected][given] = trials
+    for chances in (suite.pass_k, suite.summary.pass_k, suite.summary.pass_at_k) if suite.summary else ():
+        for k in range(min(rounds) + 1, max(rounds) + 1):
+            chances.pop(str(k), None)
     suite.role, suite.route = first.role, first.route
+    suite.agents = sorted({agent for part in results for agent in part.agents})
     suite.latency = median_seconds([seconds for _, _, own in parts for seconds in own.seconds])
     costs = [part.cost for run, part, _ in parts if part.cost is not None or (run.uses and run.cost is None)]
     suite.cost = sum(filter(None, costs)) if costs and None not in costs else None
