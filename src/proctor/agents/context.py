@@ -22,7 +22,7 @@ class Context:
         trial: int,
         *,
         prompt: str | None,
-        role: str,
+        role: str | None,
         own_role: str,
         meter: "Meter",
         in_thread: Callable[..., Awaitable[Any]],
@@ -32,8 +32,9 @@ class Context:
         """Counted from 1."""
         self.prompt = prompt
         """The text of the agent's prompt file."""
-        self.role = role
+        self.role = role or "agent"
         """The role that this suite runs the agent on."""
+        self._role_is_named = role is not None
         self.fixture: Any = None
         self.files: list[Path] = []
         self.messages: list[Message] = []
@@ -57,6 +58,10 @@ class Context:
     def model(self, role: str | None = None) -> "Model":
         """The model for a role. The agent's own role gives way to the one that the suite names."""
         return self.meter.model(self.role if role in (None, self._own_role) else role or self.role)
+
+    def named_model(self) -> "Model | None":
+        """The model that takes the place of an agent's own, if its table, its suite or a sweep names a role."""
+        return self.model() if self._role_is_named and self.role in self.meter.pool.table.roles else None
 
     def start_again(self) -> None:
         """Forget the conversation, but not the fixture."""

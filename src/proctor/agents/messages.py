@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from proctor.models.chat import as_text
 from proctor.transcript import Message, ToolCall
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -122,3 +123,18 @@ def read_messages(items: list[dict[str, Any]]) -> list[Message]:
         except (KeyError, AttributeError, TypeError, IndexError):
             raise ValueError(f"item {number} is not an OpenAI or Anthropic message: {item!r:.120}") from None
     return reader.messages
+
+
+def write_messages(messages: list[Message]) -> list[dict[str, Any]]:
+    """As Chat Completions has them, which every framework and language can read."""
+    written: list[dict[str, Any]] = []
+    for step, message in enumerate(messages):
+        written.append({"role": message.role, "content": message.text})
+        calls = [(call.id or f"call_{step}_{index}", call) for index, call in enumerate(message.calls)]
+        if calls:
+            written[-1]["tool_calls"] = [
+                {"id": id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.args)}}
+                for id, call in calls
+            ]
+        written += [{"role": "tool", "tool_call_id": id, "content": as_text(call.result)} for id, call in calls]
+    return written

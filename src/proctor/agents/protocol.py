@@ -1,5 +1,6 @@
 """What the runner and lint need of any agent."""
 
+from pathlib import Path
 from typing import Any
 
 from proctor.agents.context import Context
@@ -18,6 +19,14 @@ class Agent:
     async def tools(self) -> list[Tool] | None:
         """Its tools, found with no model call and no tool run. None if they are unknown."""
         return None
+
+    def can_stub(self, tool: Tool) -> bool:
+        """Whether a stub is sure to keep this tool from running."""
+        return "stubs" in self.supports and tool.runs != "elsewhere"
+
+    def can_read(self, file: Path) -> bool:
+        """Whether an attachment of this kind would reach it."""
+        return True
 
     async def answer(self, input: Any, context: Context) -> Transcript:
         """One turn: what the agent did after `input`, without the earlier messages."""

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -13,19 +13,22 @@ class Tool(Struct, frozen=True):
     name: str
     parameters: frozenset[str] | None = None
     """None when they are unknown, or any are allowed."""
+    runs: Literal["in a framework", "elsewhere"] | None = None
+    """Elsewhere is where no stub reaches: at the model's provider, or in a handoff."""
+    function: Any = None
 
 
-def tool_from_schema(name: str, schema: Any) -> Tool:
+def tool_from_schema(name: str, schema: Any, runs: Any = None) -> Tool:
     if not isinstance(schema, Mapping) or "properties" not in schema or schema.get("additionalProperties"):
-        return Tool(name)
-    return Tool(name, frozenset(schema["properties"]))
+        return Tool(name, runs=runs)
+    return Tool(name, frozenset(schema["properties"]), runs)
 
 
 def _from_function(name: str, function: Any) -> Tool:
     parameters = inspect.signature(function).parameters.values()
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        return Tool(name)
-    return Tool(name, frozenset(parameter.name for parameter in parameters))
+        return Tool(name, function=function)
+    return Tool(name, frozenset(parameter.name for parameter in parameters), function=function)
 
 
 def _tool(value: Any, name: str | None = None) -> Tool:
@@ -46,9 +49,7 @@ def _tool(value: Any, name: str | None = None) -> Tool:
 
 
 def tools_of(value: Any) -> list[Tool]:
-    """From a list of tools, a mapping of them by name, or a function that returns either."""
-    if callable(value) and not inspect.signature(value).parameters:
-        value = value()
+    """From a list of tools or a mapping of them by name."""
     if isinstance(value, Mapping):
         return [_tool(item, name) for name, item in value.items()]
     if isinstance(value, str) or not isinstance(value, Iterable):

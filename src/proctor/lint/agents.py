@@ -1,10 +1,11 @@
-"""Rules that need the agent: it loads, and it has the tools that the cases name."""
+"""Rules that need the agent: it loads, it has the tools that the cases name, and it can take what they give it."""
 
 from collections.abc import Callable, Iterator
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from proctor.agents.loading import list_tools
+from proctor.agents.prompt_variables import values_of, variables
 from proctor.agents.protocol import Agent
 from proctor.agents.tools import Tool
 from proctor.cases import Call, Case, Selection
@@ -12,9 +13,16 @@ from proctor.errors import Problem, SetupError, suggest
 from proctor.lint.cases import located_expects
 from proctor.lint.expects import Fault
 from proctor.project.config import CONFIG
+from proctor.project.content import attachment
 from proctor.project.project import Project
 
 _Mention = tuple[tuple[str | int, ...], str, str | Call]
+
+_NO_STUB = (
+    "Stubs hold for a framework's own tools, for Python functions that `tools` names, "
+    'and for a command or url that has supports = ["stubs"].'
+)
+_NO_APPROVALS = 'They are for a framework\'s agent, and for a command or url that has supports = ["approvals"].'
 
 
 def _mentions(case: Case) -> Iterator[_Mention]:
@@ -33,24 +41,40 @@ def _mentions(case: Case) -> Iterator[_Mention]:
         yield ("stubs", tool), "stubs", tool
 
 
-def _faults(selection: Selection, agent: Agent, tools: dict[str, Tool] | None) -> Iterator[Fault]:
-    name, case = selection.agent, selection.case
-    for key, used in (("stubs", case.stubs), ("approvals", case.approvals)):
-        if used and key not in agent.supports:
-            yield (key,), f'agent "{name}" cannot take {key}, so they would be ignored.', "See the docs on fixtures."
-    for path, key, call in _mentions(case):
+def _tool_faults(selection: Selection, agent: Agent, tools: dict[str, Tool] | None) -> Iterator[Fault]:
+    name = selection.agent
+    for path, key, call in _mentions(selection.case):
         tool = call if isinstance(call, str) else call.tool
         if tools is None:
             fix = f'Add tools = "module:TOOLS" under [agents.{name}], so that a misspelt name cannot pass.'
             yield path[:-1], f'{key} names tools, but those of agent "{name}" are unknown.', fix
         elif tool not in tools:
-            why = "can never pass" if key == "calls" else "can never fail"
-            fix = f"{suggest(tool, tools, 'tools')} A check on a tool that does not exist {why}."
+            why = f"A check on a tool that does not exist can never {'pass' if key == 'calls' else 'fail'}."
+            fix = f"{suggest(tool, tools, 'tools')} {'The real tool would run.' if key == 'stubs' else why}"
             yield path, f'{key} names "{tool}", which is not a tool of agent "{name}".', fix
+        elif key == "stubs" and not agent.can_stub(tools[tool]):
+            yield path, f'agent "{name}" cannot take a stub for "{tool}", so the real tool would run.', _NO_STUB
         elif isinstance(call, Call) and (known := tools[tool].parameters) is not None:
             for argument in call.args.keys() - known:
                 message = f'{key} names the argument "{argument}", which "{tool}" does not take.'
                 yield (*path, "args", argument), message, suggest(argument, known, "arguments")
+
+
+def _input_faults(project: Project, selection: Selection, agent: Agent, needed: set[str]) -> Iterator[Fault]:
+    name, case = selection.agent, selection.case
+    if case.approvals and "approvals" not in agent.supports:
+        yield ("approvals",), f'agent "{name}" cannot take approvals, so they would be ignored.', _NO_APPROVALS
+    for index, file in enumerate(case.files or ()):
+        if not agent.can_read(attachment(project.root, file)):
+            fix = "A prompt takes text, and a framework's agent images and PDFs too. A function gets any file."
+            yield ("files", index), f'agent "{name}" cannot be given "{file}".', fix
+    if needed:
+        first = case.turns[0].input if case.turns else case.input
+        path = ("turns", 0, "input") if case.turns else ("input",) * (first is not UNSET)
+        given = values_of(first).keys()
+        for variable in sorted(needed - given):
+            fix = suggest(variable, map(str, given), "keys") if isinstance(first, dict) else "Make it a mapping."
+            yield path, f'its input lacks "{variable}", which the prompt of agent "{name}" needs.', fix
 
 
 async def agent_problems(project: Project, get_agent: Callable[[str], Agent]) -> list[Problem]:
@@ -58,10 +82,13 @@ async def agent_problems(project: Project, get_agent: Callable[[str], Agent]) ->
     for name, settings in project.config.agents.items():
         if not (selections := [item for item in project.selections.values() if item.agent == name]):
             continue
+        # Asking a program or a server for its tools takes time, and needs it to be up.
+        names_tools = any(next(_mentions(selection.case), None) for selection in selections)
+        is_outside = settings.command or settings.url or settings.mcp
         try:
-            project.prompt(name)
+            prompt = project.prompt(name)
             agent = get_agent(name)
-            listed = await list_tools(agent, settings)
+            listed = await list_tools(agent, settings) if names_tools or not is_outside else None
         except SetupError as error:
             here = {"file": CONFIG, "line": project.document.line(("agents", name))}
             for problem in error.problems:
@@ -69,7 +96,9 @@ async def agent_problems(project: Project, get_agent: Callable[[str], Agent]) ->
                 problems.append(structs.replace(problem, message=message, **({} if problem.file else here)))
             continue
         tools = None if listed is None else {tool.name: tool for tool in listed}
+        needed = variables(prompt or "") if settings.is_only_a_prompt else set()
         for selection in selections:
-            for path, message, fix in _faults(selection, agent, tools):
+            faults = *_tool_faults(selection, agent, tools), *_input_faults(project, selection, agent, needed)
+            for path, message, fix in faults:
                 problems.append(project.origin(selection).problem(path, f"{selection.case.id}: {message}", fix))
     return problems

@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from proctor.agents.answers import plain
+from proctor.agents.calling import wants
 from proctor.agents.context import Context
-from proctor.agents.function import wants
+from proctor.agents.recorder import leave_agent
 from proctor.errors import TrialError, suggest
 
 Call = Callable[..., Awaitable[Any]]
@@ -26,6 +27,7 @@ class Fixture:
         self._leave: Callable[..., Any] | None = None
 
     async def set_up(self, context: Context) -> Any:
+        leave_agent()
         made = await self._call(self._make, *[context] * wants(self._make, 0, "context"))
         for enter, leave in (("__aenter__", "__aexit__"), ("__enter__", "__exit__")):
             if hasattr(made, enter):

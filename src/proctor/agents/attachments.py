@@ -1,0 +1,56 @@
+"""A case's files, as a model gets them."""
+
+from base64 import b64encode
+from pathlib import Path
+
+from msgspec import Struct
+
+from proctor.agents.context import Context
+from proctor.errors import SetupError
+from proctor.store.files import read_text
+
+_MEDIA = {
+    ".pdf": "application/pdf",
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+}
+
+
+class Media(Struct, frozen=True):
+    path: Path
+    type: str
+
+    @property
+    def base64(self) -> str:
+        return b64encode(self.path.read_bytes()).decode()
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.type};base64,{self.base64}"
+
+    @property
+    def is_image(self) -> bool:
+        return self.type.startswith("image/")
+
+
+def is_media(file: Path) -> bool:
+    return file.suffix.lower() in _MEDIA
+
+
+def is_text(file: Path) -> bool:
+    try:
+        return not is_media(file) and "\0" not in read_text(file, file.name)
+    except SetupError:
+        return False
+
+
+def attach(text: str, context: Context) -> tuple[str, list[Media]]:
+    """The first message of a conversation with its text files after it, and the files that are not text."""
+    if not context.files or "proctor.attached" in context.memory:
+        return text, []
+    context.memory["proctor.attached"] = True
+    documents = [f'<file name="{f.name}">\n{read_text(f, f.name)}\n</file>' for f in context.files if not is_media(f)]
+    return "\n\n".join([text, *documents]), [Media(f, _MEDIA[f.suffix.lower()]) for f in context.files if is_media(f)]

@@ -1,0 +1,44 @@
+"""The tools that an agent's table names."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from proctor.agents import frameworks
+from proctor.agents.calling import resolved
+from proctor.agents.settings import AgentSettings
+from proctor.agents.tools import Tool, tools_of
+from proctor.project.imports import load_reference
+
+
+async def _expand(value: Any) -> list[Tool] | None:
+    """The tools that a framework's agent or tool, or an MCP server, stands for."""
+    if "mcp" in frameworks.packages_of(value) and not hasattr(value, "input_schema"):
+        from proctor.agents.mcp import list_server
+
+        return await list_server(value)
+    framework = frameworks.framework_of(value)
+    return await framework.list_tools(value) if framework else None
+
+
+async def _read(value: Any) -> list[Tool]:
+    if (tools := await _expand(value)) is not None:
+        return tools
+    if callable(value) and not inspect.signature(value).parameters:
+        return await _read(await resolved(value()))
+    if isinstance(value, Mapping):
+        return [tool for name, item in value.items() for tool in await _expand(item) or tools_of({name: item})]
+    if isinstance(value, list | tuple):
+        return [tool for item in value for tool in await _expand(item) or tools_of([item])]
+    return tools_of(value)
+
+
+class DeclaredTools:
+    def __init__(self, settings: AgentSettings) -> None:
+        self._named = settings.tools
+        self._tools: list[Tool] | None = None
+
+    async def get(self) -> list[Tool] | None:
+        if self._tools is None and self._named is not None:
+            self._tools = await _read(load_reference(self._named) if isinstance(self._named, str) else self._named)
+        return self._tools

@@ -1,0 +1,92 @@
+"""What the three frameworks' adapters share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from proctor.agents import frameworks
+from proctor.agents.attachments import is_media, is_text
+from proctor.agents.calling import call_with_context
+from proctor.agents.context import Context
+from proctor.agents.protocol import Agent
+from proctor.agents.recorder import Recorder, recording
+from proctor.agents.settings import AgentSettings
+from proctor.agents.tools import Tool
+from proctor.errors import SetupError
+from proctor.project.imports import load_reference
+from proctor.transcript import Transcript
+
+
+def hook(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Put a function around one of a framework's, which it gets as its first argument.
+
+    Sub-agents are built and run out of Proctor's sight, so only a hook in the framework can follow or stub them.
+    Outside a trial, each hook passes its call straight on.
+    """
+    if not hasattr(owner, name):
+        fix = "Install the version that Proctor's extra for it asks for."
+        raise SetupError.of(f"This version of its framework has no {owner.__name__}.{name}.", fix)
+    original = getattr(owner, name)
+
+    def install(around: Callable[..., Any]) -> None:
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            return around(original, *args, **kwargs)
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            return await around(original, *args, **kwargs)
+
+        setattr(owner, name, wraps(original)(awaited if inspect.iscoroutinefunction(around) else plain))
+
+    return install
+
+
+class FrameworkAgent(Agent):
+    supports = frozenset({"stubs", "approvals"})
+
+    def __init__(self, agent: Any, settings: AgentSettings) -> None:
+        self.agent = agent
+        self.settings = settings
+        self._deps = load_reference(settings.deps) if settings.deps else None
+        self._input = load_reference(settings.input) if settings.input else None
+
+    @staticmethod
+    def is_agent(value: Any) -> bool:
+        raise NotImplementedError
+
+    @staticmethod
+    async def list_tools(value: Any) -> list[Tool] | None:
+        """The tools of an agent, or one of the framework's tools as a list of one."""
+        raise NotImplementedError
+
+    @staticmethod
+    def read_result(value: Any, recorder: Recorder) -> Transcript | None:
+        """What a function returned. If the hooks followed its run, the recorder has the steps already."""
+        raise NotImplementedError
+
+    async def run(self, input: Any, deps: Any, recorder: Recorder) -> Transcript:
+        raise NotImplementedError
+
+    def can_read(self, file: Path) -> bool:
+        return is_media(file) or is_text(file)
+
+    async def tools(self) -> list[Tool] | None:
+        return await self.list_tools(self.agent)
+
+    async def answer(self, input: Any, context: Context) -> Transcript:
+        frameworks.watch_imported()
+        if "deps" not in context.memory:
+            context.memory["deps"] = await self._make_deps(context)
+        if self._input:
+            input = await call_with_context(self._input, context, input)
+        with recording(context, self.settings.aliases) as recorder:
+            recorder.in_charge, recorder.model = True, context.named_model()
+            return await self.run(input, context.memory["deps"], recorder)
+
+    async def _make_deps(self, context: Context) -> Any:
+        if inspect.isroutine(self._deps):
+            return await call_with_context(self._deps, context)
+        if inspect.isclass(self._deps):
+            return self._deps()
+        return self._deps if self.settings.deps else context.fixture

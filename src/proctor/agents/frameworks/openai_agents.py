@@ -1,0 +1,255 @@
+"""The OpenAI Agents SDK."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import agents
+from agents import tool as sdk_tool
+from agents.run import AgentRunner
+from agents.run_internal import tool_execution
+from msgspec import UNSET
+
+from proctor.agents.answers import as_transcript, plain
+from proctor.agents.attachments import attach
+from proctor.agents.frameworks.base import FrameworkAgent, hook
+from proctor.agents.frameworks.openai_agents_model import model_for
+from proctor.agents.held import Held
+from proctor.agents.messages import read_messages
+from proctor.agents.recorder import Recorder, current, is_nested, nesting, refusal_in, stub_for
+from proctor.agents.settings import AgentSettings
+from proctor.agents.tools import Tool, tool_from_schema
+from proctor.errors import describe
+from proctor.models.chat import as_text
+from proctor.transcript import Message, Transcript, Usage
+
+
+def _usage(used: Any) -> Usage:
+    return Usage(used.input_tokens, used.output_tokens, used.input_tokens_details.cached_tokens or 0)
+
+
+class _Follower:
+    """Stands before the hooks that a run was given, and passes every event on to them."""
+
+    def __init__(self, recorder: Recorder, hooks: Any) -> None:
+        self._recorder = recorder
+        self._shown = not is_nested()
+        self.hooks = copy(hooks) if hooks else agents.RunHooks()
+        self._own = hooks or agents.RunHooks()
+        for name in [name for name in dir(self._own) if name.startswith("on_")]:
+            setattr(self.hooks, name, getattr(self if hasattr(self, name) else self._own, name))
+
+    async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
+        items = plain(response.output)
+        steps = read_messages([item for item in items if "role" in item or "type" in item])
+        calls = [call for step in steps for call in step.calls]
+        self._recorder.step("\n".join(step.text for step in steps if step.text), calls, shown=self._shown)
+        name = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)
+        self._recorder.spend(_usage(response.usage), name)
+        # The provider has run its own tools by now. Their ids are not call ids.
+        hosted = [item for item in items if item.get("type", "").endswith("_call") and not item.get("call_id")]
+        for item in hosted:
+            failed = item.get("status") == "failed" or bool(item.get("error"))
+            self._recorder.result(self._recorder.waiting(""), item.get("output"), failed=failed)
+        self._last_calls = calls
+        await self._own.on_llm_end(context, agent, response)
+
+    async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
+        names = {self._recorder.aliases.get(name, name) for name, _, _ in _handoffs(from_agent)}
+        taken = next((call for call in getattr(self, "_last_calls", ()) if call.tool in names), None)
+        self._recorder.result(taken, {"assistant": to_agent.name})
+        await self._own.on_handoff(context=context, from_agent=from_agent, to_agent=to_agent)
+
+    async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
+        self._recorder.result(self._recorder.waiting(getattr(context, "tool_call_id", None)), result)
+        await self._own.on_tool_end(context, agent, tool, result)
+
+
+def _followed(options: dict[str, Any]) -> dict[str, Any]:
+    if not (recorder := current()):
+        return options
+    given = options.get("run_config") or {}
+    config = agents.RunConfig(**given) if isinstance(given, dict) else given
+    model = model_for(recorder.model) if recorder.model else config.model
+    return options | {
+        "run_config": replace(config, tracing_disabled=True, model=model),
+        "hooks": _Follower(recorder, options.get("hooks")).hooks,
+    }
+
+
+@hook(AgentRunner, "run")
+async def _run(original: Any, *args: Any, **options: Any) -> Any:
+    options = _followed(options)
+    with nesting():
+        return await original(*args, **options)
+
+
+@hook(AgentRunner, "run_streamed")
+def _run_streamed(original: Any, *args: Any, **options: Any) -> Any:
+    options = _followed(options)
+    with nesting():
+        return original(*args, **options)
+
+
+@hook(tool_execution, "_invoke_function_tool_with_metadata")
+async def _invoke(original: Any, *, function_tool: Any, context: Any, arguments: str, **options: Any) -> Any:
+    if (canned := stub_for(function_tool.name)) is not UNSET:
+        return sdk_tool._FunctionToolInvocationResult(as_text(canned))
+    return await original(function_tool=function_tool, context=context, arguments=arguments, **options)
+
+
+@hook(sdk_tool, "maybe_invoke_function_tool_failure_error_function")
+async def _tool_failed(original: Any, *, context: Any, error: BaseException, **options: Any) -> Any:
+    """The SDK turns a tool's exception into an ordinary result, and tells no hook."""
+    if recorder := current():
+        recorder.result(recorder.waiting(getattr(context, "tool_call_id", None)), describe(error), failed=True)
+    return await original(context=context, error=error, **options)
+
+
+def _handoffs(agent: Any) -> Iterator[tuple[str, Any, Any]]:
+    """The name, schema and agent of each."""
+    for each in agent.handoffs:
+        handoff = each if isinstance(each, agents.Handoff) else agents.handoff(each)
+        yield handoff.tool_name, handoff.input_json_schema, handoff._agent_ref and handoff._agent_ref()
+
+
+def _team(agent: Any) -> list[Any]:
+    """An agent, and all that it can reach by handoffs or as tools."""
+    team = [agent]
+    for member in team:
+        reached = [target for _, _, target in _handoffs(member)]
+        for other in reached + [getattr(tool, "_agent_instance", None) for tool in member.tools]:
+            if other is not None and not any(other is known for known in team):
+                team.append(other)
+    return team
+
+
+def _tool(tool: Any) -> Tool:
+    if isinstance(tool, agents.FunctionTool):
+        return tool_from_schema(tool.name, tool.params_json_schema, "in a framework")
+    return Tool(tool.name, runs="elsewhere")
+
+
+def _items(messages: list[Message]) -> list[dict[str, Any]]:
+    items: list[dict[str, Any]] = []
+    for step, message in enumerate(messages):
+        items += [{"role": message.role, "content": message.text}] * bool(message.text)
+        calls = [(call.id or f"call_{step}_{index}", call) for index, call in enumerate(message.calls)]
+        for id, call in calls:
+            items.append({"type": "function_call", "call_id": id, "name": call.tool, "arguments": as_text(call.args)})
+        items += [{"type": "function_call_output", "call_id": id, "output": as_text(call.result)} for id, call in calls]
+    return items
+
+
+def _user_item(input: Any, recorder: Recorder) -> dict[str, Any]:
+    text, media = attach(as_text(input), recorder.context)
+    blocks = [
+        {"type": "input_image", "image_url": each.url, "detail": "auto"}
+        if each.is_image
+        else {"type": "input_file", "filename": each.path.name, "file_data": each.url}
+        for each in media
+    ]
+    return {"role": "user", "content": [{"type": "input_text", "text": text}, *blocks] if blocks else text}
+
+
+class _Servers:
+    """The SDK leaves it to the app to connect an agent's MCP servers."""
+
+    def __init__(self, agent: Any) -> None:
+        servers = {id(server): server for member in _team(agent) for server in member.mcp_servers}.values()
+        self._held = [
+            Held(f'The MCP server "{server.name}"', lambda server=server: server)  # type: ignore[misc]
+            for server in servers
+            if getattr(server, "session", True) is None
+        ]
+
+    async def connect(self) -> None:
+        for held in self._held:
+            await held.get()
+
+    async def aclose(self) -> None:
+        for held in self._held:
+            await held.aclose()
+
+
+class OpenAIAgent(FrameworkAgent):
+    def __init__(self, agent: Any, settings: AgentSettings) -> None:
+        super().__init__(agent, settings)
+        self._servers = _Servers(agent)
+
+    @staticmethod
+    def is_agent(value: Any) -> bool:
+        return isinstance(value, agents.Agent)
+
+    @staticmethod
+    async def list_tools(value: Any) -> list[Tool] | None:
+        if not isinstance(value, agents.Agent):
+            return [_tool(value)] if hasattr(value, "name") else None
+        tools, servers = [], _Servers(value)
+        try:
+            await servers.connect()
+            for member in _team(value):
+                served = await member.get_mcp_tools(agents.RunContextWrapper(None)) if member.mcp_servers else []
+                tools += map(_tool, [*member.tools, *served])
+                tools += [tool_from_schema(name, schema, "elsewhere") for name, schema, _ in _handoffs(member)]
+        finally:
+            await servers.aclose()
+        return tools
+
+    @staticmethod
+    def read_result(value: Any, recorder: Recorder) -> Transcript | None:
+        is_run = isinstance(value, agents.RunResult | agents.RunResultStreaming)
+        items = value.new_items if is_run else value
+        if not is_run and not (isinstance(items, list) and hasattr(items[-1], "to_input_item")):
+            return None
+        if items and not recorder.transcript.messages:
+            recorder.transcript = as_transcript([item.to_input_item() for item in items])
+            if is_run:
+                recorder.spend(_usage(value.context_wrapper.usage))
+        return recorder.end(value.final_output) if is_run else recorder.transcript
+
+    async def tools(self) -> list[Tool] | None:
+        await self._servers.connect()
+        return await super().tools()
+
+    async def run(self, input: Any, deps: Any, recorder: Recorder) -> Transcript:
+        context, memory = recorder.context, recorder.context.memory
+        with context.meter.waiting():
+            await self._servers.connect()
+        if "history" not in memory:
+            memory["history"] = _items(context.messages)
+            memory["agent"] = self.agent
+        own = input if self.settings.input and isinstance(input, list) else [_user_item(input, recorder)]
+        given: Any = [*memory["history"], *own]
+        config = agents.RunConfig(call_model_input_filter=self._prompting(context.prompt))
+        while True:
+            result = await agents.Runner.run(
+                memory["agent"], given, context=deps, max_turns=self.settings.most_steps, run_config=config
+            )
+            if not result.interruptions:
+                break
+            given = result.to_state()
+            for request in result.interruptions:
+                if (refusal := refusal_in(recorder.next_answer())) is None:
+                    given.approve(request)
+                else:
+                    given.reject(request, rejection_message=refusal)
+                    recorder.result(recorder.waiting(request.call_id), refusal, failed=True)
+        # As in an app, the agent that a turn was handed to takes the next one.
+        memory["history"], memory["agent"] = result.to_input_list(), result.last_agent
+        return recorder.end(result.final_output)
+
+    def _prompting(self, prompt: str | None) -> Any:
+        """A filter and not a clone, since a handoff may lead back to the agent itself."""
+
+        def with_prompt(data: Any) -> Any:
+            return replace(data.model_data, instructions=prompt) if data.agent is self.agent else data.model_data
+
+        return None if prompt is None else with_prompt
+
+    async def aclose(self) -> None:
+        await self._servers.aclose()
+
+
+ADAPTER = OpenAIAgent

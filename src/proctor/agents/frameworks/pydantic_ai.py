@@ -1,0 +1,245 @@
+"""Pydantic AI."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from copy import copy
+from typing import Any
+
+import pydantic_ai
+from msgspec import UNSET
+from pydantic_ai import messages as parts
+from pydantic_ai import toolsets
+from pydantic_ai.agent import AbstractAgent, AgentRunResult
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.models.test import TestModel
+
+from proctor.agents.attachments import attach
+from proctor.agents.frameworks.base import FrameworkAgent, hook
+from proctor.agents.messages import read_call
+from proctor.agents.recorder import Recorder, current, is_nested, is_stubbing, nesting, refusal_in, stub_for
+from proctor.agents.tools import Tool, tool_from_schema
+from proctor.errors import RunStopped, describe
+from proctor.models.chat import as_text
+from proctor.models.model import Model
+from proctor.transcript import Message, ToolCall, Transcript, Usage
+
+
+def _read_response(recorder: Recorder, response: Any, outputs: Iterable[str], *, shown: bool = True) -> list[ToolCall]:
+    """Structured output arrives as a call to one of `outputs`, which is no tool of the agent's."""
+    asked = [part for part in response.parts if isinstance(part, parts.BaseToolCallPart)]
+    calls = [read_call(part.tool_name, part.args, part.tool_call_id) for part in asked if part.tool_name not in outputs]
+    recorder.step(response.text or "", calls, shown=shown)
+    used = response.usage
+    usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
+    recorder.spend(usage, response.model_name)
+    _read_results(recorder, response, calls)
+    return calls
+
+
+def _read_results(recorder: Recorder, message: Any, calls: list[ToolCall]) -> None:
+    unanswered = list(calls)
+    for part in message.parts:
+        is_result = part.part_kind.endswith(("tool-return", "retry-prompt"))
+        if is_result and (found := [at for at, call in enumerate(unanswered) if call.id == part.tool_call_id]):
+            failed = getattr(part, "outcome", "retried") != "success"
+            recorder.result(unanswered.pop(found[0]), part.content, failed=failed)
+
+
+class _Follower(AbstractCapability[Any]):
+    """Joins every run that starts in a trial."""
+
+    def __init__(self, recorder: Recorder | None) -> None:
+        self.recorder = recorder
+        self.shown = not is_nested()
+        self.calls: list[ToolCall] = []
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def before_model_request(self, ctx: Any, request_context: Any) -> Any:
+        if self.recorder:
+            _read_results(self.recorder, request_context.messages[-1], self.calls)
+        return request_context
+
+    async def after_model_request(self, ctx: Any, *, request_context: Any, response: Any) -> Any:
+        if self.recorder:
+            outputs = [tool.name for tool in request_context.model_request_parameters.output_tools]
+            self.calls = _read_response(self.recorder, response, outputs, shown=self.shown)
+        return response
+
+    async def after_run(self, ctx: Any, *, result: Any) -> Any:
+        if self.recorder:
+            _read_results(self.recorder, result.all_messages()[-1], self.calls)
+        return result
+
+    async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
+        recorded = self.recorder and self.recorder.waiting(call.tool_call_id)
+        try:
+            if (result := stub_for(call.tool_name)) is UNSET:
+                result = await handler(args)
+        except Exception as error:
+            if recorded:
+                recorded.result = describe(error)
+            raise
+        if self.recorder:  # now, in case another tool of this step raises
+            self.recorder.result(recorded, result.return_value if isinstance(result, parts.ToolReturn) else result)
+        return result
+
+    async def handle_deferred_tool_calls(self, ctx: Any, *, requests: Any) -> Any:
+        if not (self.recorder and self.recorder.in_charge):
+            return None
+        results = pydantic_ai.DeferredToolResults()
+        for call in requests.approvals:
+            refusal = refusal_in(self.recorder.next_answer())
+            results.approvals[call.tool_call_id] = True if refusal is None else pydantic_ai.ToolDenied(refusal)
+        for call in requests.calls:  # these run outside the agent, so only the case can answer them
+            canned = stub_for(call.tool_name)
+            if (result := self.recorder.next_answer() if canned is UNSET else canned) is not UNSET:
+                results.calls[call.tool_call_id] = result
+        return results if results.approvals or results.calls else None
+
+
+def _model_for(model: Model, recorder: Recorder) -> Any:
+    with recorder.context.meter.waiting():  # for the imports
+        if model.protocol == "anthropic":
+            from pydantic_ai.models.anthropic import AnthropicModel
+            from pydantic_ai.providers.anthropic import AnthropicProvider
+
+            return AnthropicModel(model.name, provider=AnthropicProvider(anthropic_client=model.anthropic()))
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        return OpenAIChatModel(model.name, provider=OpenAIProvider(openai_client=model.openai()))
+
+
+@hook(pydantic_ai.Agent, "iter")
+@asynccontextmanager
+async def _iter(original: Any, agent: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
+    recorder = current()
+    if recorder or is_stubbing():
+        options["capabilities"] = [*(options.get("capabilities") or ()), _Follower(recorder)]
+    if recorder and recorder.model:
+        options["model"] = _model_for(recorder.model, recorder)
+    with nesting():
+        async with original(agent, *args, **options) as run:
+            yield run
+
+
+def _history(messages: list[Message]) -> list[Any]:
+    history: list[Any] = []
+    for message in messages:
+        if message.role != "assistant":
+            part = parts.UserPromptPart if message.role == "user" else parts.SystemPromptPart
+            history.append(parts.ModelRequest([part(message.text)]))
+            continue
+        calls = [parts.ToolCallPart(call.tool, call.args) for call in message.calls]
+        history.append(parts.ModelResponse([*[parts.TextPart(message.text)] * bool(message.text), *calls]))
+        pairs = zip(message.calls, calls, strict=True)
+        if results := [parts.ToolReturnPart(call.tool, call.result, part.tool_call_id) for call, part in pairs]:
+            history.append(parts.ModelRequest(results))
+    return history
+
+
+async def _definitions(toolset: Any, ctx: Any) -> dict[str, Any]:
+    """Each tool's schema by name, also of those that are offered only to some users or on some steps."""
+    if isinstance(toolset, toolsets.FunctionToolset):
+        return {name: tool.tool_def.parameters_json_schema for name, tool in toolset.tools.items()}
+    if isinstance(toolset, toolsets.CombinedToolset):
+        return {k: v for inner in toolset.toolsets for k, v in (await _definitions(inner, ctx)).items()}
+    if isinstance(toolset, toolsets.WrapperToolset):
+        found = await _definitions(toolset.wrapped, ctx)
+        if isinstance(toolset, toolsets.PrefixedToolset):
+            return {f"{toolset.prefix}_{name}": schema for name, schema in found.items()}
+        renamed = toolset.name_map if isinstance(toolset, toolsets.RenamedToolset) else {}
+        new_names = {old: new for new, old in renamed.items()}
+        return {new_names.get(name, name): schema for name, schema in found.items()}
+    # One that is built from a run's dependencies cannot be listed. The table's `tools` can name its tools.
+    with suppress(AttributeError, TypeError):
+        toolset = await (await toolset.for_run(ctx)).for_run_step(ctx)
+    try:
+        async with toolset:
+            return {name: tool.tool_def.parameters_json_schema for name, tool in (await toolset.get_tools(ctx)).items()}
+    except Exception as error:
+        raise RunStopped(f"The agent's {toolset.label} does not list its tools: {describe(error)}") from error
+
+
+class PydanticAgent(FrameworkAgent):
+    @staticmethod
+    def is_agent(value: Any) -> bool:
+        return isinstance(value, AbstractAgent)
+
+    @staticmethod
+    async def list_tools(value: Any) -> list[Tool] | None:
+        if isinstance(value, pydantic_ai.Tool):
+            value = toolsets.FunctionToolset([value])
+        if not isinstance(value, AbstractAgent | toolsets.AbstractToolset):
+            return None
+        ctx = pydantic_ai.RunContext(deps=None, model=TestModel(call_tools=[]), usage=pydantic_ai.RunUsage())
+        whole = toolsets.CombinedToolset(value.toolsets) if isinstance(value, AbstractAgent) else value
+        tools = [tool_from_schema(*pair, "in a framework") for pair in (await _definitions(whole, ctx)).items()]
+        native = value.root_capability.get_native_tools() if isinstance(value, AbstractAgent) else ()
+        return tools + [Tool(tool.kind, runs="elsewhere") for tool in native if hasattr(tool, "kind")]
+
+    @staticmethod
+    def read_result(value: Any, recorder: Recorder) -> Transcript | None:
+        is_run = isinstance(value, AgentRunResult)
+        if not is_run and not (
+            isinstance(value, list) and isinstance(value[-1], parts.ModelRequest | parts.ModelResponse)
+        ):
+            return None
+        if not recorder.transcript.messages:
+            calls: list[ToolCall] = []
+            for message in value.new_messages() if is_run else _last_turn(value):
+                if isinstance(message, parts.ModelRequest):
+                    _read_results(recorder, message, calls)
+                else:
+                    outputs = [
+                        call.tool_name for call in message.tool_calls if call.tool_name.startswith("final_result")
+                    ]
+                    calls = _read_response(recorder, message, outputs)
+        return recorder.end(value.output) if is_run else recorder.transcript
+
+    async def run(self, input: Any, deps: Any, recorder: Recorder) -> Transcript:
+        context, agent = recorder.context, self.agent
+        if context.prompt is not None:
+            agent = _with_prompt(agent, context.prompt)
+        if "history" not in context.memory:
+            context.memory["history"] = history = _history(context.messages)
+            # Pydantic AI writes an agent's system prompt only into a history that is empty.
+            model = TestModel(call_tools=[])
+            if history and (system := await agent.system_prompt_parts(deps=deps, model=model)):
+                history.insert(0, parts.ModelRequest(system))
+        if not (self.settings.input and isinstance(input, list)):
+            text, media = attach(as_text(input), context)
+            files = [parts.BinaryContent(each.path.read_bytes(), media_type=each.type) for each in media]
+            input = [text, *files] if files else text
+        result = await agent.run(
+            input,
+            deps=deps,
+            message_history=context.memory["history"],
+            conversation_id=context.thread_id,
+            usage_limits=pydantic_ai.UsageLimits(request_limit=self.settings.most_steps),
+            infer_name=False,
+        )
+        context.memory["history"] = result.all_messages()
+        return recorder.end(None if isinstance(result.output, pydantic_ai.DeferredToolRequests) else result.output)
+
+
+def _last_turn(messages: list[Any]) -> list[Any]:
+    asked = [at for at, each in enumerate(messages) if any(isinstance(p, parts.UserPromptPart) for p in each.parts)]
+    return messages[asked[-1] if asked else 0 :]
+
+
+def _with_prompt(agent: Any, prompt: str) -> Any:
+    """A copy whose fixed instructions and system prompt give way. Those that functions write for each run stay."""
+    agent = copy(agent)
+    if hasattr(agent, "wrapped"):
+        agent.wrapped = _with_prompt(agent.wrapped, prompt)
+        return agent
+    written = [each for each in agent._instructions if callable(each.instruction)]
+    agent._instructions = [*pydantic_ai.Agent(instructions=prompt)._instructions, *written]
+    agent._system_prompts = ()
+    return agent
+
+
+ADAPTER = PydanticAgent

@@ -1,0 +1,109 @@
+"""Tools from MCP servers, through the official SDK."""
+
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from proctor.agents.held import Held
+from proctor.agents.keys import bearer
+from proctor.agents.settings import McpSettings
+from proctor.agents.tools import Tool, tool_from_schema
+from proctor.errors import SetupError, TrialError, describe, missing_extra
+from proctor.models import chat
+from proctor.project.imports import load_reference
+
+
+async def _listing(client: Any) -> list[Any]:
+    tools, cursor = [], None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if (cursor := page.next_cursor) is None:  # an empty string is a cursor
+            return tools
+
+
+async def list_server(server: Any) -> list[Tool]:
+    """The tools of a server object, by the names that a client sees and not those of its functions."""
+    from mcp import Client
+
+    async with Client(server) as client:
+        return [tool_from_schema(tool.name, tool.input_schema) for tool in await _listing(client)]
+
+
+@asynccontextmanager
+async def _connect(settings: McpSettings) -> AsyncIterator[tuple[Any, list[Any]]]:
+    from mcp import Client, StdioServerParameters, stdio_client
+
+    async with AsyncExitStack() as stack:
+        server: Any
+        if settings.command:
+            program, *arguments = settings.command
+            parameters = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
+            server = stdio_client(parameters, sys.__stderr__ or sys.stderr)
+        elif settings.url:
+            import httpx2
+            from mcp.client.streamable_http import streamable_http_client
+
+            http = await stack.enter_async_context(httpx2.AsyncClient(headers=bearer(settings.key_env), timeout=None))
+            server = streamable_http_client(settings.url, http_client=http)
+        else:
+            server = load_reference(settings.entry or "")
+        client = await stack.enter_async_context(Client(server))
+        yield client, await _listing(client)
+
+
+class McpServers:
+    """The servers of one agent. Each is started once for a run."""
+
+    def __init__(self, servers: dict[str, McpSettings]) -> None:
+        if servers and not find_spec("mcp"):
+            raise missing_extra("mcp", "An MCP server")
+        for name, settings in servers.items():
+            if sum(map(bool, (settings.entry, settings.command, settings.url))) != 1:
+                raise SetupError.of(f'Its MCP server "{name}" is not clear.', "Give one of entry, command and url.")
+        self._held = [
+            (settings.prefix, Held(f'The MCP server "{name}"', partial(_connect, settings)))
+            for name, settings in servers.items()
+        ]
+
+    async def _catalogue(self) -> dict[str, tuple[Any, Any]]:
+        found = {}
+        for prefix, held in self._held:
+            client, tools = await held.get()
+            for tool in tools:
+                if prefix + tool.name in found:
+                    raise SetupError.of(f'Two of its MCP servers have "{prefix}{tool.name}".', "Give one a prefix.")
+                found[prefix + tool.name] = client, tool
+        return found
+
+    async def offered(self) -> list[chat.Tool]:
+        catalogue = await self._catalogue()
+        return [chat.Tool(name, tool.description or "", tool.input_schema) for name, (_, tool) in catalogue.items()]
+
+    async def tools(self) -> list[Tool]:
+        return [tool_from_schema(tool.name, tool.parameters) for tool in await self.offered()]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> tuple[Any, bool]:
+        """A tool's result, and whether it failed."""
+        if not (found := (await self._catalogue()).get(name)):
+            return f'Error: there is no tool "{name}".', True
+        from mcp import MCPError
+        from mcp.types import INVALID_PARAMS
+
+        client, tool = found
+        try:
+            result = await client.call_tool(tool.name, arguments)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+                return f"Error: {error}", True
+            raise TrialError(f'the MCP server of "{name}" broke: {describe(error)}') from error
+        text = "\n".join(block.text for block in result.content if block.type == "text")
+        return text or result.structured_content, result.is_error
+
+    async def aclose(self) -> None:
+        for _, held in self._held:
+            await held.aclose()

@@ -1,0 +1,52 @@
+"""An agent whose tools have other names in its transcripts than in its cases."""
+
+from pathlib import Path
+from typing import Any
+
+from proctor.agents.context import Context
+from proctor.agents.mcp import McpServers
+from proctor.agents.protocol import Agent
+from proctor.agents.tools import Tool
+from proctor.errors import TrialError
+from proctor.transcript import Transcript
+
+
+class NamedAgent(Agent):
+    """Adds the tools of its MCP servers, and applies its aliases."""
+
+    def __init__(self, agent: Agent, aliases: dict[str, str], servers: McpServers) -> None:
+        self.agent = agent
+        self.aliases = aliases
+        self.servers = servers
+        self.blocking, self.supports = agent.blocking, agent.supports
+        self.known: set[str] = set()
+        """Every tool's name, once they have been listed."""
+
+    async def tools(self) -> list[Tool] | None:
+        return await self.agent.tools()
+
+    def can_stub(self, tool: Tool) -> bool:
+        return self.agent.can_stub(tool)
+
+    def can_read(self, file: Path) -> bool:
+        return self.agent.can_read(file)
+
+    async def answer(self, input: Any, context: Context) -> Transcript:
+        try:
+            transcript = context.partial = await self.agent.answer(input, context)
+        finally:
+            for call in context.partial.calls if context.partial else ():
+                call.tool = self.aliases.get(call.tool, call.tool)
+        for called in {call.tool for call in transcript.calls} - self.known:
+            # It may be a known tool behind a client's prefix, and then `never_calls` would pass unseen.
+            if like := [name for name in self.known if called.endswith(tuple(mark + name for mark in "_.-/:"))]:
+                fix = f'If it is "{max(like, key=len)}", say so under the agent\'s aliases, or give its server a prefix'
+                raise TrialError(f'the agent called "{called}", which is not one of its tools. {fix}')
+        return transcript
+
+    async def end_trial(self, context: Context) -> None:
+        await self.agent.end_trial(context)
+
+    async def aclose(self) -> None:
+        await self.agent.aclose()
+        await self.servers.aclose()

@@ -1,0 +1,113 @@
+"""An agent that is only a prompt and a role, with tools if its table gives it some."""
+
+from copy import copy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, structs
+
+from proctor.agents.answers import UnusableAnswer, plain
+from proctor.agents.attachments import attach, is_text
+from proctor.agents.calling import is_async, resolved
+from proctor.agents.context import Context
+from proctor.agents.declared import DeclaredTools
+from proctor.agents.mcp import McpServers
+from proctor.agents.prompt_variables import fill, values_of, variables
+from proctor.agents.protocol import Agent
+from proctor.agents.recorder import recording, stub_for
+from proctor.agents.settings import AgentSettings
+from proctor.agents.tools import Tool
+from proctor.errors import ProctorError, SetupError, describe
+from proctor.models import chat
+from proctor.project.imports import load_reference
+from proctor.transcript import Message, ToolCall, Transcript
+
+
+def _opening(prompt: str, input: Any) -> tuple[str, str]:
+    """The system prompt and the first message. A prompt that takes the whole input is itself the message."""
+    if not (names := variables(prompt)):
+        return prompt, chat.as_text(input)
+    values = values_of(input)
+    rest = {name: value for name, value in values.items() if name not in names}
+    if not rest:
+        return "", fill(prompt, values)
+    return fill(prompt, values), chat.as_text(next(iter(rest.values())) if len(rest) == 1 else rest)
+
+
+class PromptedAgent(Agent):
+    supports = frozenset({"stubs"})
+
+    def __init__(self, settings: AgentSettings, servers: McpServers) -> None:
+        self.settings = settings
+        self.servers = servers
+        self.schema = load_reference(settings.output) if settings.output else None
+        self._declared = DeclaredTools(settings)
+        self._offered: list[chat.Tool] | None = None
+
+    def can_read(self, file: Path) -> bool:
+        return is_text(file)
+
+    async def tools(self) -> list[Tool]:
+        await self._functions()
+        return []
+
+    async def _functions(self) -> dict[str, Any]:
+        tools = await self._declared.get() or []
+        if unusable := [tool.name for tool in tools if tool.function is None]:
+            fix = "An agent that is only a prompt takes functions as `tools`, and servers under `mcp`."
+            raise SetupError.of(f'Proctor cannot run its tool "{unusable[0]}".', fix)
+        return {tool.name: tool.function for tool in tools}
+
+    async def _offer(self) -> list[chat.Tool]:
+        if self._offered is None:
+            functions = await self._functions()
+            written = chat.build_request([], "", list(functions.values()), None, None, {}).tools
+            own = [structs.replace(tool, name=name) for name, tool in zip(functions, written, strict=True)]
+            self._offered = own + await self.servers.offered()
+        return self._offered
+
+    async def answer(self, input: Any, context: Context) -> Transcript:
+        memory, text = context.memory, chat.as_text(input)
+        if "system" not in memory:
+            memory["system"], text = _opening(context.prompt or "", input)
+            memory["messages"] = list(context.messages)
+        memory["messages"].append(Message("user", attach(text, context)[0]))
+        with context.meter.waiting():
+            tools = await self._offer()
+        with recording(context, self.settings.aliases) as recorder:
+            for _ in range(self.settings.most_steps):
+                reply = await context.model().chat(
+                    memory["messages"], system=memory["system"], tools=tools, schema=self.schema
+                )
+                memory["messages"].append(reply.message)
+                step = recorder.step(reply.text, map(copy, reply.calls))
+                if not reply.calls:
+                    return recorder.end(self._output(reply.text))
+                for call, recorded in zip(reply.calls, step.calls, strict=True):
+                    call.result, call.failed = await self._run(call, context)
+                    recorder.result(recorded, call.result, failed=call.failed)
+        raise UnusableAnswer(f"was still calling tools after {self.settings.most_steps} steps")
+
+    def _output(self, text: str) -> Any:
+        try:
+            return text if self.schema is None else msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            raise UnusableAnswer(f"did not answer in JSON: {text[:120]!r}") from None
+
+    async def _run(self, call: ToolCall, context: Context) -> tuple[Any, bool]:
+        """A tool's result, and whether it failed. The model is told of a failure, and may try again."""
+        if call.malformed is not None:
+            return "Error: the arguments are not a JSON object.", True
+        if (canned := stub_for(call.tool)) is not UNSET:
+            return canned, False
+        if (function := (await self._functions()).get(call.tool)) is None:
+            return await self.servers.call(call.tool, call.args)
+        work = partial(function, **plain(call.args))
+        try:
+            return await resolved(work() if is_async(function) else await context.in_thread(work)), False
+        except ProctorError:
+            raise
+        except Exception as error:
+            return f"Error: {describe(error)}", True

@@ -1,0 +1,147 @@
+"""Follows one turn as it happens, so that a crash loses nothing and a sub-agent hides nothing."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+from msgspec import UNSET
+
+from proctor.agents.answers import plain
+from proctor.agents.context import Context
+from proctor.agents.messages import set_result
+from proctor.errors import TrialError
+from proctor.transcript import Message, ToolCall, Transcript, Usage
+
+if TYPE_CHECKING:
+    from proctor.models.model import Model
+
+NOT_APPROVED = "The user did not approve this."
+
+# Unset only on a thread that the agent started without its context, where nothing says whose turn it is.
+_current: ContextVar["Recorder | None"] = ContextVar("recorder")
+_in_agent: ContextVar[bool] = ContextVar("in_agent", default=False)
+_stubbing: set["Recorder"] = set()
+
+
+class Recorder:
+    def __init__(self, context: Context, aliases: Mapping[str, str]) -> None:
+        self.context = context
+        self.aliases = aliases
+        self.transcript = Transcript()
+        self.stubs = context.case.stubs or {}
+        self.in_charge = False
+        """Proctor runs the framework itself, and so answers its requests for approval."""
+        self.model: Model | None = None
+        """Takes the place of every model that a framework calls."""
+        self.notes: dict[str, Any] = {}
+        """For a framework's hooks."""
+        self.unanswered: list[ToolCall] = []
+
+    def step(self, text: str, calls: Iterable[ToolCall] = (), *, shown: bool = True) -> Message:
+        """One model turn. Of a sub-agent's, whose words no user sees, only the calls are kept."""
+        message = Message("assistant", text if shown else "", list(calls))
+        for call in message.calls:
+            call.tool, call.failed = self.aliases.get(call.tool, call.tool), True  # until it has a result
+        self.unanswered[:0] = message.calls
+        if shown or message.calls:
+            self.transcript.messages.append(message)
+            self.context.partial = self.context.partial or self.transcript
+        return message
+
+    def waiting(self, call_id: str | None) -> ToolCall | None:
+        """The call that a result with this id would answer. Scripted models use one id many times."""
+        return next((call for call in self.unanswered if call.id == call_id), None)
+
+    def result(self, call: ToolCall | None, content: Any, *, failed: bool = False) -> None:
+        if call is not None:
+            self.unanswered = [other for other in self.unanswered if other is not call]
+            set_result(call, plain(content), failed or None)
+
+    def spend(self, usage: Usage, model: str | None = None) -> None:
+        if usage.total:
+            self.transcript.usage = (self.transcript.usage or Usage()) + usage
+        self.transcript.model = self.transcript.model or model or ""
+
+    def end(self, output: Any) -> Transcript:
+        """Add the run's final value, which a tool or a validator may have made in place of the model."""
+        if not isinstance(output, str):
+            self.transcript.output = plain(output)
+        elif output != self.transcript.answer:
+            last = self.transcript.messages[-1:]
+            if last and not last[0].calls:
+                last[0].text = output
+            else:
+                self.step(output)
+        return self.transcript
+
+    def next_answer(self) -> Any:
+        """The case's next answer to an interrupt, or UNSET when it has no more."""
+        answers = self.context.memory.setdefault("proctor.approvals", list(self.context.case.approvals or ()))
+        return deepcopy(answers.pop(0)) if answers else UNSET
+
+
+def refusal_in(answer: Any) -> str | None:
+    """None if an answer approves a call, and otherwise what the model is told."""
+    if isinstance(answer, str):
+        return None if answer.casefold() in ("yes", "approve") else answer
+    return None if answer is True else NOT_APPROVED
+
+
+def current() -> Recorder | None:
+    return _current.get(None)
+
+
+def leave_agent() -> None:
+    """What runs from here on in this task, such as a fixture, is not an agent and gets real tools."""
+    _current.set(None)
+
+
+@contextmanager
+def recording(context: Context, aliases: Mapping[str, str]) -> Iterator[Recorder]:
+    recorder = Recorder(context, aliases)
+    _current.set(recorder)
+    if recorder.stubs:
+        _stubbing.add(recorder)
+    try:
+        yield recorder
+    finally:
+        _stubbing.discard(recorder)
+        leave_agent()
+
+
+def is_stubbing() -> bool:
+    return bool(_stubbing)
+
+
+def is_nested() -> bool:
+    return _in_agent.get()
+
+
+@contextmanager
+def nesting() -> Iterator[None]:
+    """Any agent that starts in this block, in whichever framework, is a sub-agent."""
+    outer = _in_agent.get()
+    _in_agent.set(True)
+    try:
+        yield
+    finally:
+        _in_agent.set(outer)
+
+
+def stub_for(tool: str) -> Any:
+    """The canned result that this call gets, or UNSET if the tool may really run."""
+    recorder = _current.get(UNSET)
+    if recorder is not UNSET:
+        return deepcopy(recorder.stubs.get(recorder.aliases.get(tool, tool), UNSET)) if recorder else UNSET
+    suspects = [other for other in list(_stubbing) if other.aliases.get(tool, tool) in other.stubs]
+    if not suspects:
+        return UNSET
+    fault = TrialError(
+        f'the stubbed tool "{tool}" was refused, since the thread that called it belongs to no trial. '
+        "Start the thread with asyncio.to_thread or contextvars.copy_context().run."
+    )
+    for other in suspects:
+        other.context.meter.note(fault)
+    raise fault

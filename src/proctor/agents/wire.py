@@ -1,0 +1,125 @@
+"""The JSON that a command or an endpoint gets and gives."""
+
+from base64 import b64encode
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from proctor.agents.answers import UnusableAnswer, as_transcript, plain
+from proctor.agents.context import Context
+from proctor.agents.messages import is_message, write_messages
+from proctor.agents.settings import AgentSettings
+from proctor.agents.tools import Tool, tools_of
+from proctor.errors import TrialError
+from proctor.transcript import Message, Transcript, Usage
+
+PROTOCOL = 1
+REQUEST_KEYS = frozenset(
+    {"input", "messages", "case", "trial", "thread_id", "prompt", "model", "fixture", "files", "stubs", "approvals"}
+)
+
+
+class _Usage(Struct):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class _Reply(Struct):
+    text: str | None = None
+    messages: list[dict[str, Any]] | None = None
+    output: Any = None
+    usage: _Usage | None = None
+    model: str = ""
+    error: Any = None
+    outage: str | None = None
+
+
+REPLY_KEYS = frozenset({"text", "messages", "output", "error", "outage"})
+
+
+def _shared(fixture: Any) -> Any:
+    """The fixture's plain values. A connection or a function means nothing to another process."""
+    if not isinstance(fixture, dict) and hasattr(fixture, "__dict__"):
+        fixture = {name: value for name, value in vars(fixture).items() if not name.startswith("_")}
+    if isinstance(fixture, dict):
+        fixture = {name: value for name, value in fixture.items() if not callable(value)}
+    return plain(fixture)
+
+
+def write_request(input: Any, context: Context, settings: AgentSettings) -> dict[str, Any]:
+    own_names = {alias: called for called, alias in settings.aliases.items()}
+    model = context.named_model()
+    return {
+        "protocol": PROTOCOL,
+        "type": "answer",
+        "input": plain(input),
+        "messages": write_messages(context.messages),
+        "case": context.case.id,
+        "trial": context.trial,
+        "thread_id": context.thread_id,
+        "prompt": context.prompt,
+        "model": model and model.name,
+        "fixture": _shared(context.fixture),
+        "files": [{"name": file.name, "base64": b64encode(file.read_bytes()).decode()} for file in context.files],
+        "stubs": {own_names.get(name, name): value for name, value in (context.case.stubs or {}).items()},
+        "approvals": context.case.approvals or [],
+    }
+
+
+def decode(line: bytes) -> Any:
+    """UNSET for what is not JSON."""
+    try:
+        return msgspec.json.decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return UNSET
+
+
+def read_tools(reply: Any) -> list[Tool] | None:
+    listed = reply.get("tools") if isinstance(reply, dict) else None
+    return None if listed is None else tools_of(listed)
+
+
+class Exchange:
+    """One turn's lines: any number of messages as they happen, and then the reply."""
+
+    def __init__(self, input: Any, context: Context) -> None:
+        self._input = input
+        self._context = context
+        self._messages: list[dict[str, Any]] = []
+
+    def take(self, line: Any) -> Transcript | None:
+        """The transcript, if this is the reply. A line that is neither a message nor a reply is the program's log."""
+        if is_message(line):
+            self._messages.append(line)
+            self._context.partial = self._so_far()
+        elif isinstance(line, dict) and (not REPLY_KEYS.isdisjoint(line) or line.get("done") is True):
+            return self._finish(line)
+        return None
+
+    def _so_far(self) -> Transcript:
+        return as_transcript(self._messages, self._input, self._context.messages) if self._messages else Transcript()
+
+    def _finish(self, line: dict[str, Any]) -> Transcript:
+        try:
+            reply = msgspec.convert(line, _Reply)
+        except msgspec.ValidationError as error:
+            raise UnusableAnswer(f"gave a reply that cannot be read: {error}") from None
+        if not all(map(is_message, reply.messages or ())):
+            raise UnusableAnswer("gave `messages` that are not OpenAI's or Anthropic's")
+        self._messages = reply.messages or self._messages
+        transcript = self._context.partial = self._so_far()
+        if reply.outage:
+            raise TrialError(f"the agent reports an outage: {reply.outage}")
+        if reply.error:
+            raise UnusableAnswer(f"reports an error: {reply.error}")
+        transcript.reports_tools = bool(self._messages) or reply.messages is not None
+        if reply.text is not None and reply.text != transcript.answer:
+            transcript.messages.append(Message("assistant", reply.text))
+        if used := reply.usage:
+            tokens = used.input_tokens or used.prompt_tokens, used.output_tokens or used.completion_tokens
+            transcript.usage = Usage(*tokens)
+        transcript.output, transcript.model = reply.output, reply.model
+        return transcript
