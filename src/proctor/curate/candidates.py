@@ -43,6 +43,12 @@ class Candidate(Struct, kw_only=True):
     def name(self) -> str:
         return f"{self.suite}/{self.id}"
 
+    @property
+    def said(self) -> str:
+        """What its case gives the agent, as one text."""
+        turns = [turn.get("input") for turn in self.case.get("turns") or () if isinstance(turn, dict)]
+        return "\n".join(leaves([self.case.get("input"), turns, self.attachments or self.case.get("files")]))
+
 
 def case_id(input: Any, content: Any = None) -> str:
     """The input's first words and a hash, so that two branches do not give one id to different cases."""
@@ -57,18 +63,21 @@ class Candidates:
         self.root = project.root
         self.folder = project.root / ".proctor" / "candidates"
 
-    def _path(self, candidate: Candidate, state: State) -> Path:
-        return self.folder / state / f"{digest(candidate.name.encode())}.json"
+    def _path(self, name: str, state: State) -> Path:
+        return self.folder / state / f"{digest(name.encode())}.json"
+
+    @staticmethod
+    def _read(path: Path) -> Candidate:
+        return decode_stored(read_bytes(path), Candidate, FORMAT, str(path))
 
     def all(self, state: State = "waiting") -> list[Candidate]:
-        paths = (self.folder / state).glob("*.json")
-        found = (decode_stored(read_bytes(path), Candidate, FORMAT, str(path)) for path in paths)
-        return sorted(found, key=lambda candidate: candidate.name)
+        return sorted(map(self._read, (self.folder / state).glob("*.json")), key=lambda candidate: candidate.name)
 
     def named(self, references: Sequence[str]) -> list[Candidate]:
         """Waiting candidates, each by "suite/id" or by its id alone."""
         by_reference: dict[str, list[Candidate]] = {}
-        for candidate in self.all():
+        paths = [self._path(name, "waiting") for name in references]
+        for candidate in map(self._read, set(paths)) if all(map(Path.exists, paths)) else self.all():
             for reference in (candidate.name, candidate.id):
                 by_reference.setdefault(reference, []).append(candidate)
         for reference in references:
@@ -82,11 +91,13 @@ class Candidates:
     def save(self, candidates: Iterable[Candidate]) -> None:
         private_folder(self.root)
         for candidate in candidates:
-            write_whole(self._path(candidate, "waiting"), msgspec.json.format(msgspec.json.encode(candidate)) + b"\n")
+            write_whole(
+                self._path(candidate.name, "waiting"), msgspec.json.format(msgspec.json.encode(candidate)) + b"\n"
+            )
 
     def move(self, candidate: Candidate, state: State) -> None:
         private_folder(self.root, "candidates", state)
-        self._path(candidate, "waiting").replace(self._path(candidate, state))
+        self._path(candidate.name, "waiting").replace(self._path(candidate.name, state))
 
     def forget(self, candidate: Candidate, state: State) -> None:
-        self._path(candidate, state).unlink(missing_ok=True)
+        self._path(candidate.name, state).unlink(missing_ok=True)

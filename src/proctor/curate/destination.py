@@ -4,6 +4,8 @@ import codecs
 import json
 import re
 from copy import copy
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,7 +38,12 @@ _NEW_NAME = re.compile(r"[^\W_][\w-]{0,99}")
 
 
 class Destination:
-    def __init__(self, project: Project, suite: str, agent: str | None = None) -> None:
+    def __init__(self, project: Project, suite: str | None, agent: str | None = None) -> None:
+        """Without `suite`, the only one that is not a safety suite."""
+        usual = [name for name, plan in project.suites.items() if not plan.settings.safety]
+        if suite is None and len(usual) != 1:
+            raise SetupError.of("No suite is named.", f"Name one, or a new one. {suggest('', usual, 'suites')}")
+        suite = usual[0] if suite is None else suite
         self.project, self.suite = project, suite
         files = project.loader.files.get(suite)
         if files is None and (suite == SMOKE or not _NEW_NAME.fullmatch(suite)):
@@ -68,6 +75,11 @@ class Destination:
         """Those that the suite has now."""
         plan = self.project.suites.get(self.suite)
         return [selection.case for selection in plan.selections] if plan else []
+
+    def written(self, id: str) -> Any:
+        """The case with this id, as its file has it."""
+        origin = self.project.loader.origins.get(f"{self.suite}/{id}")
+        return origin and reduce(getitem, origin.path, origin.document.data)
 
     def problems(self, cases: list[dict[str, Any]]) -> list[list[Problem]]:
         """For each case, the errors that lint would find if it joined. Its attachments need not exist yet."""
@@ -125,8 +137,9 @@ class Destination:
             (draft := Path(folder, Path(self.file).name)).write_bytes(content)
             try:
                 after = self._read(draft)
-            except SetupError:
-                after = None
+            except SetupError as error:
+                refusal = Problem("With the new cases the file would be wrong, so it is unchanged.", file=self.file)
+                raise SetupError(refusal, *error.problems) from None
         added = [decode(case, Case, Document("", None), (), []) for case in cases]
         if after != structs.replace(before, cases=[*before.cases, *filter(None, added)]):
             fix = f"Move the file into a folder {EVALS}/{self.suite}/ beside an {ADDED} that holds `cases: []`."

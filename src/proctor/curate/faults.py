@@ -11,12 +11,14 @@ from proctor.cases import Case, Expect
 from proctor.cases.suite import with_defaults
 from proctor.checks.base import quote
 from proctor.checks.text import fold, leaves, readings
+from proctor.checks.values import Fields
 from proctor.curate.candidates import Candidate
 from proctor.curate.destination import Destination
-from proctor.curate.similarity import SeenInputs, said_in
+from proctor.curate.similarity import SeenInputs
 from proctor.project.decoding import decode
 from proctor.project.documents import Document
 from proctor.project.project import Project
+from proctor.transcript import Transcript
 
 # English words that say nothing of a topic, and those with which criteria are phrased.
 _EMPTY_WORDS = re.compile(
@@ -28,7 +30,7 @@ _EMPTY_WORDS = re.compile(
 
 
 class Fault(Struct, frozen=True):
-    kind: Literal["lint", "duplicate", "forbidden", "unasked"]
+    kind: Literal["lint", "duplicate", "forbidden", "unasked", "unfounded"]
     message: str
     fix: str = ""
 
@@ -69,6 +71,11 @@ def _content_faults(candidate: Candidate, case: Case, expect: Expect) -> Iterato
         if holders := [place for place, text in places.items() if fold(phrase) in readings(text)]:
             message = f"the forbidden phrase {quote(phrase)} is in {' and in '.join(holders)}."
             yield Fault("forbidden", message, "A right answer could fail. Remove the phrase, or make it narrower.")
+    for field, value in expect.fields.items() if expect.fields and candidate.document else ():
+        as_record = Transcript(output={field: candidate.document})
+        if value and type(value) in (str, int, float) and Fields({field: value}).score(as_record).value < 1:
+            message = f"the document does not hold the {field} {quote(value)}."
+            yield Fault("unfounded", message, "Check that the agent can work it out, or correct it.")
     own = question.criteria if question else []
     written = set(leaves(candidate.case.get("expect")))
     if candidate.document and isinstance(case.input, str):
@@ -95,7 +102,7 @@ def find_faults(project: Project, candidates: list[Candidate]) -> dict[str, list
     seen = SeenInputs.of(project) if candidates else SeenInputs()
     for destination, group in by_suite(project, candidates):
         for candidate, faults in zip(group, lint_faults(destination, group), strict=True):
-            said = said_in(candidate.case, candidate.attachments)
+            said = candidate.said
             if other := seen.like(said):
                 faults.append(Fault("duplicate", f"it is a duplicate of {other}, or nearly.", "Drop it, or reword it."))
             else:

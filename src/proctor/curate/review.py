@@ -44,28 +44,33 @@ def waiting(project: Project, suite: str | None = None) -> list[Waiting]:
     return [Waiting(candidate, faults[candidate.name]) for candidate in chosen]
 
 
+def look_at(project: Project, name: str) -> Waiting:
+    """One candidate, with its faults against the suites alone."""
+    [candidate] = Candidates(project).named([name])
+    return Waiting(candidate, find_faults(Project(project.root), [candidate])[candidate.name])
+
+
 def edit(project: Project, name: str, case: str | dict[str, Any]) -> Candidate:
     """Replace a candidate's case, given as YAML text or as a mapping. It goes on waiting."""
     store = Candidates(project)
     [candidate] = store.named([name])
     document = YamlDocument(name, case if isinstance(case, str) else as_yaml(case))
     problems: list[Problem] = []
-    if not decode(document.data, Case, document, (), problems):
+    decode(document.data, Case, document, (), problems)
+    if problems:
         raise SetupError(*problems)
     # Where it came from is a fact that an edit does not change by leaving it out.
-    candidate.case = document.data | ({} if "source" in document.data else _only(candidate.case, "source"))
+    source = document.data.get("source") or candidate.case.get("source")
+    candidate.case = document.data | ({"source": source} if source else {})
     store.save([candidate])
     return candidate
 
 
-def _only(case: dict[str, Any], key: str) -> dict[str, Any]:
-    return {key: case[key]} if key in case else {}
-
-
 def add_checks(project: Project, name: str, checks: dict[str, Any]) -> Candidate:
-    """Set keys of a candidate's `expect`."""
+    """Set keys of a candidate's `expect`. None removes one."""
     [candidate] = Candidates(project).named([name])
-    return edit(project, name, candidate.case | {"expect": (candidate.case.get("expect") or {}) | checks})
+    expect = (candidate.case.get("expect") or {}) | checks
+    return edit(project, name, candidate.case | {"expect": {k: v for k, v in expect.items() if v is not None}})
 
 
 def relabel(project: Project, name: str, label: str | dict[str, str]) -> Candidate:
@@ -78,7 +83,8 @@ def relabel(project: Project, name: str, label: str | dict[str, str]) -> Candida
         raise SetupError.of(f"{name} expects several labels.", f"Say which, as {next(iter(old), 'key')}={label}.")
     if not all(text.strip() for text in ([label] if isinstance(label, str) else [*label, *label.values()])):
         raise SetupError.of(f"The label {quote(label)} is empty.", "Give one.")
-    return add_checks(project, name, {"label": old | label if isinstance(old, dict) else label})
+    merged = old | label if isinstance(old, dict) and isinstance(label, dict) else label
+    return add_checks(project, name, {"label": merged})
 
 
 def drop(project: Project, names: Sequence[str]) -> list[Candidate]:
@@ -114,7 +120,8 @@ def keep(project: Project, names: Sequence[str]) -> list[str]:
         destination.require_writable()
         for candidate, faults in zip(group, lint_faults(destination, group), strict=True):
             problems += [Problem(f"{candidate.name}: {fault.message}", fault.fix) for fault in faults]
-            if faults or _has_joined(project, candidate):
+            # A review that was killed may have written the case, and not yet marked its candidate.
+            if faults or destination.written(candidate.case["id"]) == candidate.case:
                 continue
             if (name := _case_name(candidate)) in project.loader.origins or name in new:
                 problems.append(Problem(f"{candidate.name}: there is a case {name} already.", "Edit its id."))
@@ -134,16 +141,6 @@ def keep(project: Project, names: Sequence[str]) -> list[str]:
 
 def _case_name(candidate: Candidate) -> str:
     return f"{candidate.suite}/{candidate.case['id']}"
-
-
-def _has_joined(project: Project, candidate: Candidate) -> bool:
-    """A review that was killed may have written the case, and not yet marked its candidate."""
-    if not (origin := project.loader.origins.get(_case_name(candidate))):
-        return False
-    written = origin.document.data
-    for key in origin.path:
-        written = written[key]
-    return bool(written == candidate.case)
 
 
 def run_kept(project: Project, on_progress: OnProgress | None = None) -> Run | None:

@@ -2,20 +2,12 @@
 
 import re
 from collections import defaultdict
-from typing import Any
 
 from proctor.checks.text import fold, leaves
 from proctor.project.project import Project
 
 NEAR = 0.8
 """The share of their three-letter runs that near-duplicates have in common."""
-
-
-def said_in(case: dict[str, Any], attachments: dict[str, str] | None = None) -> str:
-    """What a case gives the agent, as one text."""
-    turns = case.get("turns")
-    inputs = [turn.get("input") for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else []
-    return "\n".join(leaves([case.get("input"), inputs, attachments or case.get("files")]))
 
 
 def _plain(text: str) -> str:

@@ -7,6 +7,9 @@ from typing import Any
 
 import yaml
 
+from proctor.errors import SetupError
+from proctor.project.yaml_reader import parse_yaml
+
 _WIDTH = 100
 
 
@@ -19,6 +22,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    style: str | None
     if re.search("[\x85\u2028\u2029]|\n\\s*\n\\Z|\\A\\s*\n", text):
         style = '"'
     else:
@@ -35,11 +39,15 @@ _Dumper.add_representer(str, _text)
 _Dumper.add_representer(list, _list)
 
 
-def as_yaml(value: Any, *, one_line: bool = False) -> str:
-    width = 2**30 if one_line else _WIDTH
-    return yaml.dump(
-        value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=width, default_flow_style=one_line
-    )
+def as_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=_WIDTH)
+
+
+def read_checks(text: str) -> dict[str, Any]:
+    """Keys of `expect`, typed on one line."""
+    if not isinstance(checks := parse_yaml(text, ""), dict):
+        raise SetupError.of(f"{text!r} names no check.", 'Write "contains: [Tuesday]", or several in { }.')
+    return checks
 
 
 def _events(text: str) -> list[Any]:

@@ -1,0 +1,109 @@
+"""A flat list of rows (message, intent, tools, order mode, arguments) as cases."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from proctor.checks.base import quote
+from proctor.curate.sent import LABEL_COLUMNS, MESSAGE_COLUMNS
+from proctor.errors import SetupError
+from proctor.project.documents import Document
+from proctor.project.sheet_suites import CHECK_COLUMNS, COLUMNS, case_of_row, cell_names
+from proctor.project.sheets import Row, Sheet, column_name
+from proctor.project.yaml_reader import parse_yaml
+
+IntentAs = Literal["label", "kind"]
+
+_NAMES = {
+    "message": MESSAGE_COLUMNS,
+    "intent": LABEL_COLUMNS,
+    "tools": ("tools", "tool", "tool_calls", "calls"),
+    "order": ("order", "order_mode", "mode", "tool_order", "tool_order_mode", "ordering"),
+    "arguments": ("arguments", "args", "tool_args", "tool_arguments", "params", "parameters"),
+}
+_ORDERS = {"exact": "strict", "in_order": "relaxed", "ordered": "relaxed", "any": "unordered", "any_order": "unordered"}
+
+
+class Converted(Struct):
+    """One row or test of another tool's file."""
+
+    file: str
+    line: int | None
+    case: dict[str, Any] = {}
+    title: str = ""
+    lost: list[str] = []
+    """What could not be carried over."""
+    fault: str = ""
+    """Why it could not be converted at all."""
+
+
+def _own_columns(names: list[str]) -> dict[str, str]:
+    """The column that holds each of the five things."""
+    bare = {name.removeprefix("expected_"): name for name in reversed(names)}
+    found = {thing: next((bare[name] for name in usual if name in bare), None) for thing, usual in _NAMES.items()}
+    return {thing: name for thing, name in found.items() if name}
+
+
+def _calls(tools: list[Any], arguments: Any) -> list[Any]:
+    """Arguments come by tool, or in the tools' order, or bare where there is one tool."""
+    if not arguments:
+        return tools
+    if isinstance(arguments, dict) and all(key in tools and isinstance(arguments[key], dict) for key in arguments):
+        each = [arguments.get(tool) if isinstance(tool, str) else None for tool in tools]
+    elif isinstance(arguments, list) and len(arguments) == len(tools):
+        each = arguments
+    elif isinstance(arguments, dict) and len(tools) == 1:
+        each = [arguments]
+    else:
+        message = f"its arguments {quote(arguments)} do not say which tool they are for."
+        raise SetupError.of(message, 'Write them as {"tool": {"name": "value"}}, with tools of this row.')
+    return [{"tool": tool, "args": args} if args else tool for tool, args in zip(tools, each, strict=True)]
+
+
+def _case(values: dict[str, Any], rest: dict[str, Any], intent_as: IntentAs) -> dict[str, Any]:
+    values = {thing: value for thing, value in values.items() if value not in (None, "")}
+    if "message" not in values:
+        raise SetupError.of("it has no message.", "Give it one.")
+    expect = dict(rest.pop("expect", None) or {})
+    case = {"input": values["message"]} | rest
+    if "intent" in values:
+        (expect if intent_as == "label" else case)[intent_as] = values["intent"]
+    tools, arguments = values.get("tools"), values.get("arguments")
+    if isinstance(tools, str):
+        tools = [] if tools.lower() == "none" else cell_names(tools)
+    if tools is not None or arguments:
+        arguments = parse_yaml(arguments, "") if isinstance(arguments, str) else arguments
+        expect["calls"] = _calls(tools if isinstance(tools, list) else [tools] if tools else [], arguments)
+    if expect.get("calls") and "order" in values:
+        expect["order"] = _ORDERS.get(order := column_name(str(values["order"])), order)
+    return case | ({"expect": expect} if expect else {})
+
+
+def _converted(
+    file: str, line: int | None, cells: dict[str, Any], intent_as: IntentAs, sheet: Sheet | None = None
+) -> Converted:
+    own = _own_columns(list(cells))
+    rest = {name: value for name, value in cells.items() if name not in own.values() and value not in (None, "")}
+    unknown = [name for name in rest if name not in COLUMNS and not name.startswith("#")]
+    row = Converted(file, line, lost=[f"the column {quote(name)}, which Proctor does not know" for name in unknown])
+    try:
+        if sheet:
+            rest = case_of_row(sheet, Row(line or 0, rest))
+        else:
+            checks = {name: value for name, value in rest.items() if name in CHECK_COLUMNS}
+            rest = {name: value for name, value in rest.items() if name in COLUMNS - CHECK_COLUMNS} | {"expect": checks}
+        row.case = _case({thing: cells[name] for thing, name in own.items()}, rest, intent_as)
+    except SetupError as error:
+        row.fault = " ".join(f"{problem.message} {problem.fix}" for problem in error.problems)
+    return row
+
+
+def from_sheet(sheet: Sheet, intent_as: IntentAs) -> Iterator[Converted]:
+    return (_converted(sheet.file, row.number, row.cells, intent_as, sheet) for row in sheet.rows)
+
+
+def from_list(document: Document, intent_as: IntentAs) -> Iterator[Converted]:
+    for index, row in enumerate(document.data):
+        cells = {column_name(key): value for key, value in row.items()} if isinstance(row, dict) else {}
+        yield _converted(document.file, document.line([index]), cells, intent_as)

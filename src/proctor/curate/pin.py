@@ -1,0 +1,216 @@
+"""`pin`: a failed trial as a regression case, with the assertion that would have caught it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from proctor.cases import Case, Expect, Selection
+from proctor.cases.compile import SOFT_BY_DEFAULT, check_names, threshold_of
+from proctor.cases.expect import CALL_OPTIONS
+from proctor.cases.placeholders import filled_case
+from proctor.cases.suite import with_defaults
+from proctor.checks import Score
+from proctor.curate.destination import Destination
+from proctor.errors import Problem, SetupError, TrialError
+from proctor.project.content import encode_stably, with_code
+from proctor.project.decoding import decode
+from proctor.project.documents import Document
+from proctor.project.imports import inside
+from proctor.project.project import Project
+from proctor.results import CheckResult, Trial
+from proctor.runner.loop import run_sync
+from proctor.runner.scoring import explain, function_name, run_checks
+from proctor.runner.stored import find_trials, most_telling
+from proctor.runner.trial import asked_digest
+from proctor.store.files import digest
+from proctor.transcript import Transcript
+
+_GIVE_ONE = "Say what should have held, with --calls, --never-calls, --contains, --excludes or --expect."
+_ANY_ANSWER = {"matches": [r"\S"]}
+
+
+class Pinned(Struct, kw_only=True):
+    format: int = 1
+    name: str
+    file: str
+    case: dict[str, Any]
+    caught: str
+    """What its assertion says of the trial."""
+
+
+def _reference(code: Any) -> str:
+    """A Python suite holds functions and types themselves, and a data file must name them."""
+    module, name = getattr(code, "__module__", ""), getattr(code, "__qualname__", "<")
+    if "<" in name or module.startswith("_proctor_suite_"):
+        raise SetupError.of(f"The case holds {code!r:.60}, which cannot be imported.", "Move it to evals/_files/.")
+    return f"{module}:{name}"
+
+
+def _as_written(project: Project, selection: Selection) -> Case:
+    """With its defaults, and with its code still named and not loaded."""
+    origin, usual = project.origin(selection), project.suites[selection.home].settings.defaults
+    files = project.loader.files[selection.home]
+    return next(
+        with_defaults(case, read.settings.defaults or usual)
+        for read in files
+        for case, at in read.cases
+        if at is origin
+    )
+
+
+def _filled(case: Case, trial: Trial) -> Case:
+    def value_of(name: str) -> Any:
+        if name not in trial.values:
+            raise SetupError.of(f"${{{name}}} was not stored with the trial.", "Add it to the case, and run that.")
+        return trial.values[name]
+
+    try:
+        return filled_case(case, value_of)
+    except TrialError as error:
+        raise SetupError.of(f"The trial cannot be scored: {error}.") from None
+
+
+def _scores(case: Case, trial: Trial, *, safety: bool) -> list[CheckResult]:
+    """The case's checks on the stored transcript. Users' functions and the judge keep what they said then."""
+
+    def stored(check: str, turn: int | None) -> Score:
+        for result in trial.checks:
+            if result.check == check and turn in (None, result.turn) and result.score is not None:
+                return Score(result.score, result.reason)
+        return Score.ok()
+
+    async def call(function: Callable[..., Any], _: Transcript, turn: int | None) -> Score:
+        return stored(function_name(function), turn)
+
+    async def judge(*_: Any) -> Score:
+        return stored("judge", None)
+
+    return run_sync(run_checks(_filled(case, trial), trial.turns, safety=safety, call=call, judge=judge))
+
+
+def _only(expect: Expect | None, checks: set[str]) -> dict[str, Any]:
+    """These checks of `expect`, all hard, with the settings that belong to them."""
+    given = msgspec.to_builtins(expect, enc_hook=_reference) if expect else {}
+    keys = checks | set(CALL_OPTIONS if "calls" in checks else ())
+    kept = {key: value for key, value in given.items() if key in keys}
+    if expect and expect.relax and expect.relax.check in checks:
+        kept["relax"] = given["relax"]
+    return kept
+
+
+def _hardened(expect: dict[str, Any]) -> dict[str, Any]:
+    soft = sorted(SOFT_BY_DEFAULT & expect.keys())
+    return {"hard": soft} | expect if soft else expect
+
+
+def _catching(written: Case, trial: Trial, results: list[CheckResult]) -> dict[int | None, dict[str, Any]]:
+    """The checks to keep: by turn, and under None for the whole."""
+    failed = [result for result in results if result.failed]
+    failed = failed or [result for result in results if result.check == "fields" and (result.score or 0) < 1]
+    names: dict[int | None, set[str]] = {}
+    for result in failed:
+        name = "label" if result.check == "consistent" else result.check.partition(":")[0]
+        names.setdefault(result.turn if written.turns else None, set()).add(name)
+    if trial.outcome.crashed:  # a crash fails any case, so this one only has to have a check
+        own = written.expect or Expect()
+        hard = {name for name in check_names(own) if threshold_of(own, name, safety=False)}
+        return {None: _only(own, hard) or _ANY_ANSWER}
+    expects = {number: turn.expect for number, turn in enumerate(written.turns or (), 1)}
+    return {turn: _only(expects[turn] if turn else written.expect, checks) for turn, checks in names.items()}
+
+
+def _regression_case(written: Case, trial: Trial, checks: dict[int | None, dict[str, Any]]) -> dict[str, Any]:
+    inputs = [turn.input for turn in written.turns or ()]
+    if written.user:  # what the simulated user said that time, since it may never say it again
+        inputs = [next(message.text for message in turn.messages if message.role == "user") for turn in trial.turns]
+    bare = structs.replace(written, expect=None, turns=None, user=None, known_failure=None, pinned=True)
+    case: dict[str, Any] = msgspec.to_builtins(bare, enc_hook=_reference)
+    if inputs:
+        case.pop("input", None)
+        case["turns"] = [
+            {"input": input} | ({"expect": _hardened(checks[number])} if number in checks else {})
+            for number, input in enumerate(inputs, 1)
+        ]
+    if written.options and written.expect:
+        checks = {None: {"label": written.expect.label} | checks.get(None, {})}
+    return case | ({"expect": _hardened(checks[None])} if None in checks else {})
+
+
+def pin(
+    project: Project,
+    case: str,
+    *,
+    run: str | None = None,
+    trial: int | None = None,
+    expect: dict[str, Any] | None = None,
+    id: str | None = None,
+    suite: str | None = None,
+    held_out: bool = False,
+) -> Pinned:
+    """Add a pinned case that repeats a stored trial. It asserts `expect`, or else the checks that the trial failed."""
+    project = Project(project.root)
+    trials = [item for item in find_trials(project, case, run, held_out=held_out) if not item.control]
+    if not (chosen := [item for item in trials if trial in (None, item.number)]):
+        raise SetupError.of(f"There is no trial {trial}.", f"This case has {len(trials)}.")
+    if not (selection := project.selections.get(chosen[0].key)):
+        raise SetupError.of(f'The case "{case}" is no longer in a suite.', "Restore it, then pin it.")
+    destination = Destination(project, suite or selection.home, selection.agent)
+    if destination.agent != selection.agent:
+        raise SetupError.of(f'The suite "{destination.suite}" is of another agent.', "Name another with --suite.")
+    # An assertion that is new may catch a trial that passed, so each is tried, the most telling first.
+    first = most_telling(chosen)
+    refusals = []
+    for item in [first, *(other for other in chosen if other is not first and other.key == first.key)]:
+        try:
+            written, caught = _from_trial(destination, selection, item, expect)
+            break
+        except SetupError as refusal:
+            refusals.append(refusal)
+    else:
+        raise refusals[0]
+    written["id"] = id or f"{selection.case.id}-pinned-{digest(encode_stably(written))[:4]}"
+    name = f"{destination.suite}/{written['id']}"
+    if name in project.loader.origins:
+        raise SetupError.of(f"There is a case {name} already.", "If this is another bug, name it with --id.")
+    _refuse_faults(destination, written)
+    destination.add([written])
+    return Pinned(name=name, file=destination.file, case=written, caught=caught)
+
+
+def _refuse_faults(destination: Destination, case: dict[str, Any]) -> None:
+    if problems := destination.problems([case])[0]:
+        raise SetupError(*(Problem(f"The pinned case: {problem.message}", problem.fix) for problem in problems))
+
+
+def _from_trial(
+    destination: Destination, selection: Selection, trial: Trial, expect: dict[str, Any] | None
+) -> tuple[dict[str, Any], str]:
+    """The case, and how it fails on the trial."""
+    project, which = destination.project, f"Trial {trial.number} of {selection.name}"
+    if trial.outcome.status == "errored" and not expect:
+        raise SetupError.of(f"{which} could not be measured, which is no fault of the agent.", "Run it again.")
+    if trial.asked != asked_digest(_filled(selection.case, trial) if selection.has_placeholders else selection.case):
+        raise SetupError.of(f"{which} had another input than the case has now.", "Run it again.")
+    written = _as_written(project, selection)
+    checks: dict[int | None, dict[str, Any]] = {None: expect} if expect else {}
+    checks = checks or _catching(written, trial, _scores(selection.case, trial, safety=selection.safety))
+    if not checks:
+        raise SetupError.of(f"{which} failed no hard check.", _GIVE_ONE)
+    case = _regression_case(written, trial, checks)
+    if destination.settings.safety:
+        for part in (case, *case.get("turns", ())):
+            part.get("expect", {}).pop("hard", None)
+    _refuse_faults(destination, case)
+    if trial.outcome.crashed:
+        return case, trial.outcome.reason
+    decoded = decode(case, Case, Document("", None), (), [])
+    assert decoded
+    with inside(project.root):
+        results = _scores(with_code(decoded), trial, safety=bool(destination.settings.safety))
+    if not (failed := [result for result in results if result.failed]):
+        unsure = explain([result for result in results if result.score is None])
+        message = f"{which} does not fail this assertion, so it would not have caught the bug. {unsure}".strip()
+        raise SetupError.of(message, f"See what the agent did with: proctor show {selection.name}")
+    return case, explain(failed)

@@ -1,0 +1,165 @@
+import json
+
+import pytest
+
+from tests.curate.shop import cases, json_lines, shop, waiting
+
+TOPICS = ["Cancel my subscription", "The lamp arrived broken", "Do you ship to Norway?", "I forgot my login", "Hi"]
+
+
+def sampled(workspace, *arguments):
+    result = workspace.reported("sample", *arguments)
+    assert result.code == 0, result.text
+    return [candidate["case"] for candidate in result.json["candidates"]]
+
+
+def inputs(workspace, *arguments):
+    return [case["input"] for case in sampled(workspace, *arguments)]
+
+
+def test_the_most_recent_come_first_by_their_time_and_else_by_their_row(workspace):
+    shop(workspace)
+    timed = workspace.write(
+        "a.csv", "Created At;Message\n2026-03-01T10:00+02:00;Hi\n2026-03-01 09:00;Later on\n2025/12/31;Oldest\n"
+    )
+    assert inputs(workspace, timed, "--count", 2) == ["Later on", "Hi"]
+    assert inputs(workspace, workspace.write("b.txt", "\n".join(TOPICS)), "--count", 2) == [TOPICS[3], TOPICS[2]]
+
+
+def test_a_time_that_could_be_two_days_is_not_guessed(workspace):
+    shop(workspace)
+    sheet = workspace.write("a.csv", "date,message\n01/02/2026,Hi\n")
+    result = workspace.proctor("sample", sheet)
+    assert result.code == 2 and 'a.csv:2  The time "01/02/2026"' in result.text
+    assert inputs(workspace, sheet, "--random") == ["Hi"]
+
+
+def test_a_seed_gives_the_same_ones_and_another_seed_others(workspace):
+    shop(workspace)
+    log, picks = workspace.write("log.txt", "\n".join(TOPICS)), []
+    for seed in (1, 1, 2):
+        picks.append(inputs(workspace, log, "--seed", seed, "--count", 3))
+        for path in workspace.root.glob(".proctor/candidates/waiting/*"):
+            path.unlink()
+    assert picks[0] == picks[1] != picks[2]
+
+
+def test_nothing_is_offered_twice_or_after_it_was_dropped(workspace):
+    shop(workspace)
+    log = workspace.write("log.txt", "where is order 99\nCancel order 1\ncancel order 2!\nHi")
+    assert inputs(workspace, log) == ["Hi", "cancel order 2!"]
+    assert workspace.proctor("review", "--drop", waiting(workspace)[0].id).code == 0
+    assert inputs(workspace, log) == []
+
+
+def test_private_values_reach_no_file_unless_asked(workspace, monkeypatch):
+    shop(workspace)
+    monkeypatch.setenv("SHOP_API_KEY", "plain-looking-words")
+    said = [
+        "jo@example.com here",
+        "Hello jo@example.com",
+        "Pay with 4111 1111 1111 1111, plain-looking-words",
+        "4155550132?",
+    ]
+    roles = ["user", "assistant"] * 2
+    log = json_lines(
+        workspace, "../log.jsonl", [{"messages": [{"role": r, "content": t} for r, t in zip(roles, said, strict=True)]}]
+    )
+    result = workspace.reported("sample", log)
+    stored = result.text + "".join(path.read_text("utf-8") for path in workspace.root.glob(".proctor/**/*.json"))
+    assert not any(part in stored for part in ("example", "4111", "plain-looking", "4155550132"))
+    assert inputs(workspace, log, "--no-mask") == [said[2], said[0]]
+
+
+def test_a_conversation_gives_each_user_turn_with_what_came_before(workspace):
+    shop(workspace)
+    messages = [
+        {"role": "system", "content": "Be kind"},
+        {"role": "user", "content": [{"type": "text", "text": "My lamp is broken"}]},
+        {"role": "assistant", "content": [{"type": "tool_use", "name": "find_order", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "content": "order 7"}]},
+        {"role": "assistant", "content": "A new one?"},
+        {"role": "user", "content": "Yes please \ud83d"},
+    ]
+    second, first = sampled(workspace, workspace.write("log.json", [{"request": {"messages": messages}}]))
+    assert (first["input"], first["source"], "messages" in first) == ("My lamp is broken", "trace", False)
+    assert [message["content"] for message in second["messages"]] == ["My lamp is broken", "A new one?"]
+
+
+def test_a_log_of_single_messages_is_read_by_conversation(workspace):
+    shop(workspace)
+    lines = [("a", "user", "My lamp"), ("b", "user", "Hi"), ("a", "assistant", "Which?"), ("a", "user", "The red one")]
+    log = json_lines(workspace, "log.jsonl", [{"session_id": s, "role": r, "text": t} for s, r, t in lines])
+    log.write_text(log.read_text("utf-8") + '{"session_id": "c", "ro', "utf-8")
+    result = workspace.reported("sample", log)
+    assert [len(item["case"].get("messages", ())) for item in result.json["candidates"]] == [2, 0, 0]
+    assert "Skipped 1 line of broken JSON" in result.text
+
+
+def test_a_labelled_sheet_goes_from_sample_to_suite(workspace):
+    shop(workspace)
+    sheet = workspace.write("a.csv", "Said,Sender,Topic\nCancel it,customer,cancel\nDone,agent,\n")
+    assert "--column" in workspace.proctor("sample", sheet).text
+    sampled(workspace, sheet, "--column", "Said", "--label-column", "topic", "--suite", "triage")
+    workspace.proctor("review", "--keep-clean")
+    assert [(case.input, case.expect.label) for case in cases(workspace, "triage").values()] == [
+        ("Cancel it", "cancel")
+    ]
+
+
+def otlp(*spans):
+    def span(number, attributes):
+        pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
+        return {
+            "traceId": "ab",
+            "spanId": str(number),
+            "parentSpanId": "0",
+            "startTimeUnixNano": str(number),
+            "attributes": pairs,
+        }
+
+    return {"resourceSpans": [{"scopeSpans": [{"spans": [span(*pair) for pair in enumerate(spans, 1)][::-1]}]}]}
+
+
+def asking(text):
+    return {"gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "text", "content": text}]}])}
+
+
+EVENT = {"name": "gen_ai.user.message", "attributes": {"content": "My lamp"}}
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        otlp(asking("My lamp"), asking("What a sub-agent was told")),
+        otlp({"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "My lamp"}),
+        otlp({"llm.input_messages.0.message.role": "user", "llm.input_messages.0.message.content": "My lamp"}),
+        otlp({"openinference.span.kind": "RETRIEVER", "input.value": "lamp"}, {"input.value": '{"query": "My lamp"}'}),
+        [{"context": {"trace_id": "0xab"}, "attributes": {}, "start_time": "2026-01-01T00:00:00Z", "events": [EVENT]}],
+        {
+            "trace": {
+                "id": "t",
+                "projectId": "p",
+                "input": json.dumps(json.dumps([{"type": "human", "content": "My lamp"}])),
+            }
+        },
+        {"data": [{"id": "t", "projectId": "p", "timestamp": "2026-01-01T00:00:00Z", "input": "My lamp"}]},
+    ],
+)
+def test_a_trace_gives_the_message_that_started_it(workspace, export):
+    shop(workspace)
+    assert inputs(workspace, workspace.write("trace.json", export)) == ["My lamp"]
+
+
+@pytest.mark.parametrize(("tool", "expect"), [("find_order", {"calls": ["find_order"]}), ("retired", None)])
+def test_a_traces_calls_are_offered_as_the_check_if_the_agent_has_them(workspace, tool, expect):
+    shop(workspace)
+    export = otlp(asking("My lamp"), {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool})
+    assert sampled(workspace, workspace.write("trace.json", export))[0].get("expect") == expect
+
+
+@pytest.mark.parametrize("attributes", [{"gen_ai.operation.name": "chat"}, {"input.value": "__REDACTED__"}])
+def test_traces_without_content_say_so(workspace, attributes):
+    shop(workspace)
+    result = workspace.proctor("sample", workspace.write("trace.json", otlp(attributes)))
+    assert result.code == 2 and "no message content in 1 trace" in result.text and "CAPTURE_MESSAGE" in result.text
