@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from proctor.errors import Problem, SetupError
+from proctor.models.settings import RecordingMode
 from proctor.project.project import Project
 from proctor.results import Run, Trial
 from proctor.runner.loop import run_sync
@@ -25,8 +26,12 @@ class RunOptions(TypedDict, total=False):
     resume: bool
     shard: tuple[int, int]
     strict: bool
-    recordings: Literal["off", "record", "replay"]
+    recordings: RecordingMode
     executor: Literal["local", "ray"]
+
+
+class PlainRunOptions(RunOptions, total=False):
+    route: str
 
 
 class GateOptions(RunOptions, total=False):
@@ -61,7 +66,7 @@ def lint(project: Where = ".") -> list[Problem]:
 
 
 async def run_async(
-    *suites: str, project: Where = ".", on_progress: OnProgress | None = None, **options: Unpack[RunOptions]
+    *suites: str, project: Where = ".", on_progress: OnProgress | None = None, **options: Unpack[PlainRunOptions]
 ) -> Run:
     from proctor.runner.run import run_suites
 
@@ -69,7 +74,7 @@ async def run_async(
 
 
 def run(
-    *suites: str, project: Where = ".", on_progress: OnProgress | None = None, **options: Unpack[RunOptions]
+    *suites: str, project: Where = ".", on_progress: OnProgress | None = None, **options: Unpack[PlainRunOptions]
 ) -> Run:
     """Lint, run and score. A wrong setup raises `SetupError`; any verdict is returned."""
     return run_sync(run_async(*suites, project=project, on_progress=on_progress, **options))

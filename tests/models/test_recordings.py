@@ -56,6 +56,11 @@ def test_recordings_are_neither_read_nor_written_by_default(fake, tmp_path):
     assert len(list(tmp_path.rglob("*.json"))) == 1
 
 
+def test_filling_pays_only_for_what_is_missing(fake, tmp_path):
+    fill = table_of(fake.provider(), recordings="fill")
+    assert [trial(fill, number=n, folder=tmp_path)[0].text for n in (1, 2, 1)] == ["Answer 1", "Answer 2", "Answer 1"]
+
+
 def test_a_replay_says_which_route_answered(fake, tmp_path):
     with FakeProvider(Fail(500)) as down:
         for mode in ("record", "replay"):
@@ -65,7 +70,7 @@ def test_a_replay_says_which_route_answered(fake, tmp_path):
 
 def test_a_recording_survives_windows_and_refuses_damage_or_a_newer_format(fake, tmp_path):
     trial(table_of(fake.provider(), recordings="record"), case="../../x:y", folder=tmp_path)
-    [path] = (tmp_path / "_recordings").glob("*/*")
+    [path] = (tmp_path / "_recordings").glob("*/*.json")
     recorded = path.read_bytes()
 
     def replay(content):

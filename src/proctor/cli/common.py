@@ -107,8 +107,8 @@ def run_options(function: F) -> F:
         click.option("--strict", is_flag=True, help="Fail if any trial fails a hard check."),
         click.option(
             "--recordings",
-            type=click.Choice(["off", "record", "replay"]),
-            help="Keep model responses in evals/_recordings, or answer from there.",
+            type=click.Choice(["off", "record", "replay", "fill"]),
+            help="Keep model responses in evals/_recordings, answer from there, or fill the gaps.",
         ),
         click.option("--executor", type=click.Choice(["local", "ray"]), default="local", help="Where trials run."),
         report_options,

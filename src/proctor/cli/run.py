@@ -10,6 +10,7 @@ from proctor.runner.run import run_suites
 
 
 @click.command("run")
+@click.option("--route", metavar="PROVIDER:MODEL", help="Run the agents on this model, in place of their roles'.")
 @run_options
 def command(json_file: Path | None, report: Path | None, junit: Path | None, **options: Any) -> None:
     """Lint, run and score the suites."""

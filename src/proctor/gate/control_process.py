@@ -44,7 +44,7 @@ class _Server:
             self.send(Reply(0, broken=describe(error)))
             return
         async with local_executor(project) as executor:
-            executor.use_recordings("replay" if recordings == "replay" else "off")
+            executor.use_recordings("fill" if recordings == "fill" else "replay" if recordings == "replay" else "off")
             tasks = []
             while line := await queue.get():
                 tasks.append(asyncio.create_task(self.answer(executor, msgspec.json.decode(line, type=Order))))

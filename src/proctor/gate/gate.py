@@ -41,7 +41,7 @@ class Gate:
         self.now = datetime.now(UTC)
         self.base_config = (base and base.config) or project.config
         self.settings = stricter_settings(project.config.gate, self.base_config.gate)
-        replays = [config.models.recordings == "replay" for config in (project.config, self.base_config)]
+        replays = [config.models.recordings in ("replay", "fill") for config in (project.config, self.base_config)]
         if replays == [True, False] and not self.request.recordings:  # or a change could bring its own answers
             session.local.use_recordings("off")
         self.ours = manifest_of(project)

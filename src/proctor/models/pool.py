@@ -147,7 +147,7 @@ class Meter:
         mode = self.pool.table.settings.recordings
         first = write(routes[0])
         recording = None if mode == "off" else self._recording_path(routes[0], first)
-        if recording and mode == "replay":
+        if recording and (mode == "replay" or (mode == "fill" and recording.exists())):
             answer = self.pool.recordings.load(recording, role)
             if answer.status < 400:
                 self._count(role, routes, answer, clock, cost=0.0)

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -21,8 +20,6 @@ class _Version(Struct):
 
 
 class _Recording(_Version):
-    request: Any
-    """Only for people, who compare it with a request that missed."""
     answer: Answer
 
 
@@ -43,13 +40,14 @@ class Recordings:
         return self._folder / folder / f"{trial}-{key[:20]}-{repeat}.json"
 
     def save(self, path: Path, call: Call, answer: Answer) -> None:
-        is_json = call.body and call.headers.get("content-type", JSON) == JSON
-        recording = _Recording(FORMAT, msgspec.Raw(call.body) if is_json else None, answer)
-        write_whole(path, msgspec.json.format(self._redact(msgspec.json.encode(recording))) + b"\n")
+        write_whole(path, self._redact(msgspec.json.encode(_Recording(FORMAT, answer))) + b"\n")
+        # Only for people, who compare it with a request that missed. All trials share it.
+        if call.body and call.headers.get("content-type", JSON) == JSON:
+            write_whole(path.with_name(f"{path.name.split('-')[1]}.request"), self._redact(call.body) + b"\n")
 
     def load(self, path: Path, role: str) -> Answer:
         name = path.relative_to(self._folder.parent).as_posix()
-        again = 'Record again, with recordings = "record" under [models].'
+        again = "Record it with --recordings fill."
         try:
             text = path.read_text(encoding="utf-8-sig")
             if msgspec.json.decode(text, type=_Version).format > FORMAT:

@@ -9,6 +9,8 @@ from msgspec import Meta, Struct, field, structs
 from proctor.errors import Problem, SetupError, suggest
 
 Protocol = Literal["openai", "azure", "anthropic"]
+RecordingMode = Literal["off", "record", "replay", "fill"]
+"""To fill is to replay what is there, and record what is missing."""
 _Dollars = Annotated[float, Meta(ge=0)]
 _Seconds = Annotated[float, Meta(gt=0)]
 
@@ -62,7 +64,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     """For one attempt."""
     deadline: _Seconds = 300
     """For one call on one route, with all its attempts and waits."""
-    recordings: Literal["off", "record", "replay"] = "off"
+    recordings: RecordingMode = "off"
 
 
 class RoleTable(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """A project as it stands on disk."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -90,6 +91,19 @@ class Project:
         from proctor.judge.judge import Judge
 
         return Judge(self.config.judge, self.config.table, self.root, private_folder(self.root) / "cache")
+
+    def on_route(self, route: str, suites: list[SuitePlan]) -> "Project":
+        """The project with `route`, and no failover, in each role that these suites run an agent on."""
+        config, selections = self.config, selections_of(suites).values()
+        # Naming the role makes a framework's agent give up a model of its own.
+        used = {item.agent for item in selections} & config.agents.keys()
+        agents = {name: structs.replace(config.agents[name], role=config.agents[name].role or "agent") for name in used}
+        roles = {item.role or "agent" for item in selections} | {agent.role or "agent" for agent in agents.values()}
+        changed = copy(self)
+        changed.config = structs.replace(
+            config, agents=config.agents | agents, roles=config.roles | dict.fromkeys(roles, route)
+        )
+        return changed
 
     def data_commits(self, config: Config | None = None) -> list[str]:
         """The tips of the data branch, local and fetched."""

@@ -109,7 +109,7 @@ def closing_notes(run: Run) -> Iterator[str]:
         if use.failovers:
             yield f'The role "{use.role}" failed over to {use.route} for {counted(use.failovers, "call")}.'
     if run.replayed:
-        yield "No model was called: its answers were replayed from evals/_recordings."
+        yield "Model answers were replayed from evals/_recordings."
     if run.shard:
         yield f"This is shard {run.shard[0]}/{run.shard[1]}. Floors and the share of errors wait for `proctor merge`."
     if run.advisory:

@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NoReturn, Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from msgspec import structs
 
@@ -13,6 +13,7 @@ from proctor.agents.loading import load_agent
 from proctor.agents.protocol import Agent
 from proctor.cases import Selection
 from proctor.models.pool import ModelPool
+from proctor.models.settings import RecordingMode
 from proctor.project.imports import inside, load_reference
 from proctor.project.project import Project
 from proctor.results import Trial
@@ -46,7 +47,7 @@ class LocalExecutor:
             self.agents[name] = load_agent(self.project.config.agents[name])
         return self.agents[name]
 
-    def use_recordings(self, mode: Literal["off", "record", "replay"]) -> None:
+    def use_recordings(self, mode: RecordingMode) -> None:
         table = self.pool.table
         self.pool.table = structs.replace(table, settings=structs.replace(table.settings, recordings=mode))
 

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from proctor.errors import SetupError
+from proctor.models.settings import RecordingMode
 
 
 class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -19,14 +20,20 @@ class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lane: str | None = None
     base: str | None = None
     strict: bool = False
-    recordings: Literal["off", "record", "replay"] | None = None
+    recordings: RecordingMode | None = None
     """In place of the setting under [models]."""
+    route: str | None = None
+    """For `run`: the model that the agents use, in place of those of their roles."""
     # How the work is done, which a resumed run may change:
     concurrency: int | None = None
     executor: Literal["local", "ray"] = "local"
     resume: bool = False
 
     def __post_init__(self) -> None:
+        if self.route and self.record:
+            raise SetupError.of(
+                "A run on another route cannot be a baseline.", "Put the route in [roles] to record it."
+            )
         for name, value in (("runs", self.runs), ("concurrency", self.concurrency)):
             if value is not None and value < 1:
                 raise SetupError.of(f"{name} is {value}, which would measure nothing.", "Give 1 or more.")

@@ -33,6 +33,8 @@ def conclude(session: Session, rounds: dict[str, int], answers_from: Run | None 
 async def run_suites(
     project: Project, request: RunRequest, on_progress: OnProgress | None = None, command: Command = "run"
 ) -> Run:
+    if request.route:
+        project = project.on_route(request.route, list(project.suites.values()))
     async with open_session(project, command, request) as session:
         request = session.request
         suites = project.select(request.suites, smoke=request.smoke, only=request.only, shard=request.shard)

@@ -107,7 +107,7 @@ class Session:
             control_calls=sum(slot.control for slot in made),
             judge_calls=sum(use.calls for use in uses if use.role == "judge"),
             uses=uses,
-            replayed=self.local.pool.table.settings.recordings == "replay",
+            replayed=self.local.pool.table.settings.recordings in ("replay", "fill"),
             judge=policy,
             prompts=self._keep_prompts(),
             comparison=comparison,
