@@ -83,7 +83,7 @@ def run(
 async def gate_async(
     *suites: str, project: Where = ".", on_progress: OnProgress | None = None, **options: Unpack[GateOptions]
 ) -> Run:
-    from proctor.gate.gate import gate_suites
+    from proctor.gate.lane import gate_suites
 
     return await gate_suites(_open(project), _request(suites, options), on_progress)
 

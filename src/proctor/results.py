@@ -184,6 +184,8 @@ class SuiteResult(Struct, omit_defaults=True):
     latency: float | None = None
     """The median trial, in seconds."""
     cost: float | None = None
+    trial_cost: float | None = None
+    """Dollars a scored trial, without the judge and the simulated user."""
 
 
 class Finding(Struct, omit_defaults=True):

@@ -1,4 +1,3 @@
-import json
 import random
 import signal
 import sqlite3
@@ -159,12 +158,7 @@ def test_rescore_uses_todays_checks_and_calls_no_agent(workspace):
     workspace.replace("evals/s.yaml", '"equals": "right"', '"contains": ["r"]')
     again = workspace.reported("rescore")
     assert (again.code, again.json["agent_calls"], (workspace.root / "calls.log").exists()) == (0, 0, False)
-    assert (
-        json.loads(workspace.proctor("show", "c1", "--json", "-").text.splitlines()[0])["trials"][0]["checks"][0][
-            "score"
-        ]
-        == 1
-    )
+    assert workspace.reported("show", "c1").json["trials"][0]["checks"][0]["score"] == 1
 
 
 def test_rescore_never_takes_an_answer_for_one_to_another_input(workspace):

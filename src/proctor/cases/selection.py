@@ -35,6 +35,11 @@ class Selection(Struct, frozen=True):
         return fold_label(label) if isinstance(label, str) else None
 
     @property
+    def backstage_roles(self) -> tuple[str, ...]:
+        """The roles whose calls in a trial are not the agent's."""
+        return ("judge", self.case.user.role) if self.case.user else ("judge",)
+
+    @property
     def guarded(self) -> bool:
         """One hard failure fails the run."""
         return self.safety or bool(self.case.pinned)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from time import monotonic
@@ -11,10 +11,12 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
+from proctor.cli.actions import commands_stopped, report_to_actions
 from proctor.project.project import Project
 from proctor.report import terminal
 from proctor.results import Run
-from proctor.runner.request import OnProgress, Progress
+from proctor.runner.loop import run_sync
+from proctor.runner.request import OnProgress, Progress, RunRequest
 from proctor.store.files import write_whole
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -138,16 +140,31 @@ def progress() -> Iterator[OnProgress]:
             click.echo("\x1b[K", err=True, nl=False)
 
 
-def finish(run: Run, json_file: Path | None, report: Path | None, junit: Path | None) -> None:
-    """Write every report that was asked for, and exit with the verdict's code."""
+def finish(run: Run, json_file: Path | None, report: Path | None, junit: Path | None, prefix: str = "") -> None:
+    """Write every report that was asked for, and exit with the verdict's code. `prefix` is the project's folder."""
     word = run.verdict.upper()
     emit(terminal.render(run).replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1), run, json_file)
     if report:
         from proctor.report import markdown
 
-        write_output(report, markdown.render(run).encode())
+        write_output(report, markdown.render(run, prefix).encode())
     if junit:
         from proctor.report import junit as junit_report
 
         write_output(junit, junit_report.render(run))
     click.get_current_context().exit(run.exit_code)
+
+
+def measure(
+    work: Callable[[Project, RunRequest, OnProgress], Coroutine[Any, Any, Run]],
+    json_file: Path | None,
+    report: Path | None,
+    junit: Path | None,
+    **options: Any,
+) -> None:
+    """The body of `run` and of `gate`."""
+    project, stdout_is_data = open_project(), Path("-") in (json_file, report, junit)
+    with commands_stopped(err=stdout_is_data), progress() as on_progress:
+        run = run_sync(work(project, RunRequest(**options), on_progress))
+    report_to_actions(project, run, err=stdout_is_data)
+    finish(run, json_file, report, junit, project.repository.prefix if project.repository else "")

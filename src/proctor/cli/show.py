@@ -6,7 +6,7 @@ from proctor.cli.common import emit, folder_option, json_option, open_project
 from proctor.errors import SetupError
 from proctor.report import terminal
 from proctor.report import trial as trial_report
-from proctor.runner.stored import find_trials, most_telling
+from proctor.runner.stored import find_run, find_trials, most_telling
 
 
 @click.command("show")
@@ -23,7 +23,7 @@ def command(
     """Print a trial's transcript and scores, or with no CASE, a run's report."""
     project = open_project()
     if case is None:
-        record = project.store.find(run or "last")
+        record = find_run(project, run or "last")
         emit(terminal.render(record), record, json_file)
         return
     trials = find_trials(project, case, run, held_out=held_out)

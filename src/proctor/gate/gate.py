@@ -8,16 +8,15 @@ from msgspec import structs
 from proctor.cases.selection import SuitePlan
 from proctor.gate.accept import newly_accepted
 from proctor.gate.bar import stricter_settings, weakened_cases, with_stricter_floors
-from proctor.gate.base import Base, find_base
+from proctor.gate.base import Base
 from proctor.gate.control import Control
 from proctor.gate.manifest import Manifest, manifest_of
 from proctor.gate.reruns import run_test
 from proctor.project.config import CONFIG
-from proctor.project.project import Project
 from proctor.project.suite_files import EVALS
 from proctor.results import Comparison, Finding, Run
-from proctor.runner.request import OnProgress, RunRequest
-from proctor.runner.session import Session, open_session
+from proctor.runner.request import OnProgress
+from proctor.runner.session import Session
 from proctor.runner.trials import Slot
 from proctor.store.accepted import ACCEPTED, read_acceptances
 from proctor.store.history import HISTORY, History
@@ -205,10 +204,3 @@ class Gate:
             yield Finding(
                 "note", "warn", "This change loosens [gate]. The base's stricter settings apply until it is merged."
             )
-
-
-async def gate_suites(project: Project, request: RunRequest, on_progress: OnProgress | None = None) -> Run:
-    async with open_session(project, "gate", request) as session:
-        run = await Gate(session, find_base(project.repository, session.request.base)).run(on_progress)
-        session.save(run)
-        return run

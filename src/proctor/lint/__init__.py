@@ -23,6 +23,10 @@ async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, 
         *calibration_problems(project),
         *await agent_problems(project, get_agent),
     ]
+    if project.config.lanes:  # after the agents are loaded, since their source files must be watched
+        from proctor.lint.contract import binding_problems, contract_problems
+
+        problems += contract_problems(project) if advice else binding_problems(project)
     if advice:
         from proctor.lint.advice import suite_advice
         from proctor.lint.prompt_leaks import prompt_leaks

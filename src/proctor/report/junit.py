@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from proctor.report import outline
-from proctor.report.text import inert
+from proctor.report.text import counted, inert
 from proctor.results import Run
 
 _TAGS = {"fail": "failure", "error": "error"}
@@ -25,7 +25,11 @@ def render(run: Run) -> bytes:
     }
     for suite in run.suites:
         element = ElementTree.SubElement(root, "testsuite", name=inert(suite.name))
-        for case in suite.cases:
+        if hidden := [case for case in suite.cases if case.held_out]:
+            finding = next((by_case[case.key] for case in hidden if case.key in by_case), None)
+            name = f"({counted(len(hidden), 'held-out case')})"
+            _add_test(element, name, _TAGS[finding.level] if finding else None, finding.kind if finding else "")
+        for case in (case for case in suite.cases if not case.held_out):
             finding = by_case.get(case.key)
             tag = _TAGS[finding.level] if finding else "skipped" if case.status in _NOT_A_PASS else None
             where = {"file": inert(case.file), "line": str(case.line or 1)} if case.file else {}

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from proctor.agents.answers import plain
-from proctor.agents.function import wants
+from proctor.agents.calling import wants
 from proctor.cases import JudgeQuestion, Selection
 from proctor.cases.placeholders import filled_case
 from proctor.checks import Score

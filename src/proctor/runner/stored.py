@@ -42,8 +42,8 @@ def find_trials(project: Project, case: str, run: str | None = None, *, held_out
             keys = _keys(case, stored, record)
             if len({name_of(key) for key in keys}) > 1:
                 raise SetupError.of(f'"{case}" names several cases.', f"Name one of: {', '.join(keys)}.")
-            cases = (record.cases if record else project.selections) if keys and not held_out else {}
-            if any(key in cases and cases[key].held_out for key in keys):
+            marks = [record.cases if record else {}, project.selections] if keys and not held_out else []
+            if any(key in cases and cases[key].held_out for key in keys for cases in marks):
                 fix = "Add --held-out to see it anyway. Tuning to it would spoil the held-out score."
                 raise SetupError.of(f'"{case}" is held out.', fix)
             if keys:
@@ -52,6 +52,15 @@ def find_trials(project: Project, case: str, run: str | None = None, *, held_out
     raise SetupError.of(
         f'No stored run has a trial of "{case}".', suggest(case, known, "stored cases") if known else "Run it first."
     )
+
+
+def find_run(project: Project, reference: str = "last") -> Run:
+    """A stored run, without the details of cases that have been held out since it was made."""
+    run = project.store.find(reference)
+    for case in (case for suite in run.suites for case in suite.cases if case.reason):
+        if case.key in project.selections and project.selections[case.key].held_out:
+            case.held_out, case.reason, case.error = True, "", ""
+    return run
 
 
 def most_telling(trials: list[Trial]) -> Trial:

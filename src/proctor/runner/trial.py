@@ -10,8 +10,8 @@ import msgspec
 from msgspec import UNSET, structs
 
 from proctor.agents.answers import UnusableAnswer, plain
+from proctor.agents.calling import wants
 from proctor.agents.context import Context
-from proctor.agents.function import wants
 from proctor.agents.messages import read_messages
 from proctor.cases import Case, JudgeQuestion, Selection
 from proctor.cases.placeholders import filled_case
@@ -217,7 +217,7 @@ class Attempt:
         if self.result.done() or self.outcome is None:
             return
         whole, uses = join_turns(self.turns), self.meter.uses
-        if whole.usage and not self.agent_was_metered:
+        if whole.usage and all(use.role in self.selection.backstage_roles for use in uses):
             own_client = ModelUse(
                 self.context.role, "", whole.model, len(whole.steps), whole.usage, None, whole.seconds
             )
@@ -228,11 +228,6 @@ class Attempt:
         self.result.set_result(
             Trial(key, self.number, self.outcome, self.checks, self.turns, self.fault, self.values, asked)
         )
-
-    @property
-    def agent_was_metered(self) -> bool:
-        others = {"judge", self.case.user.role if self.case.user else ""}
-        return any(use.role not in others for use in self.meter.uses)
 
     def give_up(self) -> None:
         """The code ignored its cancellation, so the trial ends without it."""

@@ -153,15 +153,13 @@ def ignored_note(suites: list[str]) -> str:
 
 
 def _result(route: str, run: Run, session: Session, rounds: dict[str, int]) -> RouteResult:
-    outcomes, backstage = session.trials.by_case(), backstage_roles(session.project)
+    outcomes = session.trials.by_case()
 
     def cell(suite: SuiteResult) -> Cell:
         scored = [each for case in suite.cases for each in outcomes[case.key] if each.status != "errored"]
-        costs = [use.cost for outcome in scored for use in outcome.uses if use.role not in backstage]
-        cost = sum(filter(None, costs)) / len(scored) if costs and None not in costs else None
         planned = sum(rounds[case.key] for case in suite.cases)
         complete = all(case.rounds for case in suite.cases) and len(scored) >= (1 - MOST_ERRORS) * planned
-        return Cell(suite.name, suite.mean, suite.margin, suite.trials, cost, suite.latency, complete)
+        return Cell(suite.name, suite.mean, suite.margin, suite.trials, suite.trial_cost, suite.latency, complete)
 
     errored = (each.reason for made in outcomes.values() for each in made if each.status == "errored")
     cells = [cell(suite) for suite in run.suites]

@@ -7,6 +7,18 @@ from proctor.verdict.evidence import Evidence, Rules
 from proctor.verdict.suites import label_counts, median_seconds, name_apart, suite_findings, suite_result
 
 
+def _total(costs: list[float | None]) -> float | None:
+    return sum(filter(None, costs)) if costs and None not in costs else None
+
+
+def _trial_cost(plan: SuitePlan, evidence: Evidence) -> float | None:
+    scored = [
+        (item, made) for item in plan.selections for made in evidence.outcomes[item.key] if made.status != "errored"
+    ]
+    total = _total([use.cost for item, made in scored for use in made.uses if use.role not in item.backstage_roles])
+    return None if total is None else total / len(scored)
+
+
 def decide(plans: list[SuitePlan], evidence: Evidence, rules: Rules) -> tuple[list[SuiteResult], list[Finding]]:
     suites = []
     for plan in plans:
@@ -19,8 +31,8 @@ def decide(plans: list[SuitePlan], evidence: Evidence, rules: Rules) -> tuple[li
         suite = suite_result(plan, cases, label_counts(plan, evidence, rounds), rules)
         outcomes = [outcome for item in plan.selections for outcome in evidence.outcomes[item.key]]
         suite.latency = median_seconds([outcome.seconds for outcome in outcomes if outcome.status != "errored"])
-        costs = [use.cost for outcome in outcomes for use in outcome.uses]
-        suite.cost = sum(filter(None, costs)) if costs and None not in costs else None
+        suite.cost = _total([use.cost for outcome in outcomes for use in outcome.uses])
+        suite.trial_cost = _trial_cost(plan, evidence)
         suite.baseline_mean = evidence.baseline_mean([item.key for item in plan.selections])
         suites.append(suite)
     findings = case_findings(suites, evidence, rules)
