@@ -73,9 +73,7 @@ def pandalm(folder):
         for (one, other), published in PANDALM_KAPPAS.items():
             result = calibrate_table(path, one, other)
             misses += (miss := round(result.kappa, 2) != published)
-            print(
-                f"PandaLM {one}, {other}: kappa {result.kappa:.4f} of {result.n} (published {published}){miss * ' MISS'}"
-            )
+            print(f"PandaLM {one}, {other}: kappa {result.kappa:.4f}, published {published}{miss * ' MISS'}")
     return misses
 
 

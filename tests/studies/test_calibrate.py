@@ -36,7 +36,7 @@ def test_collecting_takes_the_kinds_in_turn_and_shows_nothing_of_the_judges(work
     result = workspace.reported("calibrate", "--collect", 7)
     assert Counter(reply.kind for reply in waiting(workspace)) == {"ask": 3, "refuse": 3, "rare": 1}
     assert len(fake.requests) == calls
-    sheet = workspace.read(result.json["file"])
+    sheet = workspace.read(result.json["files"][0])
     assert "It does" not in sheet and sheet.count("  score: \n") == 7
 
 
@@ -216,6 +216,7 @@ def test_a_table_on_another_scale_must_say_so(workspace):
     [
         ("a,judge\n1,1\n", "b", 'no column "b"'),
         ("a,judge\n1,1\n", "Judge", "both sides"),
+        ("id,a,judge\nx,1,0\nAverage,1,0\n", "a", "sums up"),
         ("a,judge\n", "a", "No row has both"),
         ("a,judge\n1,nan\n", "a", "cannot be read as a number"),
     ],

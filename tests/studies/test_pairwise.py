@@ -7,7 +7,7 @@ from proctor.errors import SetupError
 from proctor.project.project import Project
 from proctor.runner.loop import run_sync
 from proctor.studies.pairwise import judge_pairwise, render
-from tests.fake_provider import FakeProvider
+from tests.fake_provider import Fail, FakeProvider
 
 CASES = [{"id": f"c{n}", "input": f"question {n}", "expect": {"contains": ["answer"]}} for n in range(8)]
 
@@ -66,3 +66,12 @@ def test_the_budget_caps_it(workspace):
 def test_answers_to_different_inputs_are_not_compared(workspace):
     with pytest.raises(SetupError, match="same input"):
         compared(workspace, "'x'", the_longer, edit=lambda: workspace.replace("evals/chat.yaml", "question", "other"))
+
+
+def test_the_command_reports_it_and_exits_3_when_the_judge_is_down(workspace):
+    compared(workspace, "'a longer answer'", the_longer, "[models]\nretries = 0\n")
+    cached = workspace.reported("compare", "--judge")
+    assert (cached.code, cached.json["pairwise"]["result"]["win_rate"]) == (0, 1)
+    with FakeProvider(Fail(503)) as down:
+        workspace.agent("", f'{down.toml()}[roles]\njudge = "local:other"\n[models]\nretries = 0\n')
+        assert workspace.proctor("compare", "--judge").code == 3

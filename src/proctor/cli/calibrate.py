@@ -84,11 +84,13 @@ def _refuse_idle_options(context: click.Context) -> None:
 
 
 def _collected(collected: Collected, wanted: int | None) -> str:
-    lines = [f"Wrote {collected.replies:,} to label: {collected.file}"] if collected.file else []
+    lines = [f"Wrote {collected.replies:,} to label:", *(f"  {file}" for file in collected.files)] * bool(
+        collected.files
+    )
     if collected.replies < (wanted or 1):
         lines.append("The stored runs have no other new reply. For more, add cases or make a run: proctor run")
     if collected.waiting:
-        lines.append(f"Score the {collected.waiting:,} waiting in their file, or with: proctor calibrate --label")
+        lines.append(f"Score the {collected.waiting:,} waiting in an editor, or with: proctor calibrate --label")
     return "\n".join(lines)
 
 

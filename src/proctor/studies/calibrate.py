@@ -22,6 +22,7 @@ from proctor.runner.request import OnProgress
 from proctor.studies.judging import ask_each
 
 _MOST_LISTED = 20
+_SUMS = ("total", "average", "mean")
 _WORDS = {"true": 1.0, "pass": 1.0, "yes": 1.0, "false": 0.0, "fail": 0.0, "no": 0.0}
 
 
@@ -95,6 +96,8 @@ def calibrate_table(path: Path | str, human: str, judge: str, scale: tuple[float
     pairs, waiting, unjudged = [], 0, 0
     for row in sheet.rows:
         theirs, its = (_score(sheet, row, column, scale) for column in columns)
+        if name and row.cells[name].lower() in _SUMS:
+            raise SetupError.of("This row sums up the others.", "Remove it, or rename it.", sheet.file, row.number)
         if theirs is None:
             waiting += 1
         elif its is None:

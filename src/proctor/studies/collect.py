@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, zip_longest
-from pathlib import Path
 from random import Random
 from typing import TypeVar
 
@@ -26,15 +25,16 @@ QUEUE = 10
 AT_RANDOM = 3
 _MOST_DISPUTED = 4
 _RUNS_SEARCHED = 20
+_SHEET = 50  # replies; saving a label rewrites its sheet
 
 
 class Collected(Struct, kw_only=True):
     format: int = 1
-    file: str | None
-    """The new sheet, from the project's root. None if every reply had been collected before."""
+    files: list[str]
+    """The new sheets, from the project's root. There is none if every reply had been collected before."""
     replies: int
     waiting: int
-    """In all sheets, the new one too."""
+    """In all sheets, the new ones too."""
 
 
 class _Candidate(Struct):
@@ -160,10 +160,10 @@ def _without_label(reply: Reply) -> Reply:
 
 
 def _write(source: _Source, labels: Labels, chosen: list[_Candidate], drawn: list[_Candidate]) -> Collected:
-    root, path = source.project.root, Path()
+    root, replies = source.project.root, [each.reply for each in chosen]
+    paths = [write_sheet(root, replies[start : start + _SHEET]) for start in range(0, len(replies), _SHEET)]
     if chosen:
-        path = write_sheet(root, [each.reply for each in chosen]).relative_to(root)
         scores = {each.id: each.judgement for each in [*drawn, *chosen]}
         write_judgements(root, source.policy, scores, [each.id for each in drawn])
     waiting = len(labels.waiting()) + len(chosen)
-    return Collected(file=path.as_posix() if chosen else None, replies=len(chosen), waiting=waiting)
+    return Collected(files=[path.relative_to(root).as_posix() for path in paths], replies=len(chosen), waiting=waiting)

@@ -11,7 +11,7 @@ def _row(route: str, cell: Cell) -> list[str]:
         one_line(route, 60),
         "-" if cell.mean is None else f"{cell.mean:.2f}",
         "-" if cell.margin is None else f"±{cell.margin:.2f}",
-        "-" if not scored else "unknown" if cell.cost is None else dollars(cell.cost),
+        "-" if not scored else "unknown" if cell.cost is None else dollars(1000 * cell.cost),
         "-" if cell.latency is None else f"{cell.latency:.2f} s",
         f"{cell.trials.passed:,}/{scored:,}"
         + (f", {cell.trials.errored:,} errored" if cell.trials.errored else "")
@@ -27,7 +27,7 @@ def render(result: Sweep) -> str:
     lines = []
     for suite, cells in by_suite.items():
         cells.sort(key=lambda item: (not item[1].complete, -(item[1].mean or 0)))
-        heading = ["route", "score", "margin", "cost a trial", "latency", "passed"]
+        heading = ["route", "score", "margin", "1,000 trials", "latency", "passed"]
         lines += [one_line(suite), *table([heading, *(_row(*item) for item in cells)]), ""]
     lines += [f"ERROR  {one_line(f'{route.route}: {route.error}', 600)}" for route in result.routes if route.error]
     if result.left_out:
