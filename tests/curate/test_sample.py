@@ -155,7 +155,7 @@ def test_a_trace_gives_the_message_that_started_it(workspace, export):
 def test_a_traces_calls_are_offered_as_the_check_if_the_agent_has_them(workspace, tool, expect):
     shop(workspace)
     export = otlp(asking("My lamp"), {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool})
-    assert sampled(workspace, workspace.write("trace.json", export))[0].get("expect") == expect
+    assert sampled(workspace, workspace.write("trace.json", [export, export]))[0].get("expect") == expect
 
 
 @pytest.mark.parametrize("attributes", [{"gen_ai.operation.name": "chat"}, {"input.value": "__REDACTED__"}])

@@ -103,5 +103,8 @@ def test_the_password_is_neither_shown_nor_stored(workspace, postgres):
     stored = "".join(path.read_text("utf-8") for path in workspace.root.glob(".proctor/**/*.json"))
     missing = workspace.proctor("sample", postgres + "_none", "--query", "SELECT 1")
     malformed = workspace.proctor("sample", postgres.replace("-word", "%zz"), "--query", "SELECT 1")
+    port = postgres.rpartition(":")[2].partition("/")[0]
+    keywords = f"host=127.0.0.1 port={port} user=shop password=s3cret dbname=none"
+    stored += workspace.proctor("sample", keywords, "--query", "SELECT 1").text
     assert missing.code == 3 and "does not exist" in missing.text
     assert "s3cret" not in stored + missing.text + malformed.text + workspace.proctor("sample", postgres).text

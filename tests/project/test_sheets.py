@@ -87,6 +87,14 @@ def test_a_second_sheet_of_cases_is_not_silently_ignored(tmp_path):
         workbook(tmp_path, one=[["id", "input"], ["a", "x"]], two=[["id", "input"], ["b", "y"]])
 
 
+def test_a_value_in_a_far_corner_is_refused_before_the_grid_is_made(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["AB1000000"] = "id", "stray"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(SetupError, match="column AB and row 1000000"):
+        read_sheet(tmp_path / "t.xlsx", ["id"])
+
+
 def test_text_named_as_a_workbook_is_refused(tmp_path):
     with pytest.raises(SetupError, match="not a workbook"):
         read(tmp_path, "id,input\n", name="t.xlsx")

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from proctor.cli.common import emit, folder_option, json_option, open_project, progress
 from proctor.curate import review
+from proctor.curate.candidates import Candidates
 from proctor.curate.review import Waiting
 from proctor.curate.yaml_text import read_checks
 from proctor.errors import SetupError
@@ -119,12 +120,14 @@ def command(
     if listing and by_flags:
         raise click.UsageError("--list changes nothing, so it takes no decision.")
     if by_flags:
+        # A misspelt name stops everything before anything has changed.
+        Candidates(project).named([*keep, *drop, *(name for name, _ in relabel + expect)])
         for name, label in relabel:
             review.relabel(project, name, label)
         for name, checks in expect:
             review.add_checks(project, name, read_checks(checks))
-        done.dropped += [candidate.name for candidate in review.drop(project, drop)]
         done.kept += review.keep(project, keep)
+        done.dropped += [candidate.name for candidate in review.drop(project, drop)]
         if keep_clean:
             clean = [item.candidate.name for item in review.waiting(project, suite) if not item.faults]
             done.kept += review.keep(project, clean)

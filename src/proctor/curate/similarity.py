@@ -1,7 +1,8 @@
 """Telling that two inputs say the same, apart from numbers, punctuation and a few letters."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import chain
 
 from proctor.checks.text import fold, leaves
 from proctor.project.project import Project
@@ -48,9 +49,11 @@ class SeenInputs:
         if (plain := _plain(text)) in self._exact:
             return self._exact[plain]
         runs = _runs(plain)
-        # A near-duplicate lacks only so many of these runs, so it must hold one of the rarest few.
-        rarest = sorted((self._holders.get(run, ()) for run in runs), key=len)[: int(len(runs) * (1 - NEAR)) + 2]
-        for index in sorted(set().union(*rarest)):
+        # A near-duplicate lacks only so many of these runs, so it must hold several of the rarest.
+        may_lack = int(len(runs) * (1 - NEAR) + 1e-9)
+        rarest = sorted((self._holders.get(run, ()) for run in runs), key=len)[: may_lack + 5]
+        held = Counter(chain.from_iterable(rarest))
+        for index in sorted(index for index, count in held.items() if count >= len(rarest) - may_lack):
             name, other = self._runs[index]
             shared = len(runs & other)
             if shared >= NEAR * (len(runs) + len(other) - shared):

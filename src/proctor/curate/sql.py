@@ -15,7 +15,7 @@ from proctor.project.sheets import column_name
 
 MAX_ROWS = 500_000
 
-_POSTGRES = re.compile(r"postgres(?:ql)?(?:\+\w+)?://")
+_POSTGRES = re.compile(r"postgres(?:ql)?(?:\+\w+)?://|(?=(?:host|dbname|user|password|service) ?=)")
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _FIX = "Give one SELECT statement. The connection is read-only."
 
@@ -49,13 +49,13 @@ def _postgres(url: str, query: str) -> Iterator[Any]:
 
     def cause(error: Exception) -> str:
         text = str(error).strip().partition("\n")[0]
-        for password in filter(None, sum(re.findall(r"://[^:/@]*:(.*)@|password=([^&]*)", url), ())):
+        for password in filter(None, sum(re.findall(r"://[^:/@]*:(.*)@|password ?= ?([^& ]*)", url), ())):
             for part in filter(None, re.split("[@/]", f"{password}/{unquote(password)}")):
                 text = text.replace(part, "***")
         return text
 
     try:
-        connection = psycopg.connect(_POSTGRES.sub("postgresql://", url, 1), connect_timeout=10)
+        connection = psycopg.connect(re.sub(r"\A[\w+]+://", "postgresql://", url), connect_timeout=10)
     except psycopg.Error as error:
         raise RunStopped(f"Cannot connect to the database: {cause(error)}") from None
     try:

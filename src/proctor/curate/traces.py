@@ -25,6 +25,7 @@ class Span(Struct):
     outputs: list[Any]
     tool: str = ""
     call_id: str = ""
+    """An export may hold one call twice."""
 
 
 def _plain(value: Any) -> Any:
@@ -76,7 +77,8 @@ def _otel_span(item: dict[str, Any], trace: str) -> Span:
     kind = attributes.get("openinference.span.kind") or attributes.get("gen_ai.operation.name")
     if kind in ("TOOL", "execute_tool"):
         tool = attributes.get("gen_ai.tool.name") or attributes.get("tool.name") or item.get("name")
-        return Span(trace, start, is_root, [], [], str(tool), str(attributes.get("gen_ai.tool.call.id") or ""))
+        call_id = item.get("spanId") or item.get("span_id") or item.get("context")
+        return Span(trace, start, is_root, [], [], str(tool), str(call_id or ""))
     if kind in _LOOKUPS:
         return Span(trace, start, is_root, [], [])
     inputs = [*(_under(attributes, key) for key in _INPUTS), said]
@@ -88,7 +90,9 @@ def _langfuse_span(item: dict[str, Any]) -> Span:
     trace, start = str(item.get("traceId") or item["id"]), item.get("startTime") or item.get("timestamp")
     is_root = not item.get("parentObservationId")
     if item.get("type") in ("TOOL", *_LOOKUPS):
-        return Span(trace, start, is_root, [], [], str(item.get("name")) if item["type"] == "TOOL" else "")
+        return Span(
+            trace, start, is_root, [], [], str(item.get("name")) if item["type"] == "TOOL" else "", str(item["id"])
+        )
     return Span(trace, start, is_root, [item.get("input")], [item.get("output")])
 
 
@@ -122,6 +126,8 @@ def _question_in(span: Span) -> list[Message]:
 
 def _reply_in(span: Span) -> str:
     for value in map(parsed, filter(None, span.outputs)):
+        # A provider's whole response has its messages one level down.
+        value = (value.get("choices") or value.get("output") or value) if isinstance(value, dict) else value
         messages = messages_in(value) or [Message("assistant", text_in(value) if isinstance(value, str) else "")]
         if messages[-1].role == "assistant" and messages[-1].text:
             return messages[-1].text

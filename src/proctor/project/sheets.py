@@ -5,9 +5,12 @@ import io
 import math
 import re
 import unicodedata
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,7 @@ from proctor.checks.text import fold
 from proctor.errors import SetupError
 from proctor.store.files import MAX_FILE_BYTES, read_bytes, read_text
 
+MAX_CELLS = 10_000_000
 HEADER_WITHIN = 50
 """The header is among this many rows from the top."""
 
@@ -28,6 +32,7 @@ _Line = tuple[int, list[str]]
 
 # What a spreadsheet would run as a formula, or turn into a date or another number.
 _REINTERPRETED = re.compile(r"'*(?:[=+\-@\t\r]|(?:0\d+|\d{16,}|\d+[eE]\d+|\d+\.\d*0|\d+(?:[-/:]\d+)+)\Z)")
+_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,10})"[^<>/]*>')
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,. '])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 
 
@@ -113,17 +118,27 @@ def _cell_text(value: Any) -> str:
     return value.isoformat() if isinstance(value, date) else str(getattr(value, "value", value))
 
 
+def _refuse_huge(book: zipfile.ZipFile, file: str) -> None:
+    if sum(part.file_size for part in book.infolist()) > MAX_FILE_BYTES:
+        raise SetupError.of(f"Unpacked, it is over the limit of {MAX_FILE_BYTES >> 20} MiB.", "Split it.", file)
+    # A sheet is read as a full grid, so one value typed in a far corner could take all the memory there is.
+    for name in (name for name in book.namelist() if "worksheets/" in name):
+        letters, rows = b"", 0
+        for cell in _FILLED_CELL.finditer(book.read(name)):
+            letters, rows = max(letters, cell[1].rjust(3)), max(rows, int(cell[2]))
+        if rows * reduce(lambda number, letter: number * 26 + letter - 64, letters.strip(), 0) > MAX_CELLS:
+            message = f"Its values reach column {letters.strip().decode()} and row {rows}: over {MAX_CELLS:,} cells."
+            raise SetupError.of(message, "Delete the values that lie outside the table.", file)
+
+
 def _workbook_lines(path: Path, file: str) -> dict[str, list[_Line]]:
     """The rows of each visible sheet, by its name."""
-    import zipfile
-
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     content = io.BytesIO(read_bytes(path, file))
     found = {}
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_FILE_BYTES:
-            raise SetupError.of(f"Unpacked, it is over the limit of {MAX_FILE_BYTES >> 20} MiB.", "Split it.", file)
+        _refuse_huge(zipfile.ZipFile(content), file)
         content.seek(0)
         book = CalamineWorkbook.from_filelike(content)
         for about in (about for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible):
@@ -135,7 +150,7 @@ def _workbook_lines(path: Path, file: str) -> dict[str, list[_Line]]:
                     if any(row) and left < len(row):
                         row[left] = rows[top][left]
             found[about.name] = list(enumerate(rows, 1))
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         fix = "Save it again as .xlsx, without a password."
         raise SetupError.of(f"This is not a workbook that can be read: {error}.", fix, file) from None
     return found
