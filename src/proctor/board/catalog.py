@@ -10,11 +10,13 @@ from msgspec import Struct, structs
 from proctor.board.addresses import slug
 from proctor.errors import Problem, SetupError
 from proctor.project.project import Project
+from proctor.project.suite_files import find_suite_files
 from proctor.report.outline import headline
 from proctor.results import Finding, Run, SuiteResult, Verdict
 from proctor.store.history import HISTORY
 from proctor.store.runs import read_run
 from proctor.verdict import worst
+from proctor.verdict.suites import MOST_ERRORS
 
 _CASES_KEPT = 250_000
 
@@ -37,6 +39,8 @@ class SuiteTotals(Struct):
     """The judge's version, if it scored any of these cases."""
     model: str
     """The one that answered most cases."""
+    complete: bool
+    """False if errors or a stop left out too much for the score to be set against another route's."""
 
 
 class Entry(Struct):
@@ -74,22 +78,30 @@ def _concerns(finding: Finding, suite: SuiteResult, keys: set[str]) -> bool:
         return f" {'the smoke cases' if suite.subset == 'smoke' else suite.name} is " in finding.message
     if finding.kind == "errors":
         return suite.trials.errored > 0
+    if finding.kind == "bar" and any(key.startswith(f"{suite.name}/") for key in finding.cases):
+        return True  # a case that was removed is no longer among the keys
     return not finding.cases or not keys.isdisjoint(finding.cases)
 
 
-def suite_verdict(run: Run, suite: SuiteResult) -> Verdict:
-    """The run's verdict without what it found in other suites."""
-    keys = {case.key for case in suite.cases}
-    if run.verdict != "pass" and not run.findings:
-        return run.verdict
-    return worst([finding for finding in run.findings if _concerns(finding, suite, keys)])
+def _verdicts(run: Run) -> list[Verdict]:
+    """For each suite, the run's verdict without what it found in the others. What is no suite's fault is all's."""
+    verdicts = []
+    for suite in run.suites:
+        keys = {case.key for case in suite.cases}
+        verdicts.append(worst([finding for finding in run.findings if _concerns(finding, suite, keys)]))
+    return verdicts if run.verdict in verdicts else [run.verdict] * len(verdicts)
 
 
-def _totals(run: Run, suite: SuiteResult) -> SuiteTotals:
-    models = Counter([case.model for case in suite.cases if case.model])
+def _totals(run: Run, suite: SuiteResult, verdict: Verdict) -> SuiteTotals:
+    models: Counter[str] = Counter()
+    for names, cases in Counter([case.model for case in suite.cases if case.model]).items():
+        models.update(dict.fromkeys(names.split(", "), cases))  # a case that failed over names several
     judge = run.judge.version if run.judge and any(case.judged for case in suite.cases) else None
     model = max(models, key=models.__getitem__, default="")
-    return SuiteTotals(structs.replace(suite, cases=[]), len(suite.cases), suite_verdict(run, suite), judge, model)
+    few_errors = suite.trials.errored <= MOST_ERRORS * sum(structs.astuple(suite.trials))
+    complete = few_errors and all(case.rounds for case in suite.cases)
+    slim = structs.replace(suite, cases=[])
+    return SuiteTotals(slim, len(suite.cases), verdict, judge, model, complete)
 
 
 def _adds_up(run: Run) -> bool:
@@ -112,6 +124,8 @@ class Catalog:
         """Oldest first."""
         self.problems: list[Problem] = []
         self.by_slug: dict[str, Entry] = {}
+        self.suite_names: set[str] = set()
+        """Those that the project has today."""
 
     def refresh(self) -> bool:
         """Returns whether anything changed."""
@@ -119,8 +133,10 @@ class Catalog:
         recorded, local = self.project.root / HISTORY, self.project.store.folder
         sources = [Source(name, True, stamp_of(recorded / name)) for name in reversed(self._history.names)]
         sources += [Source(path.name, False, stamp_of(path)) for path in sorted(local.glob("*.json"))]
-        if set(sources) == self._known.keys():
+        names = set(find_suite_files(self.project.root, []))
+        if set(sources) == self._known.keys() and names == self.suite_names:
             return False
+        self.suite_names = names
         for source, run in self._read([source for source in sources if source not in self._known]):
             self._known[source] = run if isinstance(run, Problem) else self._enter(source, run)
         self._known = {source: self._known[source] for source in sources}
@@ -140,11 +156,11 @@ class Catalog:
             if isinstance(run, Problem):
                 raise SetupError(run)
             runs[source] = self._keep(source, run)
-        return [run for entry in entries if (run := runs[entry.source])]
+        return [found for entry in entries if (found := runs[entry.source])]
 
     def _enter(self, source: Source, run: Run) -> Entry:
         self._keep(source, run)
-        suites = [_totals(run, suite) for suite in run.suites]
+        suites = [_totals(run, suite, verdict) for suite, verdict in zip(run.suites, _verdicts(run), strict=True)]
         return Entry(structs.replace(run, findings=[], suites=[]), headline(run), suites, source, source.recorded)
 
     def _keep(self, source: Source, run: Run) -> Run:

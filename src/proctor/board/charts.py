@@ -18,14 +18,14 @@ class ScoreAxis(Struct):
 
     @classmethod
     def covering(cls, values: Sequence[float]) -> "ScoreAxis":
-        return cls(max(0.0, min(0.8, floor(min(values, default=0.0) * 5 + 1e-9) / 5)))
+        return cls(max(0.0, min(0.6, floor(min(values, default=0.0) * 5 + 1e-9) / 5)))
 
     def at(self, score: float) -> float:
         return round(min(100.0, max(0.0, 100 * (1 - score) / (1 - self.bottom))), 2)
 
     @property
     def ticks(self) -> list[Tick]:
-        step = 5 if self.bottom > 0.7 else 10 if self.bottom > 0.3 else 20
+        step = 10 if self.bottom > 0.3 else 20
         return [(self.at(value / 100), f"{value / 100:.2f}") for value in range(round(self.bottom * 100), 101, step)]
 
 
@@ -70,7 +70,17 @@ def timeline(points: Sequence[Point], *, with_floor: bool = True) -> Timeline:
             open_ends[point] = open_ends.pop(point.previous, [])
             open_ends[point].append((x, point))
     days = (points[-1].run.started.timestamp() - points[0].run.started.timestamp()) / 86400
-    form = "%H:%M" if days < 1 else "%b %d" if days < 300 else "%b %Y"
+    form = (
+        "%H:%M:%S"
+        if days < 0.01
+        else "%H:%M"
+        if days < 0.5
+        else "%b %d %Hh"
+        if days < 4
+        else "%b %d"
+        if days < 300
+        else "%b %Y"
+    )
     spread = sorted({round(step * (len(points) - 1) / (_DATE_TICKS - 1)) for step in range(_DATE_TICKS)})
     return Timeline(
         axis,
@@ -94,7 +104,7 @@ def scatter(points: Sequence[Point], values: Sequence[float | None], label: Call
     known = [
         (value, number, point)
         for number, (point, value) in enumerate(zip(points, values, strict=True), 1)
-        if value is not None and point.result.mean is not None
+        if value is not None and point.totals.complete
     ]
     if not known:
         return None

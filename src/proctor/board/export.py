@@ -23,7 +23,7 @@ from proctor.store.files import decode_stored, read_bytes, write_whole
 
 FORMAT = 1
 MARK = "proctor-board.json"
-_FOLDERS = dict.fromkeys(["runs", "suites", "compare", "panels"], "*.html") | {"static": "*.*", "trials": "*.js"}
+_FOLDERS = dict.fromkeys(["runs", "suites", "compare", "panels"], "*.html") | {"trials": "*.js"}
 
 
 class Exported(Struct, kw_only=True):
@@ -48,7 +48,7 @@ def _claim(folder: Path, names: list[str]) -> None:
         for name, pattern in _FOLDERS.items():
             for path in (folder / name).glob(pattern) if not (folder / name).is_symlink() else ():
                 path.unlink()
-    elif taken := [name for name in (*names, *_FOLDERS) if (folder / name).exists()]:
+    elif taken := [name for name in (*names, *_FOLDERS, "static") if (folder / name).exists()]:
         fix = "Name a new or empty folder, or one that holds an earlier export."
         raise SetupError.of(f"The folder has its own {taken[0]}, which the board would replace.", fix, str(folder))
     write_whole(folder / MARK, msgspec.json.encode(_Mark(FORMAT)) + b"\n")

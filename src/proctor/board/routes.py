@@ -9,7 +9,6 @@ from proctor.board.catalog import Entry
 from proctor.board.charts import Scatter, scatter
 from proctor.board.rendering import dollars, seconds
 from proctor.board.trends import Point, scored_alike
-from proctor.results import SuiteResult
 
 
 class Sweep(Struct):
@@ -17,7 +16,6 @@ class Sweep(Struct):
     when: datetime
     points: list[Point]
     """One a route, the best first."""
-    costs: list[float | None]
     by_cost: Scatter | None
     by_latency: Scatter | None
 
@@ -31,11 +29,6 @@ class Failovers(Struct):
     """Of all the role's calls that day."""
 
 
-def _cost_a_trial(suite: SuiteResult) -> float | None:
-    trials = suite.trials.passed + suite.trials.failed + suite.trials.errored
-    return suite.cost / trials if suite.cost is not None and trials else None
-
-
 def latest_sweeps(entries: list[Entry]) -> list[Sweep]:
     """Each route's newest result on the cases that the suite's last sweep ran."""
     by_suite: dict[str, list[Point]] = {}
@@ -45,10 +38,10 @@ def latest_sweeps(entries: list[Entry]) -> list[Sweep]:
     sweeps = []
     for name, swept in sorted(by_suite.items()):
         alike = {point.result.route: point for point in swept if scored_alike(point.totals, swept[-1].totals)}
-        points = sorted(alike.values(), key=lambda point: (point.result.mean is None, -(point.result.mean or 0)))
-        costs = [_cost_a_trial(point.result) for point in points]
+        points = sorted(alike.values(), key=lambda point: (not point.totals.complete, -(point.result.mean or 0)))
+        costs = [point.result.trial_cost for point in points]
         by_latency = scatter(points, [point.result.latency for point in points], seconds)
-        sweeps.append(Sweep(name, swept[-1].run.started, points, costs, scatter(points, costs, dollars), by_latency))
+        sweeps.append(Sweep(name, swept[-1].run.started, points, scatter(points, costs, dollars), by_latency))
     return sweeps
 
 

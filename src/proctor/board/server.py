@@ -72,7 +72,9 @@ class Board:
         self._catalog = Catalog(project)
         self._catalog.refresh()
         self._site = Site(self._catalog, served=True, shows_text=True)
-        self._site.overview()  # compiles the templates before the first visit
+        # Done now, so that neither the first page nor the first transcript waits for it.
+        self._site.overview()
+        self._site.selections()
 
     def _catch_up(self, *, runs_too: bool) -> None:
         root = self._catalog.project.root

@@ -15,8 +15,8 @@ from proctor.board.rendering import render
 from proctor.board.standings import Standing, direction_of, in_a_sentence, standings_of
 from proctor.board.trends import Trend, find_trends
 from proctor.board.trials import call_tables
-from proctor.cases.selection import name_of
-from proctor.errors import Problem, SetupError
+from proctor.cases.selection import Selection, name_of
+from proctor.errors import Problem, ProctorError, SetupError
 from proctor.judge.calibration import every_version
 from proctor.judge.labels import Labels
 from proctor.project.prompt_texts import prompt_text
@@ -80,6 +80,13 @@ class Site:
             template, **frame, written=self._written, served=self.served, shows_text=self.shows_text, **values
         )
 
+    def selections(self) -> dict[str, Selection]:
+        """Today's cases. A suite that cannot be loaded is no reason to withhold past runs."""
+        try:
+            return self.catalog.project.selections
+        except ProctorError:
+            return {}
+
     def whole(self, *entries: Entry) -> list[Run]:
         runs = self.catalog.whole(entries)
         return runs if self.shows_text else [without_text(run) for run in runs]
@@ -89,7 +96,7 @@ class Site:
         return self.page(
             "overview",
             "index.html",
-            standings=standings,
+            standings=sorted(standings, key=lambda standing: bool(standing.past)),
             summary=in_a_sentence(standings),
             latest=self.catalog.entries[::-1][:_LATEST_RUNS],
             problems=self.catalog.problems,
@@ -116,7 +123,8 @@ class Site:
         )
 
     def has_trials(self, entry: Entry) -> bool:
-        return self.shows_text and (self.catalog.project.store.folder / f"{entry.run.id}.db").is_file()
+        is_local = not entry.source.recorded
+        return self.shows_text and is_local and (self.catalog.project.store.folder / f"{entry.run.id}.db").is_file()
 
     def run(self, entry: Entry) -> str:
         [run] = self.whole(entry)
@@ -144,7 +152,7 @@ class Site:
 
     def trials(self, case: CaseResult, pages: list[list[Trial]], page: int) -> str:
         """A part of the run page. What a case expects is read from its suite, if it is still the same case."""
-        selection = self.catalog.project.selections.get(case.key)
+        selection = self.selections().get(case.key)
         selection = selection if selection and selection.hash == case.hash else None
         shown = pages[page] if page < len(pages) else []
         checked_calls = any(check.check in ("calls", "never_calls") for trial in shown for check in trial.checks)
@@ -191,7 +199,7 @@ class Site:
             ]
             return self.page("judge", "judge.html", versions=[], waiting=0, problems=told)
         versions = every_version(labels, project.config.calibration)
-        selections = project.selections if versions else {}
+        selections = self.selections() if versions else {}
         return self.page(
             "judge",
             "judge.html",

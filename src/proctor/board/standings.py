@@ -10,9 +10,17 @@ from proctor.board.trends import Point, Trend
 from proctor.stats.paired import Difference, paired_difference
 
 Direction = Literal["better", "worse", "level"]
+Past = Literal["removed", "earlier route"]
 
 _RUNS_BACK = 7
 _SPARKLINE_RUNS = 30
+_NEWS = {
+    "fail": ("is failing", "are failing"),
+    "error": ("could not be measured",) * 2,
+    "worse": ("got worse",) * 2,
+    "warn": ("has a warning", "have warnings"),
+    "better": ("got better",) * 2,
+}
 
 
 class Standing(Struct):
@@ -21,15 +29,12 @@ class Standing(Struct):
     chart: Timeline
     difference: Difference | None
     runs_back: int
-
-    @property
-    def current(self) -> bool:
-        """The suite ran on this route last."""
-        return self.latest is self.trend.points[-1]
+    past: Past | None
+    """Why this is no longer news, if it is not."""
 
     @property
     def direction(self) -> Direction | None:
-        return self.difference and direction_of(self.difference)
+        return direction_of(self.difference) if self.difference else None
 
 
 def direction_of(difference: Difference) -> Direction:
@@ -48,33 +53,30 @@ def _difference(catalog: Catalog, first: Point, second: Point) -> Difference | N
 
 
 def standings_of(catalog: Catalog, trend: Trend) -> list[Standing]:
-    found = []
+    """One a route, the one that ran last first."""
+    found: list[Standing] = []
+    removed = catalog.suite_names and trend.name not in catalog.suite_names
     for points in trend.routes.values():
         earlier, steps = points[-1].back(_RUNS_BACK)
         chart = timeline(points[-_SPARKLINE_RUNS:], with_floor=False)
-        found.append(
-            Standing(trend, points[-1], chart, _difference(catalog, earlier, points[-1]) if steps else None, steps)
-        )
+        difference = _difference(catalog, earlier, points[-1]) if steps else None
+        past: Past | None = "earlier route" if found else "removed" if removed else None
+        found.append(Standing(trend, points[-1], chart, difference, steps, past))
     return found
 
 
 def in_a_sentence(standings: list[Standing]) -> str:
-    current = [standing for standing in standings if standing.current]
-    verdicts = [standing.latest.totals.verdict for standing in current]
-    directions = [standing.direction for standing in current]
-    counts = {
-        "{be} failing": verdicts.count("fail"),
-        "could not be measured": verdicts.count("error"),
-        "{have} a warning": verdicts.count("warn"),
-        "got worse": directions.count("worse"),
-        "got better": directions.count("better"),
-    }
+    """Each suite is told of once, by the worst that can be said of it."""
+    current = [standing for standing in standings if not standing.past] or standings
+    titles: dict[str, list[str]] = {state: [] for state in _NEWS}
+    for standing in current:
+        if news := next((one for one in _NEWS if one in (standing.latest.totals.verdict, standing.direction)), None):
+            titles[news].append(standing.trend.title)
     parts = []
-    if set(verdicts) == {"pass"}:
+    if all(standing.latest.totals.verdict == "pass" for standing in current):
         parts.append("The suite passes" if len(current) == 1 else f"All {len(current)} suites pass")
-    for words, count in counts.items():
-        if count:
-            subject = f"{count}" if parts else f"{count} of {len(current)} suites"
-            verb = words.format(be="is", have="has") if count == 1 else words.format(be="are", have="have")
-            parts.append(f"{subject if len(current) > 1 else 'it' if parts else 'The suite'} {verb}")
+    for state, names in titles.items():
+        if names:
+            subject = " and ".join(names) if len(names) <= 2 else f"{len(names)} suites"
+            parts.append(f"{subject} {_NEWS[state][len(names) > 1]}")
     return "; ".join(parts)

@@ -29,7 +29,7 @@ function pageTable(card) {
   const none = card.querySelector("[data-none]");
   let most = Number(card.dataset.paged);
   const draw = () => {
-    const words = (search?.value ?? "").toLowerCase().split(/\s+/);
+    const words = (search?.value ?? "").toLowerCase().split(/\s+/).filter(Boolean);
     const found = rows.filter((row) => words.every((word) => row.textContent.toLowerCase().includes(word)));
     const shown = new Set(found.slice(0, most));
     rows.forEach((row) => (row.hidden = !shown.has(row)));
@@ -64,8 +64,6 @@ addEventListener("DOMContentLoaded", () => {
     const { first, second } = event.target.elements;
     location.href = `${document.body.dataset.root}compare/${first.value}_${second.value}.html`;
   });
-  const here = document.querySelector("nav [aria-current]");
-  if (here) here.parentNode.scrollLeft = here.offsetLeft - innerWidth / 2;
 });
 
 addEventListener("keydown", (event) => {

@@ -78,7 +78,10 @@ async function open(item, page = 0) {
   opened = item;
   title.textContent = item.key;
   body.replaceChildren(element("p", "soft", "Loading…"));
-  if (!drawer.open) drawer.showModal();
+  if (!drawer.open) {
+    drawer.showModal();
+    drawer.focus();
+  }
   try {
     const html = await trialsOf(item, page);
     if (opened === item) body.innerHTML = html; // rendered, and escaped, by the same templates as the page

@@ -1,0 +1,162 @@
+import json
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from proctor.board.export import export
+from proctor.curate.candidates import Candidate, Candidates
+from proctor.judge.label_sheet import Reply
+from proctor.judge.labels import Judgement, Labels, write_judgements, write_sheet
+from proctor.project.project import Project
+from proctor.results import JudgePolicy
+from tests.board.serving import serving
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(params=["served", "from disk"])
+def opened(request, tmp_path):
+    """A function that gives a project's board an address, in either way."""
+    with ExitStack() as stack:
+
+        def address(workspace):
+            if request.param == "served":
+                return stack.enter_context(serving(workspace))
+            export(Project(workspace.root), tmp_path / "out", transcripts=True)
+            return f"{(tmp_path / 'out').as_uri()}/"
+
+        yield address
+
+
+def test_from_the_overview_to_why_a_case_failed(shop, tab, opened):
+    tab.goto(opened(shop) + "index.html")
+    expect(tab.locator("h1")).to_contain_text("orders is failing")
+    tab.get_by_role("link", name="orders", exact=True).click()
+    expect(tab.locator("[data-change=prompt] .mark")).to_have_count(2)
+    expect(tab.locator(".scores .line")).to_have_count(3)
+    row = tab.locator(".grid tr", has_text="where-is-1184")
+    expect(row).to_contain_text("newly broken")
+    row.locator(".cell").last.click()
+    wrong = tab.locator(".trial[open] .calls tr.fail td")
+    expect(wrong).to_contain_text(['track_parcel {"order_id": 1184}', 'track_parcel {"order_id": 118}'])
+    expect(tab.locator(".trial[open] .talk")).to_contain_text("Where is order 1184?")
+    tab.keyboard.press("j")
+    expect(tab.locator(".trial[open] .talk")).to_contain_text("Where is order 1192?")
+    tab.keyboard.press("Escape")
+
+    tab.get_by_role("button", name="Regressed").click()
+    expect(tab.locator("#rows .name")).to_have_text(["orders/where-is-1184", "orders/where-is-1192"])
+    tab.get_by_role("button", name="All").click()
+    tab.select_option("#suite", label="safety")
+    expect(tab.locator("#rows tr")).to_have_count(6)
+    tab.select_option("#suite", "")
+    tab.fill("#search", "NOT MET 1183")
+    tab.locator("#rows .name").click()
+    expect(tab.locator(".trial[open] .said").first).to_contain_text("not met Offers further help")
+
+
+def test_text_stays_text_and_many_trials_come_in_pages(workspace, tab, opened):
+    text = "<img src=x onerror=alert(1)>\"'><script>alert(1)<\\script> &amp; é 100%"
+    workspace.agent(f"def answer(input):\n    return {text!r} + '</script><!--'")
+    case = {"id": text, "input": text, "kind": "</script><img src=x>", "expect": {"contains": ["nothing"]}}
+    workspace.write("evals/odd.json", {"cases": [case]})
+    assert workspace.proctor("run", "--runs", 21, "--record").code == 1
+    tab.goto(opened(workspace) + "index.html")
+    tab.get_by_role("link", name="odd", exact=True).click()
+    expect(tab.locator(".grid td").first).to_have_text(text)
+    tab.locator("a.cell").click()
+    expect(tab.locator(".trial[open] dd.assistant")).to_have_text(text + "</script><!--")
+    expect(tab.locator("#rows .tag")).to_have_text(case["kind"])
+    assert tab.locator("main img").count() == 0
+    tab.get_by_role("button", name="More trials").click()
+    expect(tab.locator(".trial summary b")).to_have_text(["Trial 21"])
+
+
+def test_transcripts_load_only_when_a_case_is_opened(shop, tab, opened):
+    asked = []
+    tab.on("request", lambda sent: "/trials/" in sent.url and asked.append(sent.url))
+    tab.goto(f"{opened(shop)}runs/{shop.runs[-1]['id']}.html")
+    assert asked == [] and "Where is order" not in tab.content()
+    tab.locator("#rows .name").first.click()
+    expect(tab.locator(".trial[open]")).to_be_visible()
+    assert len(asked) == 1
+
+
+def test_every_page_fits_a_phone_and_the_theme_is_remembered(shop, tab):
+    tab.set_viewport_size({"width": 360, "height": 700})
+    background = "() => getComputedStyle(document.body).backgroundColor"
+    with serving(shop) as address:
+        tab.goto(address)
+        light = tab.evaluate(background)
+        tab.click("#theme")
+        links = tab.eval_on_selector_all("nav a, .suites tr:first-child a", "links => links.map(link => link.href)")
+        for link in [*links, f"{address}compare.html"]:
+            assert tab.goto(link).ok
+            assert tab.evaluate("() => document.documentElement.scrollWidth") <= 360, link
+        tab.select_option("[name=first]", shop.runs[0]["id"])
+        tab.get_by_role("button", name="Compare").click()
+        expect(tab.locator("main")).to_contain_text("+ Track the parcel every time.")
+        assert tab.evaluate("() => document.documentElement.scrollWidth") <= 360
+        assert tab.evaluate(background) != light
+
+
+def test_replies_are_labelled_blind_by_keyboard(shop, tab):
+    replies = [Reply(case=f"orders/{n}", input="When?", reply=f"Day {n}", criteria=["a", "b"]) for n in range(3)]
+    write_sheet(shop.root, replies)
+    judged = {reply.id: Judgement(1.0, "the judge's reason") for reply in replies}
+    write_judgements(shop.root, JudgePolicy(2, "hash", "p:j"), judged, [])
+    with serving(shop) as address:
+        tab.goto(address + "label.html")
+        assert "s reason" not in tab.content()
+        tab.select_option("#by", "model")
+        tab.keyboard.type("nOnly 1 of them\n2")
+        expect(tab.locator("#progress")).to_have_text("2 of 3, 1 saved")
+        tab.keyboard.press("ArrowLeft")
+        tab.keyboard.press("1")
+        expect(tab.locator("#progress")).to_have_text("2 of 3, 1 saved")
+        tab.keyboard.press("ArrowRight")
+        tab.keyboard.type("s0.9\n")
+        expect(tab.locator("#end")).to_be_visible()
+        saved = Labels(shop.root).labelled("model").values()
+        assert [(reply.reply, reply.score, reply.note) for reply in saved] == [
+            ("Day 0", 0.5, "Only 1 of them"),
+            ("Day 2", 0.9, None),
+        ]
+        tab.get_by_role("link", name="the Judge page").click()
+        tab.get_by_text("label 0.50, judge 1.00").click()
+        expect(tab.get_by_text("the judge's reason", exact=True)).to_be_visible()
+
+
+def test_candidates_are_kept_edited_and_dropped_by_keyboard(shop, tab):
+    def candidate(id, **expected):
+        return Candidate(suite="refunds", id=id, case={"id": id, "input": f"About {id}", "expect": expected})
+
+    store = Candidates(Project(shop.root))
+    store.save([candidate("a", contains=["x"]), candidate("b", calls=["no_such_tool"]), candidate("c", label="old")])
+    store.save([candidate("d", contains=["x"])])
+    with serving(shop) as address:
+        tab.goto(address + "review.html")
+        tab.keyboard.press("k")
+        expect(tab.locator("#progress")).to_have_text("2 of 4, 1 saved")
+        tab.keyboard.press("k")
+        expect(tab.locator("#trouble")).to_contain_text("no_such_tool")
+        tab.keyboard.press("e")
+        tab.locator("textarea:focus").fill("{id: b, input: Edited, expect: {calls: [find_order]}}")
+        with tab.expect_event("load"):
+            tab.keyboard.press("Control+Enter")
+        tab.keyboard.press("k")
+        expect(tab.locator("#progress")).to_have_text("2 of 3, 1 saved")
+        tab.keyboard.type("lnew")
+        tab.keyboard.press("Escape")
+        tab.keyboard.press("k")
+        expect(tab.locator("#progress")).to_have_text("3 of 3, 2 saved")
+        tab.keyboard.press("d")
+        expect(tab.locator("#end")).to_be_visible()
+    kept = json.loads(shop.read("evals/refunds.json"))["cases"][-3:]
+    assert [(case["input"], case["expect"].get("label")) for case in kept] == [
+        ("About a", None),
+        ("Edited", None),
+        ("About c", "new"),
+    ]
+    assert [one.id for one in store.all("dropped")] == ["d"] and store.all() == []
