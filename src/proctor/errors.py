@@ -61,6 +61,14 @@ def suggest(name: str, known: Iterable[str], plural: str = "names") -> str:
     return f"Known {plural}: {', '.join(options[:20])}{', ...' if len(options) > 20 else ''}."
 
 
+def pasting_fix(text: str, line: int | None) -> str | None:
+    """The fix for a syntax error that came with text pasted from a chat or a web page, and is hard to see."""
+    if text.lstrip().startswith("```"):
+        return "Remove the ``` lines."
+    near = text.split("\n")[max((line or 1) - 2, 0) : line]
+    return "Replace the no-break space there with a plain one." if "\xa0" in "".join(near) else None
+
+
 def missing_extra(extra: str, purpose: str) -> SetupError:
     return SetupError.of(f'{purpose} needs the "{extra}" extra.', f'Run: pip install "proctor-evals[{extra}]"')
 

@@ -45,7 +45,8 @@ def test_every_format_gives_the_same_case(project):
 
 def test_numbers_typed_for_text_keep_their_spelling(project):
     project.write(
-        "evals/s.yaml", "cases:\n- {id: 7, input: x, smoke: yes, expect: {contains: [3.50, 1182, 010, True]}}"
+        "evals/s.yaml",
+        "cases:\n- {id: 7, input: x, smoke: yes, expect: {max_steps: 3.0, contains: [3.50, 1182, 010, True]}}",
     )
     loaded = Project(project.root).selections["s/7"].case
     assert (loaded.expect.contains, loaded.smoke) == (["3.50", "1182", "010", "True"], True)

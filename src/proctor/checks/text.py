@@ -13,6 +13,7 @@ from proctor.errors import TrialError
 from proctor.transcript import Transcript
 
 PATTERN_SECONDS = 2.0
+MAX_REPEATS = 100_000
 
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2012\u2013\u2212", "'''\"\"----")
 _FENCE = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
@@ -74,7 +75,21 @@ def _compiled(pattern: str) -> Any:
     return regex.compile(pattern)
 
 
+def _repeats(pattern: str) -> int:
+    """The largest product of nested counts, as in (a{9}){9}. The engine writes each repeat out in memory."""
+    groups, last = [1], 1
+    for token in re.finditer(r"\\.|\[(?:\\.|[^\]])*\]|\{(\d{1,30})[,}]\d*\}?|.", pattern, re.DOTALL):
+        if token[0] == "(":
+            groups.append(1)
+        last = last * int(token[1]) if token[1] else groups.pop() if token[0] == ")" and len(groups) > 1 else 1
+        groups[-1] = max(groups[-1], last)
+    return max(groups)
+
+
+@lru_cache(maxsize=4096)
 def pattern_fault(pattern: str) -> str | None:
+    if _repeats(pattern) > MAX_REPEATS:
+        return f"{quote(pattern)} repeats something over {MAX_REPEATS:,} times"
     try:
         _compiled(pattern)
     except Exception as error:

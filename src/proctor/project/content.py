@@ -11,6 +11,7 @@ from msgspec import structs
 
 from proctor.cases import Case, Expect
 from proctor.errors import SetupError
+from proctor.nesting import MAX_DEPTH, is_too_deep
 from proctor.project.imports import FILES, load_reference
 from proctor.store.files import digest, read_bytes
 
@@ -97,6 +98,10 @@ def content_of(case: Case, root: Path) -> bytes:
         and [digest(read_bytes(attachment(root, name)).replace(b"\r\n", b"\n")) for name in case.files],
     )
     try:
-        return encode_stably(content)
-    except (TypeError, ValueError, RecursionError) as error:
+        if not is_too_deep(encoded := encode_stably(content)):
+            return encoded
+    except RecursionError:
+        pass
+    except (TypeError, ValueError) as error:
         raise SetupError.of(f"it holds a value that cannot be stored: {error}.", "Use plain JSON values.") from None
+    raise SetupError.of(f"its values are nested over {MAX_DEPTH} deep.", "Flatten them.")

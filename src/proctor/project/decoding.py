@@ -1,6 +1,7 @@
 """From parsed data to typed values, reporting every problem where msgspec alone stops at the first."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -84,6 +85,9 @@ class _Mender:
             return self.mend(self.document.typed(path) or quote(value), kind, path)
         if _bare(options.get(object)) is bool and str(value).lower() in _TRUTHS:
             return _TRUTHS[str(value).lower()]
+        if _bare(options.get(object)) in (int, float) and isinstance(value, str | float):
+            with suppress(msgspec.ValidationError):  # 3.0 or "3" for a number
+                return msgspec.convert(value, kind, strict=False)
         self.wrong_value(value, options.get(object), path, complaint)
         return value
 

@@ -5,9 +5,9 @@ import re
 import tomllib
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from proctor.errors import Problem, SetupError
+from proctor.errors import Problem, SetupError, pasting_fix
 
 if TYPE_CHECKING:
     from proctor.project.yaml_reader import Mark, Marks
@@ -78,18 +78,22 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-_JSON = json.JSONDecoder(object_pairs_hook=_unique)
+def _refuse_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON value")
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_refuse_constant)
 
 
 def parse_json(text: str, file: str, line: int | None = None) -> Any:
     try:
         return _JSON.decode(text)
     except json.JSONDecodeError as error:
-        fix = "JSON has double quotes, no comments and no comma after the last item."
+        fix = pasting_fix(text, error.lineno) or "JSON has double quotes, no comments and no comma after the last item."
         message = f"This is not valid JSON: {error.msg} (column {error.colno})."
         raise SetupError.of(message, fix, file, line or error.lineno) from None
     except ValueError as error:
-        raise SetupError.of(f"This JSON cannot be read: {error}.", "Keep one.", file, line) from None
+        raise SetupError.of(f"This JSON cannot be read: {error}.", "Remove it.", file, line) from None
     except RecursionError:
         raise SetupError.of("Values are nested too deeply.", "Flatten them.", file, line) from None
 
@@ -112,6 +116,8 @@ class RowsDocument(Document):
 
 def json_lines(file: str, text: str, problems: list[Problem]) -> RowsDocument:
     """The lines that can be read. Each that cannot is added to `problems`."""
+    if text.lstrip().startswith("[") and text.rstrip().endswith("]"):
+        raise SetupError.of("This is one JSON list, not JSON Lines.", "Name the file .json.", file, 1)
     rows, lines = [], []
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
@@ -130,8 +136,9 @@ class TomlDocument(Document):
             super().__init__(file, tomllib.loads(text))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             at = re.search(r"at line (\d+)", str(error))
-            fix = "Text needs straight quotes, and a key may be given once."
-            raise SetupError.of(f"This is not valid TOML: {error}.", fix, file, int(at[1]) if at else None) from None
+            line = int(at[1]) if at else None
+            fix = pasting_fix(text, line) or "Text needs straight quotes, and a key may be given once."
+            raise SetupError.of(f"This is not valid TOML: {error}.", fix, file, line) from None
 
     def line(self, path: KeyPath) -> int | None:
         # tomllib keeps no positions, so look for each key in turn, below the one before.

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from proctor.errors import SetupError
+from proctor.errors import SetupError, pasting_fix
+from proctor.nesting import MAX_DEPTH
 
-MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 5_000_000
 
 _WORDS = {
@@ -129,7 +129,9 @@ def parse_yaml(text: str, file: str, marks: Marks | None = None) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         tabbed = line and "\t" in "".join(text.split("\n")[line - 1 : line])
         fix = "Indent with spaces, not tabs." if tabbed else 'Check the indentation, and quote text that holds ": ".'
-        raise SetupError.of(f"This is not valid YAML: {error.problem}.", fix, file, line) from None
+        raise SetupError.of(
+            f"This is not valid YAML: {error.problem}.", pasting_fix(text, line) or fix, file, line
+        ) from None
     except yaml.YAMLError as error:
         message = f"This is not valid YAML: {str(error).splitlines()[0]}."
         raise SetupError.of(message, "Remove the character, and save the file as UTF-8.", file) from None

@@ -73,7 +73,7 @@ class Attempt:
             self.case,
             number,
             prompt=project.prompt(selection.agent),
-            role=selection.role,
+            role=selection.role or settings.role,
             own_role=settings.role or "agent",
             meter=self.meter,
             in_thread=self.thread.call,

@@ -110,6 +110,8 @@ def _findings(shards: Sequence[Run], plans: list[SuitePlan], whole: Run) -> list
             grouped[finding.kind, finding.level, finding.message] = structs.replace(same, cases=keys)
     kinds = {finding.kind for finding in grouped.values()}
     on_suites = suite_findings(plans, whole.suites, complete="stopped" not in kinds)
+    if "override" in kinds:  # a maintainer excused the errors of this commit, though never a failure
+        on_suites = [finding for finding in on_suites if finding.level != "error"]
     on_cases = case_findings(whole.suites, Evidence({}, {}), Rules(floor=0, strict="strict" in kinds))
     order = ["bar", "acceptance", "slip", "drift", *(finding.kind for finding in [*on_cases, *on_suites])]
     return sorted([*grouped.values(), *on_suites], key=lambda item: [*order, item.kind].index(item.kind))
