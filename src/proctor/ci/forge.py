@@ -116,7 +116,7 @@ class Forge:
     def _is_ours(self, item: dict[str, Any]) -> bool:
         """Anyone can copy the marker into a comment of their own, and would then own what the report says."""
         author = item.get("user") or item.get("author") or {}
-        if author.get("type") == "Bot" or str(author.get("login")).endswith("[bot]"):
+        if not author or author.get("type") == "Bot" or str(author.get("login")).endswith("[bot]"):
             return True
         if self._me is None:
             try:
@@ -125,6 +125,8 @@ class Forge:
                 if isinstance(error, ForgeError) and error.wait is not None:
                     raise
                 self._me = {}  # GitHub does not tell an app who it is, and an app's comments are a bot's
+        if not self._me and self.name == "gitlab":  # a token that may not ask; if the edit is refused, we post anew
+            return True
         return any(key in self._me and self._me[key] == author.get(key) for key in ("id", "login", "username"))
 
     def _find(self, path: str, field: str, marker: str) -> dict[str, Any] | None:

@@ -21,7 +21,7 @@ _HEADER = """\
 _ALSO_ON_FAILURE = "${{ !cancelled() }}"
 _TOKEN = {"GITHUB_TOKEN": "${{ github.token }}"}
 _REPLACED = ("on", "permissions", "jobs")
-_ONE_OF_OURS = re.compile(r"proctor (gate|ci|board) [^\n]*\n?")
+_ONE_OF_OURS = re.compile(r"[\w ./-]*proctor (?:(gate|board)|ci (\w+))\b[^\n]*\n?")
 
 
 def _triggers(plan: WorkflowPlan) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def _role(step: dict[str, Any]) -> str | None:
     if str(step.get("id")).startswith("proctor-"):
         return str(step["id"]).removeprefix("proctor-")
     if found := _ONE_OF_OURS.fullmatch(str(step.get("run"))):
-        return found[0].split()[2] if found[1] == "ci" else found[1]
+        return found[1] or found[2]
     return "checkout" if is_checkout(step) else None
 
 
@@ -114,10 +114,6 @@ def _renewed(role: str, step: dict[str, Any], old: dict[str, Any]) -> dict[str, 
         step["with"] = inputs | step["with"]
     if old.get("env"):
         step["env"] = step.get("env", {}) | mapping(old["env"])
-    if "run" in step:
-        # `uv run proctor` and the like say where Proctor is installed, which is the user's to know.
-        runner = re.match(r"[\w ./-]*?(?=proctor (gate|ci|board) )", str(old.get("run")))
-        step["run"] = (runner[0] if runner else "") + step.pop("run")
     return step | {key: old[key] for key in ("timeout-minutes",) if key in old}
 
 

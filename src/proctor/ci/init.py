@@ -53,6 +53,8 @@ def _to_do(plan: WorkflowPlan, forge: ForgeName) -> Iterator[str]:
     yield f"Check the install step, `{plan.install}`. It must install Proctor too."
     if plan.keys:
         yield f"Add the {'secrets' if forge == 'github' else 'masked variables'}: {', '.join(plan.keys)}."
+    elif forge == "github":
+        yield "If the agent needs a key, give it to each Gate step under `env`."
     guarding = [name for name, lane in plan.lanes.items() if BEFORE_MERGE.intersection(lane.on)]
     if forge == "github":
         if guarding:
@@ -77,6 +79,7 @@ def write_workflow(project: Project, forge: ForgeName | None = None) -> WrittenW
     forge = forge or _likely_forge(plan)
     file = f"{WORKFLOWS if forge == 'github' else '.gitlab'}/{plan.name}.yml"
     before = read_text(plan.root / file, file) if (plan.root / file).exists() else None
+    plan.take_runner(before or "")
     write = github_workflow if forge == "github" else gitlab_workflow
     text = write(plan, Existing(file, before) if before else None)
     if text != before:

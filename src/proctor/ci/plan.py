@@ -6,6 +6,7 @@ import sys
 from pathlib import PurePosixPath
 
 from proctor.lint.workflow import repository_root
+from proctor.lint.workflow_shell import is_runner
 from proctor.models.settings import split_route
 from proctor.project.event import main_branch
 from proctor.project.lanes import Lane
@@ -27,19 +28,28 @@ class WorkflowPlan:
         """Of the file. It also keeps the jobs, caches and artifacts of two projects apart."""
         self.python = f"{sys.version_info.major}.{sys.version_info.minor}"
         self.manual = [name for name, lane in self.lanes.items() if "manual" in lane.on]
+        self.runner = ""
+        """What the user has put before the command, such as "uv run ", since that is where Proctor is installed."""
+
+    def take_runner(self, earlier: str) -> None:
+        found = re.search(r"^ *(?:- )?(?:run: )?((?:[\w.][\w ./-]*[ /])?)proctor gate --lane", earlier, re.MULTILINE)
+        self.runner = found[1] if found and (found[1].endswith("/") or is_runner(found[1].partition(" ")[0])) else ""
 
     def command(self, words: str) -> str:
-        return f"proctor {words}" + (f" -C {shlex.quote(self.prefix.rstrip('/'))}" if self.prefix else "")
+        return f"{self.runner}proctor {words}" + (f" -C {shlex.quote(self.prefix.rstrip('/'))}" if self.prefix else "")
 
     def board_command(self) -> str:
         return self.command(f"board --out {shlex.quote(f'{self.prefix}{ARTIFACTS}/board')}")
 
     @property
     def keys(self) -> list[str]:
-        """The variables that hold the keys of the providers in use."""
+        """The variables that hold the keys of the providers, endpoints and servers in use."""
         table = self.project.config.table
         providers = {split_route(route)[0] for role in table.roles for route in table.routes(role)}
-        return sorted({table.provider(name).key_env or "" for name in providers} - {""})
+        agents = self.project.config.agents.values()
+        names = {table.provider(name).key_env for name in providers} | {agent.key_env for agent in agents}
+        names |= {server.key_env for agent in agents for server in agent.mcp.values()}
+        return sorted(filter(None, names))
 
     @property
     def install(self) -> str:

@@ -41,7 +41,9 @@ class Existing:
             value = value[key]
         text = self._block(path)
         with suppress(SetupError):
-            if parse_yaml(without_tags(text), "") == ([value] if isinstance(path[-1], int) else {path[-1]: value}):
+            if parse_yaml(without_tags(text) + "\n", "") == (
+                [value] if isinstance(path[-1], int) else {path[-1]: value}
+            ):
                 return Typed(value, text)
         return value
 

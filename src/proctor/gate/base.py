@@ -56,20 +56,20 @@ def _fork_point(repository: Repository, ref: str) -> str:
 
 def _base_of_event(repository: Repository, event: Event, head: str) -> Base:
     if not event.bases:
-        return Base(repository, head, is_the_change=not repository.state().modified)
+        # Whatever the set-up has modified is no change, and HEAD as its own control would excuse every regression.
+        return Base(repository, head, is_the_change=True)
     if event.head and repository.resolve("HEAD^2") == event.head:  # CI's own merge, made on the base's tip
         return Base(repository, _fork_point(repository, "HEAD^1"))
     names = [name for name in event.bases if name]
     if (ref := next(filter(repository.resolve, names), None)) is None:
         raise SetupError.of(f"This change's base is not here ({', '.join(names) or 'CI names none'}).", _FETCH_MORE)
     commit = _fork_point(repository, ref)
-    is_the_change = commit == head and not repository.state().modified
-    if is_the_change and event.trigger in BEFORE_MERGE:
+    if commit == head and event.trigger in BEFORE_MERGE and not repository.state().modified:
         raise SetupError.of(
             "The commit that is checked out is the base itself, so the change would go untested.",
             "Check out the pull request: remove `ref:` from actions/checkout, and use the pull_request trigger.",
         )
-    return Base(repository, commit, is_the_change=is_the_change)
+    return Base(repository, commit, is_the_change=commit == head)
 
 
 def find_base(repository: Repository | None, ref: str | None) -> Base | None:

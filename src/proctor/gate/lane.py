@@ -138,9 +138,8 @@ class LaneGate:
             f"so the verdict of run {earlier.id} is reused. That run has the trials."
         )
         run = self._unmeasured(earlier.verdict, *earlier.findings, Finding("reused", "info", message))
-        return structs.replace(
-            run, suites=earlier.suites, comparison=earlier.comparison, judge=earlier.judge, prompts=earlier.prompts
-        )
+        kept = {name: getattr(earlier, name) for name in ("suites", "comparison", "judge", "prompts", "replayed")}
+        return structs.replace(run, **kept)
 
     def _keep(self, run: Run) -> Run:
         """Add what the lane has to say, and store the run for `ci comment`."""

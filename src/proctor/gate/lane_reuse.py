@@ -43,7 +43,8 @@ class KeptVerdict:
         expired = [file for file, one in acceptances.items() if one.expires and one.expires <= moment]
         # Each push has another base, and what stands on the branch is all that its verdict is about.
         compared = [] if pushed else sorted(before.items())
-        key = ascii((applied.name, applied.lane, request.strict, request.runs, expired, sorted(now.items()), compared))
+        options = request.strict, request.runs, request.recordings
+        key = ascii((applied.name, applied.lane, options, expired, sorted(now.items()), compared))
         self._path = private_folder(project.root) / "verdicts" / f"{digest(key.encode())}.json"
         self._is_committed = bool(repository.ask("ls-files", "--", f"{repository.prefix}.proctor"))
 

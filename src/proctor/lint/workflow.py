@@ -56,7 +56,9 @@ class _Workflows:
             GithubReader(self.root, self.github, occasion, self.branch, self.remotes).reading,
             GitlabReader(self.root, self.gitlab, occasion, self.branch).reading,
         ]
-        calls = [call for one in readings for call in one.calls if call.project in (self.project.root, None)]
+        ours = (self.project.root, None)
+        # `merge` needs no project.
+        calls = [call for one in readings for call in one.calls if call.project in ours or call.command == "merge"]
         return Reading(calls, [problem for one in readings for problem in one.hidden])
 
     def occasion(self, name: str, lane: Lane, trigger: Trigger) -> Occasion:
@@ -87,18 +89,16 @@ class _Workflows:
             return document.problem(("lanes", name, "external"), message, warning=True)
         if unclear := _unclear(reading):
             message = f'No step runs the lane "{name}" in sight of lint, which cannot follow {unclear[0].message}.'
-            fix = f"Run `proctor gate --lane {name}` in a step, or answer for it yourself with external = true."
+            fix = f"Give `proctor gate --lane {name}` a step, as `proctor ci init` does, or set external = true."
             return structs.replace(unclear[0], message=message, fix=fix)
-        if not self.github and not self.gitlab:
-            return document.problem(("lanes", name), f'No workflow runs the lane "{name}".', "Run: proctor ci init")
         message = f'No workflow runs the lane "{name}": no step has `proctor gate --lane {name}` for this project.'
-        # Where the lane's step most likely was.
-        near = [call for call in reading.calls if call.job == name or (call.command == "run" and not call.faults)]
-        if call := next((one for one in near if one.command in ("gate", "run")), None) or next(iter(near), None):
-            return Problem(message, REWRITE, call.file, call.line)
-        if (file := next((call.file for call in reading.calls), None)) is not None:
-            return Problem(message, REWRITE, file, 1)
-        return document.problem(("lanes", name), message, REWRITE)
+        for call in reading.calls:
+            if call.command in ("gate", "run") and all(one.kind != "absent" for one in call.faults):
+                return Problem(message, REWRITE, call.file, call.line)
+        for workflow in self.github if reading.calls else ():
+            if any(call.file == workflow.file for call in reading.calls):
+                return workflow.problem(("jobs", name), message, REWRITE)
+        return document.problem(("lanes", name), message, "Write it with: proctor ci init")
 
     def undue(self, name: str, lane: Lane) -> Iterator[Problem]:
         """A lane that also runs where it should not: a whole nightly run on every pull request, say."""
@@ -150,7 +150,8 @@ def _faults(call: Call, reading: Reading, lane: Lane) -> list[Fault]:
         fix = "Add a job that needs this one, and runs `proctor merge` on every shard's JSON."
         narrowed = [Fault(Problem("its suites are narrowed by --shard", fix, call.file, call.line))]
         faults = [one for one in faults if one.kind != "swallowed"]
-        faults += min((merge.faults for merge in merges), key=len, default=narrowed)
+        soundest = min(merges, key=lambda merge: len(merge.faults), default=None)
+        faults += soundest.faults if soundest else narrowed
     return [one for one in faults if not (lane.advisory and one.kind == "swallowed")]
 
 

@@ -13,12 +13,9 @@ from proctor.project.config import CONFIG
 from proctor.project.documents import Document, KeyPath
 from proctor.project.lanes import BEFORE_MERGE, Trigger
 
-_TAKES_A_VALUE = {
-    "-C", "--lane", "--base", "--json", "--report", "--junit", "--concurrency", "--executor", "--runs", "--only",
-    "--shard",
-}  # fmt: skip
-_HARMLESS = {"-C", "--lane", "--json", "--report", "--junit", "--concurrency", "--executor", "--strict", "--resume"}
-_FEWEST_RUNS = 3
+_HARMLESS_WITH_A_VALUE = {"-C", "--lane", "--json", "--report", "--junit", "--concurrency", "--executor", "--runs"}
+_TAKES_A_VALUE = _HARMLESS_WITH_A_VALUE | {"--base", "--only", "--shard", "--recordings"}
+_HARMLESS = _HARMLESS_WITH_A_VALUE | {"--strict", "--resume"}
 TRUE_BASE = "the-base-of-the-change"
 """What CI's own names for the base stand for."""
 
@@ -111,9 +108,9 @@ def _argument_faults(options: list[tuple[str, str]], occasion: Occasion) -> Iter
         if name == "--base":
             if value.removeprefix("origin/") != TRUE_BASE:
                 yield f"its base is replaced by --base {value}", "Remove it: the gate finds the base from the event."
-        elif name == "--runs":
-            if not value.isdecimal() or int(value) < _FEWEST_RUNS:
-                yield f"--runs {value} cuts the trials of its safety cases", f"Give {_FEWEST_RUNS} or more, or none."
+        elif name == "--recordings":
+            if value not in ("off", "record"):
+                yield f"--recordings {value} lets a change bring its own answers", "Set it under [models] instead."
         elif name == "--record":
             if occasion.guards_a_merge:
                 yield "--record makes a baseline of a change that is not merged", in_lane

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -176,7 +177,7 @@ class GithubReader:
                 where = structs.replace(at, line=(at.line or 0) + is_block + found.line)
                 needs = list(map(str, listed(job.get("needs"))))
                 call = call_of(found, self.occasion, (self.root, folder), where, (name, needs))
-                call.faults += [*faults, *checkout.faults()]
+                call.faults += [*faults, *(checkout.faults() if call.command == "gate" else ())]
                 self.reading.calls.append(call)
             checkout.follow(path, step, commands)
 
@@ -201,7 +202,8 @@ class _Checkout:
             if self.occasion.guards_a_merge and not (_THE_CHANGE.search(ref) or re.search(r"github\.(sha|ref)\b", ref)):
                 message = f"the checkout is of {ref}, and not of the change"
                 self.replaced.append(fault(self.document, (*path, "with", "ref"), message, "Remove `ref`."))
-        for command in commands:
+        # After a `cd`, git is most likely at work on another repository.
+        for command in takewhile(lambda one: one.words[0] not in ("cd", "pushd"), commands):
             if command.words[:2] in (["git", "fetch"], ["git", "clone"]):
                 self.shallow = None
             if self.occasion.guards_a_merge and (moved := moves_the_base(command)):

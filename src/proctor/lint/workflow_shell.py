@@ -88,6 +88,11 @@ def commands_of(script: str) -> list[Command]:
     return commands
 
 
+def is_runner(word: str) -> bool:
+    """Whether a program is known to run the command that follows it, and to pass its exit code on."""
+    return bool(_RUNNERS.fullmatch(PurePosixPath(word).name))
+
+
 def _program(words: list[str]) -> list[str]:
     """A command without the variables that are set for it."""
     return words[next((at for at, word in enumerate(words) if not _ASSIGNMENT.fullmatch(word)), len(words)) :]
@@ -156,7 +161,7 @@ def _fault(commands: list[Command], at: int, lead: list[str], errexit: bool, pip
     command, plainly = commands[at], "Run it as a plain command of the step."
     if lead[:1] == ["!"]:
         return "its result is inverted by `!`", "Remove it."
-    if lead and not _RUNNERS.fullmatch(PurePosixPath(lead[0]).name):
+    if lead and not is_runner(lead[0]):
         return f"lint cannot follow its result through `{lead[0]}`", plainly
     if command.depth:
         return "it is inside a condition, loop or group, where lint cannot follow whether it runs and counts", plainly
@@ -201,7 +206,7 @@ def invocations(commands: list[Command], errexit: bool, pipefail: bool) -> Itera
 def hidden_work(command: Command) -> str | None:
     """The name of a script that the command runs, in which Proctor might be called."""
     words = _program(command.words)
-    if any(re.search(r"(\$\(|`).*proctor\b", word) for word in command.words):
+    if any(re.search(r"(\$\(|`).*proctor", word) for word in command.words):
         return "a command substitution"
     if not words or (words[0] in _ONLY_TALK | {"source", "."}) or "install" in words[:4]:
         return None

@@ -58,7 +58,7 @@ def _github(name: str) -> Event:
     page = [variable("GITHUB_SERVER_URL"), variable("GITHUB_REPOSITORY"), "actions/runs", variable("GITHUB_RUN_ID")]
     url = "/".join(filter(None, page)) if all(page) else ""
     ref = variable("GITHUB_REF") or field("ref")
-    if name.startswith("pull_request") or field("pull_request"):
+    if name.startswith("pull_request") or field("pull_request") or ref.startswith("refs/pull/"):
         target = field("pull_request.base.ref") or variable("GITHUB_BASE_REF", "")
         number = str(field("pull_request.number") or field("number") or ref.removeprefix("refs/pull/").split("/")[0])
         source, home = field("pull_request.head.repo.full_name"), field("pull_request.base.repo.full_name")
@@ -112,7 +112,7 @@ def _gitlab() -> Event:
 
 def current_event() -> Event | None:
     """None in a terminal, and in any other CI."""
-    if os.environ.get("GITHUB_EVENT_NAME") or os.environ.get("GITHUB_EVENT_PATH"):
+    if any(map(os.environ.get, ("GITHUB_ACTIONS", "GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH"))):
         return _github(os.environ.get("GITHUB_EVENT_NAME", ""))
     return _gitlab() if os.environ.get("GITLAB_CI") or os.environ.get("CI_API_V4_URL") else None
 

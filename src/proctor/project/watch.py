@@ -8,6 +8,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from proctor.project.config import CONFIG
@@ -18,6 +19,7 @@ from proctor.project.suite_files import EVALS
 from proctor.store.history import HISTORY
 
 _DEPENDENCIES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*", "constraints*.txt", "*.lock", "pylock*")
+_REFERENCES = ("entry", "factory", "tools", "deps", "input", "output")
 _GLOB_PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _BY_PRODUCT = re.compile(r"(?:^|/)(?:__pycache__|\.proctor)/")
 
@@ -95,20 +97,29 @@ class Watch:
 
     @cached_property
     def sources(self) -> set[str]:
-        """The repository's Python files that the agents' code imports, however indirectly."""
+        """The files that the agents' settings name, and the Python files that those import, however indirectly."""
         config = self.project.config
-        references = [name for agent in config.agents.values() for name in (agent.entry, agent.tools)]
-        references += [provider.function for provider in config.providers.values()]
-        modules = [name.partition(":")[0].removesuffix(".py") for name in references if isinstance(name, str)]
-        waiting = [file for module in modules for file in self._module_files(module.replace("/", "."))]
+        agents = list(config.agents.values())
+        servers = [server for agent in agents for server in agent.mcp.values()]
+        references = [getattr(agent, key) for agent in agents for key in _REFERENCES]
+        references += [server.entry for server in servers] + [one.function for one in config.providers.values()]
+        commands = [agent.command for agent in agents] + [server.command for server in servers]
+        words = [word for command in commands for word in command or ()]
+        references += [f"{module}.__main__" for flag, module in pairwise(words) if flag == "-m"]
+        texts = [text for text in references if isinstance(text, str)]
+        waiting = [path for text in (*words, *texts) if (path := posixpath.normpath(self.prefix + text)) in self.files]
+        for text in texts:
+            waiting += self._module_files(text.partition(":")[0].removesuffix(".py").replace("/", "."))
+        # A suite's own code can import a fixture or a check from anywhere.
+        waiting += [path for path in self.files if path.endswith(".py") and self.is_proctors(path)]
         found: set[str] = set()
         while waiting:
             if (file := waiting.pop()) in found:
                 continue
             found.add(file)
-            if (path := self.root / file).is_file():
-                waiting += filter(None, [self.name_of(path.resolve())])
-                for level, module in _imports(path.read_bytes()):
+            if (source := self.root / file).is_file():
+                waiting += filter(None, [self.name_of(source.resolve())])
+                for level, module in _imports(source.read_bytes() if file.endswith(".py") else b""):
                     package = "".join(f"{part}/" for part in file.split("/")[:-level]) if level else None
                     waiting += self._module_files(module, package)
         return found

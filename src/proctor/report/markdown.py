@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from proctor.report import outline
 from proctor.report.text import counted, inert, one_line
-from proctor.results import Finding, Run, SuiteResult
+from proctor.results import CaseResult, Finding, Run, SuiteResult
 
 MOST_BYTES = 58_000
 """GitHub refuses a comment of over 65,536 characters. The rest is left for what is put around the report."""
@@ -40,8 +40,8 @@ def prose(text: str, width: int = 600) -> str:
     )
 
 
-def _finding(run: Run, finding: Finding, most: int) -> str:
-    rows = list(outline.troubled(run, finding, run.cases)) if finding.cases else []
+def _finding(run: Run, finding: Finding, cases: dict[str, CaseResult], most: int) -> str:
+    rows = list(outline.troubled(run, finding, cases))
     lines = [
         f"- {code(name, 120)} {movement.replace('->', '→')}{': ' * bool(reason)}{code(reason)}".rstrip()
         for name, movement, reason in rows[:most]
@@ -102,10 +102,10 @@ def _blocks(run: Run, prefix: str, most: int) -> Iterator[str]:
     lane = f" {code(run.lane, 80)}" if run.lane else ""
     advisory = " (advisory)" * run.advisory
     yield f"## {_MARKS[run.verdict]} {run.verdict.upper()}{advisory}: Proctor{lane}"
-    headline, findings = outline.headline(run), outline.ordered_findings(run)
+    headline, findings, cases = outline.headline(run), outline.ordered_findings(run), run.cases
     if not findings or outline.sentence(findings[0]) != headline:
         yield f"**{prose(headline)}**"
-    yield from (_finding(run, finding, most) for finding in findings[: 4 * most])
+    yield from (_finding(run, finding, cases, most) for finding in findings[: 4 * most])
     if len(findings) > 4 * most:
         yield f"And {counted(len(findings) - 4 * most, 'more finding')}."
     if run.suites:
