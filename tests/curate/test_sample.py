@@ -20,7 +20,8 @@ def inputs(workspace, *arguments):
 def test_the_most_recent_come_first_by_their_time_and_else_by_their_row(workspace):
     shop(workspace)
     timed = workspace.write(
-        "a.csv", "Created At;Message\n2026-03-01T10:00+02:00;Hi\n2026-03-01 09:00;Later on\n2025/12/31;Oldest\n"
+        "a.csv",
+        "Created At;Message\n2026-03-01T10:00+02:00;Hi\n2026-03-01 09:00;Later on\n2025/12/31;Old\n04.01.2026;Dots\n",
     )
     assert inputs(workspace, timed, "--count", 2) == ["Later on", "Hi"]
     assert inputs(workspace, workspace.write("b.txt", "\n".join(TOPICS)), "--count", 2) == [TOPICS[3], TOPICS[2]]

@@ -36,6 +36,7 @@ def workbook(tmp_path, merge=None, **sheets):
         'id,max_steps,input\na,3,"Où, and when?"\nb,,"x\ny"\n',
         '\ufeffid,max_steps,input\r\na,3,"Où, and when?"\r\nb,,"x\r\ny"',
         'sep=;\nid;max_steps;input\na;3;Où, and when?\nb;;"x\ny"\n',
+        '```csv\nid,max_steps,input\na,3,"Où, and when?"\nb,,"x\ny"\n```\n',
         'id\tmax_steps\tinput\na\t3\tOù, and when?\nb\t\t"x\ny"\n',
         '"id";"max_steps";"input"\n"a";"3";"Où, and when?"\n"b";"";"x\ny"\n',
         'Cases, March\n\n ID , Max Steps ,INPUT,\n,,,\na, 3, "Ou\u0300,\xa0and when?",\n  \nb,,"x\ny",\n,,,\n',

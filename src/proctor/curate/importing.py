@@ -42,7 +42,7 @@ def _convert(
     """The rows, and whether they are promptfoo's."""
     promptfoo = Promptfoo(path, project.root, input_var)
     if path.suffix.lower() in SHEETS:
-        sheet = read_sheet(path, [("message", *EXPECTED, *MESSAGE_COLUMNS[1:])])
+        sheet = read_sheet(path, [("message", "input", *EXPECTED, *MESSAGE_COLUMNS)])
         if sheet.first_of(*EXPECTED):
             return promptfoo.from_sheet(sheet), True
         return flat_rows.from_sheet(sheet, intent_as), False

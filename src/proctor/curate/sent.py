@@ -163,7 +163,8 @@ def seconds_of(sent: Sent) -> float:
         return next((number / unit for unit in (1, 1e3, 1e6, 1e9) if 0 <= number / unit < 1e11), 0.0)
     try:
         text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", str(sent.time).strip().removesuffix(" UTC"))
-        moment = datetime.fromisoformat(text)
+        # With dots the day is always first. With slashes it may be the month.
+        moment = datetime.fromisoformat(re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text))
     except ValueError:
         message = f"The time {quote(sent.time)} cannot be put in order."
         fix = "Write times year first, as 2026-01-31 14:05, or sample with --random."

@@ -159,7 +159,7 @@ def _workbook_lines(path: Path, file: str) -> dict[str, list[_Line]]:
 def _lacking(cells: list[str], needs: Needs) -> list[str]:
     names = set(map(column_name, cells))
     options = [(need,) if isinstance(need, str) else need for need in needs]
-    return [" or ".join(map(quote, option)) for option in options if names.isdisjoint(option)]
+    return [" or ".join(map(quote, option[:3])) for option in options if names.isdisjoint(option)]
 
 
 def _header(lines: Iterator[_Line], needs: Needs, seen: list[_Line]) -> _Line | None:
@@ -190,7 +190,8 @@ def _table(lines: Iterable[_Line], needs: Needs, separator: str, file: str, seen
                 f", or quote a cell that holds {quote(separator)}." if separator else "."
             )
             raise SetupError.of(f"{quote(stray)} is in a column that has no heading.", fix, file, number)
-        if cells != header:
+        # A table that was copied from a chat ends in its code fence.
+        if cells != header and cells != ["```"]:
             cells += [""] * (len(header) - len(cells))
             rows.append(Row(number, {name: cells[position] for name, position in positions.items()}))
     columns = {name: header[position] for name, position in positions.items()}
