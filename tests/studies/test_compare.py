@@ -1,6 +1,7 @@
 import pytest
 
 from proctor.studies.compare import compare
+from tests.fake_provider import FakeProvider
 
 AGENT = "def answer(text):\n    return 'no' if text in {broken} else 'yes'\n"
 
@@ -67,3 +68,28 @@ def test_a_bad_table_is_refused_with_its_cause(workspace, second, message):
 def test_the_judge_cannot_compare_tables(workspace):
     result = workspace.proctor("compare", "a.csv", "b.csv", "--judge")
     assert (result.code, "holds only scores" in result.text) == (2, True)
+
+
+@pytest.mark.parametrize(("verdict", "code"), [('{"reason": "It is first.", "better": "A"}', 0), ("No idea.", 3)])
+def test_the_judges_preference_joins_the_scores_and_its_failure_is_an_error(workspace, verdict, code):
+    run(workspace)
+    run(workspace, ["1"])
+    with FakeProvider(verdict) as fake:
+        roles = '\n[roles]\njudge = "local:judge"\n'
+        workspace.write("proctor.toml", workspace.read("proctor.toml") + fake.toml("local") + roles)
+        result = workspace.reported("compare", "--judge")
+    assert result.code == code
+    assert result.json["difference"]["mean"] == pytest.approx(-0.05)
+    assert (result.json["pairwise"]["error"] is None) == (code == 0)
+
+
+def test_held_out_cases_count_in_the_figures_but_are_not_named(workspace):
+    cases = [{"id": f"c{n}", "input": str(n), "expect": {"contains": ["yes"]}} for n in range(20)]
+    workspace.write("evals/orders.yaml", {"held_out": 0.5, "cases": cases})
+    for broken in ([], [case["input"] for case in cases]):
+        workspace.agent(AGENT.format(broken=broken))
+        ran = workspace.reported("run").cases
+    shown = {case["key"] for case in ran.values() if not case.get("held_out")}
+    result = workspace.reported("compare").json
+    assert 0 < len(shown) < result["cases"] == 20
+    assert {change["case"] for change in result["lower"]} == shown

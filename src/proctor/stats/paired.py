@@ -21,6 +21,16 @@ class Difference(Struct, frozen=True):
     # broken cases of 35 are well within the interval, yet no fluke.
     chance: float
 
+    @property
+    def is_general(self) -> bool:
+        """The interval leaves out zero, so the difference should hold on other such cases."""
+        return self.high < 0 or self.low > 0
+
+    @property
+    def is_clear(self) -> bool:
+        """More than noise, at least on these very cases."""
+        return self.is_general or self.chance <= 0.05
+
 
 def paired_difference(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> Difference:
     """Compare two runs' scores: one inner sequence a case, the same cases in the same order, none empty."""

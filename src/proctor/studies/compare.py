@@ -44,7 +44,7 @@ class Compared(Struct):
     suites: dict[str, Difference]
     """Of two runs with several suites."""
     lower: list[CaseChange]
-    """The cases that fell, the furthest first. One of them alone may be noise."""
+    """The cases that fell, the furthest first, without the held-out ones. One of them alone may be noise."""
     higher: list[CaseChange]
     only_first: list[str]
     only_second: list[str]
@@ -99,7 +99,9 @@ def compare(first: Run | str | Path, second: Run | str | Path, project: Project 
         CaseChange(case, fmean(a.scores[case]), fmean(b.scores[case]), len(a.scores[case]), len(b.scores[case]))
         for case in shared
     ]
-    moved = sorted((c for c in changes if abs(c.second - c.first) > 1e-9), key=lambda c: -abs(c.second - c.first))
+    held_out = {key for side in (a, b) if side.run for key, case in side.run.cases.items() if case.held_out}
+    moved = [change for change in changes if abs(change.second - change.first) > 1e-9 and change.case not in held_out]
+    moved.sort(key=lambda change: -abs(change.second - change.first))
     return Compared(
         format=FORMAT,
         first=a.name,
@@ -192,9 +194,9 @@ def _interval(difference: Difference) -> str:
 
 def answer(difference: Difference) -> str:
     way = "lower" if difference.mean < 0 else "higher"
-    if difference.high < 0 or difference.low > 0:
+    if difference.is_general:
         return f"The second is {way}"
-    if difference.chance <= 0.05:
+    if difference.is_clear:
         return f"The second is {way} on these very cases (p = {difference.chance:.2g}), but may not be on others"
     return "No clear difference"
 

@@ -78,7 +78,7 @@ def plan(
     known = find_baselines(project.history(), hashes, judge)
     known |= find_baselines(_local_runs(project), {key: hashes[key] for key in hashes.keys() - known}, judge)
 
-    price = _cost_a_call(project)
+    price = cost_a_call(project)
     # One failure fails a safety suite, so it has no smallest drop to speak of.
     compared = [suite for suite in chosen if not suite.settings.safety] or chosen
     members = {suite.name: [selection.key for selection in suite.selections] for suite in compared}
@@ -90,7 +90,8 @@ def plan(
         for name, keys in members.items()
     ]
     calls = _calls_a_pull_request(project, {key: item.safety for key, item in selections.items()}, known)
-    tallies = {key: known[key].tally for key in selections if key in known and len(known[key].trials) > 1}
+    listed = [key for key, selection in selections.items() if key in known and not selection.held_out]
+    tallies = {key: known[key].tally for key in listed if len(known[key].trials) > 1}
     flaky = [key for key, tally in tallies.items() if 0 < tally.passes < tally.runs]
     flaky.sort(key=lambda key: abs(tallies[key].passes / tallies[key].runs - 0.5))
     month = round(calls * pull_requests)
@@ -135,7 +136,7 @@ def _local_runs(project: Project) -> Iterator[Run]:
     return (project.store.find(run_id) for run_id in project.store.ids())
 
 
-def _cost_a_call(project: Project) -> float | None:
+def cost_a_call(project: Project) -> float | None:
     """From the newest run that called the agent, here or in the history."""
     sources = (_local_runs(project), project.history())
     newest = [
@@ -229,8 +230,8 @@ def render(plan: Plan) -> str:
         runs = f"{reach.runs_needed:,} ({_spend(reach.calls_needed, reach.cost_needed)})"
         needs.append((name, f"{reach.cases_needed:,}", f"{reach.common_rule_cases:,}", runs))
     lines = ["The smallest drop in the mean that can be seen", *table(sees)]
-    lines += ["  The gate's figure is for a slip spread over all cases, caught 4 times in 5. It also catches a single"]
-    lines += ["  broken case, which the rule takes for noise. The rule's figure is caught about half the time."]
+    lines += ["  The gate's figure is for a slip spread over all cases, caught 4 times in 5. Broken cases show far"]
+    lines += ["  sooner, though the rule takes them for noise. The rule's figure is caught about half the time."]
     if any(reach.assumed for reach in plan.suites):
         lines += ["  * Typical noise is assumed. Measure it with: proctor run --record"]
     lines += ["", f"To see a change of {plan.change:g} (for the gate, set drop = {plan.change:g})", *table(needs), ""]
