@@ -34,6 +34,7 @@ def test_a_trial_that_passed_is_pinned_only_with_an_assertion_that_catches_it(wo
     assert "failed no hard check" in workspace.proctor("pin", "s/x").text
     assert "would not have caught" in workspace.proctor("pin", "s/x", "--never-calls", "find_order").text
     assert 'Did you mean "find_order"' in workspace.proctor("pin", "s/x", "--calls", "find_ordr").text
+    assert "cannot be tried" in workspace.proctor("pin", "s/x", "--expect", "judge: [Is kind]").text
     assert list(cases(workspace, "s")) == ["x"]
     case = pinned(workspace, "--never-calls", "issue_refund", "--expect", "max_steps: 2", "--id", "no-refund")
     assert (case["id"], case["expect"]) == ("no-refund", {"max_steps": 2, "never_calls": ["issue_refund"]})
@@ -72,6 +73,21 @@ def test_what_a_simulated_user_said_becomes_fixed_turns(workspace):
         after_a_run(workspace, case, f'{fake.toml()}[roles]\nsimulated_user = "local:m"\n')
     new = pinned(workspace)
     assert new["turns"] == [{"input": "Hi"}, {"input": "Give me my money"}] and "user" not in new
+
+
+def test_a_python_suites_function_is_pinned_by_its_name(workspace):
+    shop(workspace)
+    workspace.write("own.py", "def never(transcript): return False")
+    workspace.write(
+        "evals/s.py",
+        """
+        from own import never
+        from proctor.cases import Case, Expect, Suite
+        suite = Suite(cases=[Case(id="x", input="Hi", expect=Expect(functions=[never]))])
+        """,
+    )
+    workspace.proctor("run", "s", "--runs", 1)
+    assert pinned(workspace, "--suite", "regressions")["expect"] == {"functions": ["own:never"]}
 
 
 def test_a_trial_of_another_input_is_not_pinned(workspace):

@@ -150,6 +150,9 @@ def pin(
     held_out: bool = False,
 ) -> Pinned:
     """Add a pinned case that repeats a stored trial. It asserts `expect`, or else the checks that the trial failed."""
+    if unscorable := sorted({"judge", "functions"} & set(expect or ())):
+        message = f"A new `{unscorable[0]}` check cannot be tried on a stored trial."
+        raise SetupError.of(message, "Add it to the case as a hard check, run that, and pin the failure.")
     project = Project(project.root)
     trials = [item for item in find_trials(project, case, run, held_out=held_out) if not item.control]
     if not (chosen := [item for item in trials if trial in (None, item.number)]):
