@@ -10,6 +10,7 @@ from proctor.judge.label_sheet import Reply
 from proctor.judge.labels import Judgement, Labels, write_judgements, write_sheet
 from proctor.project.project import Project
 from proctor.results import JudgePolicy
+from tests.board.records import catalog_of, run
 from tests.board.serving import serving
 
 expect.set_options(timeout=20_000)
@@ -160,3 +161,14 @@ def test_candidates_are_kept_edited_and_dropped_by_keyboard(shop, tab):
         ("About c", "new"),
     ]
     assert [one.id for one in store.all("dropped")] == ["d"] and store.all() == []
+
+
+def test_an_open_overview_follows_new_runs(workspace, tab):
+    catalog_of(workspace)
+    tab.clock.install()
+    with serving(workspace) as address:
+        tab.goto(address)
+        expect(tab.locator("main")).to_contain_text("No scores yet")
+        catalog_of(workspace, run(0))
+        tab.clock.run_for(20_000)
+        expect(tab.locator("h1")).to_have_text("The suite passes")

@@ -6,6 +6,7 @@ import msgspec
 
 from proctor.judge.label_sheet import Reply
 from proctor.judge.labels import Judgement, write_judgements, write_sheet
+from proctor.report.text import dollars
 from proctor.results import JudgePolicy
 from tests.board.records import catalog_of, run, suite
 
@@ -68,7 +69,6 @@ def test_every_link_leads_to_a_file_and_none_to_the_network(shop):
         for link in re.findall(r'(?:href|src)="([^"#][^"]*)"', text)
     }
     assert len(links) > 40 and [link for link in links if not link.resolve().is_file()] == []
-    assert "rules:small" in files["models.html"] and "Answered by" in files["models.html"]
 
 
 def test_a_comparison_has_the_regressed_cases_and_then_the_prompts_diff(shop):
@@ -146,3 +146,12 @@ def test_crashes_outages_conversations_and_classifiers_all_show(workspace):
     assert [text for text in shown if text not in everything] == []
     judge = exported(workspace)["judge.html"]
     assert "evals/_labels/bad.yaml" in judge and "private-words" not in judge
+
+
+def test_the_models_page_has_the_sweeps_own_costs_and_the_failovers(shop):
+    swept = shop.reported("sweep", "orders", "--runs", 1).json["routes"]
+    page = exported(shop)["models.html"]
+    assert (
+        len(swept) == 3 and [route for route in swept if f">{dollars(route['suites'][0]['cost'])}<" not in page] == []
+    )
+    assert '<td class="tight">rules:large</td>' in page.partition("Failovers")[2]

@@ -17,6 +17,7 @@ def test_markdown_has_tables_but_no_html_scripts_or_images(workspace):
         ({"merged": 3, "lanes": [{"a": 1}, {"b": 2}]}, [(["merged"], [[3]]), (["a", "b"], [[1, None], [None, 2]])]),
         ({"loop": {"score": 1}, "graph": {"score": 2}}, [(["", "score"], [["loop", 1], ["graph", 2]])]),
         ([1, 2], [([""], [[1], [2]])]),
+        ({"rate": float("nan")}, [(["rate"], [[None]])]),
         ({}, []),
     ],
 )

@@ -1,5 +1,6 @@
 """The user's own pages, from Markdown or JSON files."""
 
+import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -82,8 +83,9 @@ def _read(root: Path, file: str) -> Panel:
     if path.suffix.lower() != ".json":
         return Panel(title, _markdown(text))
     try:
-        return Panel(title, blocks=_blocks("", msgspec.json.decode(text)))
-    except (msgspec.DecodeError, RecursionError) as error:
+        # Python writes a missing measurement as NaN. Encoding makes that null, and refuses text that is not Unicode.
+        return Panel(title, blocks=_blocks("", msgspec.json.decode(msgspec.json.encode(json.loads(text)))))
+    except (ValueError, RecursionError) as error:
         raise SetupError.of(f"The file is not JSON: {error}.", "Correct it.", file) from None
 
 

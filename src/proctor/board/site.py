@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Any
+from uuid import uuid4
 
 from proctor.board import addresses, comparison, routes
 from proctor.board.catalog import Catalog, Entry
@@ -43,6 +44,7 @@ class Site:
         self._before = comparison.runs_before(catalog.entries)
         self._standings = cache(lambda title: standings_of(catalog, self.trends[title]))
         self._prompt = cache(lambda version: prompt_text(catalog.project, version.file, version.hash))
+        self._edition = uuid4().hex
         self._written = None if served else datetime.now(UTC)
 
     def pages(self) -> Iterator[tuple[str, Page]]:
@@ -97,6 +99,7 @@ class Site:
             "overview",
             "index.html",
             standings=sorted(standings, key=lambda standing: bool(standing.past)),
+            edition=self._edition,
             summary=in_a_sentence(standings),
             latest=self.catalog.entries[::-1][:_LATEST_RUNS],
             problems=self.catalog.problems,
