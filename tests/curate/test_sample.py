@@ -110,7 +110,7 @@ def test_a_labelled_sheet_goes_from_sample_to_suite(workspace):
 
 def otlp(*spans):
     def span(number, attributes):
-        pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
+        pairs = [{"key": key, "value": {"stringValue": value, "unknown": 1}} for key, value in attributes.items()]
         return {
             "traceId": "ab",
             "spanId": str(number),
@@ -126,6 +126,13 @@ def asking(text):
     return {"gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "text", "content": text}]}])}
 
 
+def record(**values):
+    return {"kvlistValue": {"values": [{"key": key, "value": value} for key, value in values.items()]}}
+
+
+PART = record(type={"stringValue": "text"}, content={"stringValue": "My lamp"})
+MESSAGE = record(role={"stringValue": "user"}, parts={"arrayValue": {"values": [PART]}})
+STRUCTURED = [{"key": "gen_ai.input.messages", "value": {"arrayValue": {"values": [MESSAGE]}}}]
 EVENT = {"name": "gen_ai.user.message", "attributes": {"content": "My lamp"}}
 
 
@@ -133,6 +140,7 @@ EVENT = {"name": "gen_ai.user.message", "attributes": {"content": "My lamp"}}
     "export",
     [
         otlp(asking("My lamp"), asking("What a sub-agent was told")),
+        {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"traceId": "ab", "attributes": STRUCTURED}]}]}]},
         otlp({"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "My lamp"}),
         otlp({"llm.input_messages.0.message.role": "user", "llm.input_messages.0.message.content": "My lamp"}),
         otlp({"openinference.span.kind": "RETRIEVER", "input.value": "lamp"}, {"input.value": '{"query": "My lamp"}'}),

@@ -32,12 +32,11 @@ def _plain(value: Any) -> Any:
     """An OTLP value, or list of attributes, without its wrappers."""
     if isinstance(value, list):
         return {item["key"]: _plain(item.get("value")) for item in value}
-    if not isinstance(value, dict) or len(value) != 1:
+    if not isinstance(value, dict) or not (kind := next((key for key in value if key.endswith("Value")), None)):
         return value
-    [(kind, inner)] = value.items()
     if kind == "arrayValue":
-        return [_plain(item) for item in inner.get("values", ())]
-    return _plain(inner.get("values", [])) if kind == "kvlistValue" else inner if kind.endswith("Value") else value
+        return [_plain(item) for item in value[kind].get("values", ())]
+    return _plain(value[kind].get("values", [])) if kind == "kvlistValue" else value[kind]
 
 
 def _under(attributes: dict[str, Any], prefix: str) -> Any:
