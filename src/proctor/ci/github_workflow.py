@@ -6,6 +6,7 @@ from typing import Any
 
 from proctor.ci.plan import ARTIFACTS, INSTALL_NOTE, WorkflowPlan, has_board
 from proctor.ci.yaml_text import Existing, Typed, commented, spaced
+from proctor.errors import SetupError
 from proctor.gate.lane_reuse import VERDICTS
 from proctor.lint.workflow_calls import listed, mapping
 from proctor.lint.workflow_github import is_checkout
@@ -134,7 +135,9 @@ class _Earlier:
         self.settings = {key: existing.kept("jobs", job, key) for key in data if key not in replaced}
         scopes = mapping(data.get("permissions"))
         self.permissions = {key: scopes[key] for key in scopes if key not in ("contents", "pull-requests", "issues")}
-        steps = [mapping(step) for step in listed(data.get("steps"))]
+        if not isinstance(data.get("steps", []), list):
+            raise SetupError(existing.document.problem(("jobs", job, "steps"), "steps is not a list.", "Make it one."))
+        steps = [mapping(step) for step in data.get("steps", [])]
         place = self.first if any(map(is_checkout, steps)) else self.set_up
         for number, step in enumerate(steps):
             if role := _role(step):

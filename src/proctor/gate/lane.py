@@ -123,7 +123,6 @@ class LaneGate:
             command="gate",
             verdict=verdict,
             started=now,
-            seconds=round(monotonic() - self.began, 3),
             commit=self.head,
             lane=self.applied.name,
             advisory=self.lane.advisory,
@@ -144,6 +143,7 @@ class LaneGate:
     def _keep(self, run: Run) -> Run:
         """Add what the lane has to say, and store the run for `ci comment`."""
         run.findings = [*self.applied.findings, *run.findings, *contract_note(self.project)]
+        run.seconds = round(monotonic() - self.began, 3)
         if run.verdict == "pass" and any(finding.level == "warn" for finding in run.findings):
             run.verdict = "warn"
         if run.verdict == "error" and self.pull_request:

@@ -39,21 +39,26 @@ class _Workflows:
         self.branch = project.config.ci.main_branch or main_branch(project.repository)
         self.remotes = (project.repository and project.repository.ask("remote", "-v")) or ""
         self.github: list[Document] = []
+        self.naming_proctor: set[str] = set()
         self.gitlab: list[Document] = []
         self.unreadable: list[Problem] = []
         for file in workflow_files(project):
             try:
                 if file == PIPELINE:
                     self.gitlab = read_pipeline(self.root)
-                else:
-                    self.github.append(YamlDocument(file, read_text(self.root / file, file)))
+                    continue
+                self.github.append(YamlDocument(file, text := read_text(self.root / file, file)))
+                if "proctor" in text or f"./{WORKFLOWS}" in text:
+                    self.naming_proctor.add(file)
             except SetupError as error:
                 if "proctor" in file or file == PIPELINE or b"proctor" in read_bytes(self.root / file):
                     self.unreadable += error.problems
 
-    def read(self, occasion: Occasion) -> Reading:
+    def read(self, occasion: Occasion, *, every_file: bool = False) -> Reading:
+        """A file that never names Proctor matters only when a lane is found nowhere else."""
+        github = [document for document in self.github if every_file or document.file in self.naming_proctor]
         readings = [
-            GithubReader(self.root, self.github, occasion, self.branch, self.remotes).reading,
+            GithubReader(self.root, github, occasion, self.branch, self.remotes).reading,
             GitlabReader(self.root, self.gitlab, occasion, self.branch).reading,
         ]
         ours = (self.project.root, None)
@@ -71,7 +76,7 @@ class _Workflows:
         judged = [(_faults(call, reading, lane), call) for call in calls]
         made = [(faults, call) for faults, call in judged if all(one.kind != "absent" for one in faults)]
         if not made and (not judged or lane.external):
-            yield self._not_run(lane, occasion, reading)
+            yield self._not_run(lane, occasion, self.read(occasion, every_file=True))
             return
         # One sound call is enough. Otherwise the one that is nearest to sound says what to mend.
         faults, call = min(made or judged, key=lambda pair: sum(not one.problem.warning for one in pair[0]))
@@ -87,7 +92,9 @@ class _Workflows:
         if lane.external:
             message = f'The lane "{name}" is external, so lint cannot check that it runs and that its result counts.'
             return document.problem(("lanes", name, "external"), message, warning=True)
-        if unclear := _unclear(reading):
+        # Another job's `make test` is no likelier to hide the lane than our own workflow is to have lost it.
+        files = {call.file for call in reading.calls}
+        if unclear := [one for one in _unclear(reading) if one.file in files or not files or _is_about_evals(one)]:
             message = f'No step runs the lane "{name}" in sight of lint, which cannot follow {unclear[0].message}.'
             fix = f"Give `proctor gate --lane {name}` a step, as `proctor ci init` does, or set external = true."
             return structs.replace(unclear[0], message=message, fix=fix)
@@ -95,8 +102,8 @@ class _Workflows:
         for call in reading.calls:
             if call.command in ("gate", "run") and all(one.kind != "absent" for one in call.faults):
                 return Problem(message, REWRITE, call.file, call.line)
-        for workflow in self.github if reading.calls else ():
-            if any(call.file == workflow.file for call in reading.calls):
+        for workflow in self.github:
+            if workflow.file in files:
                 return workflow.problem(("jobs", name), message, REWRITE)
         return document.problem(("lanes", name), message, "Write it with: proctor ci init")
 
@@ -129,6 +136,10 @@ class _Workflows:
                 yield Problem(f'There is no lane "{call.lane}".', fix, call.file, call.line)
 
 
+def _is_about_evals(problem: Problem) -> bool:
+    return bool(re.search("proctor|eval|gate", problem.file + problem.message))
+
+
 def _unclear(reading: Reading) -> list[Problem]:
     """What may be running a lane out of sight, with what mentions Proctor or evals first."""
     named = [
@@ -136,7 +147,7 @@ def _unclear(reading: Reading) -> list[Problem]:
         for call in reading.calls
         if call.command == "gate" and "$" in (call.lane or "")
     ]
-    return named + sorted(reading.hidden, key=lambda one: not re.search("proctor|eval|gate", one.file + one.message))
+    return named + sorted(reading.hidden, key=lambda one: not _is_about_evals(one))
 
 
 def _faults(call: Call, reading: Reading, lane: Lane) -> list[Fault]:
