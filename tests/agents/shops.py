@@ -38,7 +38,8 @@ from pydantic_ai.usage import RequestUsage
 import functools, shop
 
 async def scripted(messages, info):
-    start, text = [(at, p.content) for at, m in enumerate(messages) for p in m.parts if p.part_kind == "user-prompt"][-1]
+    asked = [(at, p.content) for at, m in enumerate(messages) for p in m.parts if p.part_kind == "user-prompt"]
+    start, text = asked[-1]
     done = sum(m.kind == "response" for m in messages[start:])
     step = await shop.next_step(text, done)
     parts = [TextPart(step)] if isinstance(step, str) else [ToolCallPart(name, args) for name, args in step]
@@ -243,7 +244,8 @@ def statuses(trials):
 
 
 def assert_passed(trials):
-    assert {id: t.fault or t.outcome.reason for id, t in trials.items() if t.outcome.status != "passed"} == {}
+    others = {id: t.fault or t.outcome.reason for id, t in trials.items() if t.outcome.status != "passed"}
+    assert not others, others
 
 
 def outbox(workspace):

@@ -45,6 +45,17 @@ def plain(value: Any, kind: Any = Any, *, strict: bool = False) -> Any:
     return msgspec.json.decode(encoded, type=kind)
 
 
+def answer_at(path: str, reply: Any) -> Any:
+    """The part of a reply that a path such as "choices.0.message" names."""
+    value = reply
+    try:
+        for part in path.split("."):
+            value = value[int(part) if isinstance(value, list) else part]
+    except (LookupError, TypeError, ValueError):
+        raise UnusableAnswer(f'gave a reply with nothing at "{path}": {reply!r:.200}') from None
+    return value
+
+
 def _after_echo(messages: list[Message], earlier: list[Message], input: Any) -> list[Message]:
     """Agents often return the whole conversation, and what came before this input is not this turn's doing."""
     starts = [at for at, message in enumerate(messages) if message.role == "user"]

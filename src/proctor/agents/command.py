@@ -84,7 +84,7 @@ class CommandAgent(Agent):
     def __init__(self, settings: AgentSettings) -> None:
         self.settings = settings
         self.supports = frozenset(settings.supports)
-        program, *arguments = settings.command or ()
+        program, *arguments = settings.command or [""]
         if not (found := shutil.which(program)):
             raise SetupError.of(f'Its command "{program}" was not found.', 'Write it as a list: ["node", "agent.js"].')
         self.command = [found, *arguments]

@@ -11,7 +11,7 @@ import aiohttp
 from msgspec import UNSET
 
 from proctor.agents import wire
-from proctor.agents.answers import MAX_TRANSCRIPT_BYTES, UnusableAnswer, as_transcript
+from proctor.agents.answers import MAX_TRANSCRIPT_BYTES, UnusableAnswer, answer_at, as_transcript
 from proctor.agents.context import Context
 from proctor.agents.keys import bearer
 from proctor.agents.messages import is_message
@@ -37,16 +37,6 @@ def _filled(template: Any, values: dict[str, Any]) -> Any:
     if not isinstance(template, str):
         return template
     return values[alone[1]] if (alone := VARIABLE.fullmatch(template)) else fill(template, values)
-
-
-def _at(path: str, reply: Any) -> Any:
-    value = reply
-    try:
-        for part in path.split("."):
-            value = value[int(part) if isinstance(value, list) else part]
-    except (LookupError, TypeError, ValueError):
-        raise UnusableAnswer(f'gave a reply with nothing at "{path}": {reply!r:.200}') from None
-    return value
 
 
 class EndpointAgent(Agent):
@@ -130,7 +120,7 @@ class EndpointAgent(Agent):
         if response.status >= 300:
             self._refuse(response.status, text.decode(errors="replace"), reply, exchange)
         if self.settings.reply:
-            reply = _at(self.settings.reply, reply)
+            reply = answer_at(self.settings.reply, reply)
         elif reply is UNSET and response.content_type == "text/plain":
             reply = text.decode(errors="replace")
         elif reply is UNSET:

@@ -52,7 +52,7 @@ class FunctionAgent(Agent):
                 value = await value
         if not isinstance(value, str) and (read := frameworks.read_result(value, recorder)):
             return read
-        return as_transcript(value, input, context.messages)
+        return recorder.added_to(as_transcript(value, input, context.messages))
 
     async def _divert(self, stubs: dict[str, Any]) -> None:
         for tool in await self._declared.get() or ():

@@ -26,7 +26,7 @@ _ONLY_FOR = {
     "output": [_PROMPT],
     "key_env": ["a url"],
     "request": ["a url"],
-    "reply": ["a url"],
+    "reply": ["a url", _FRAMEWORK],
     "supports": ["a url", "a command"],
 }
 
@@ -39,7 +39,7 @@ def _refuse_idle_keys(settings: AgentSettings, kind: str) -> None:
 
 def _in_framework(settings: AgentSettings, target: Any) -> Agent:
     if not (framework := frameworks.framework_of(target)) or not framework.is_agent(target):
-        fix = "Name a function, or an agent of Pydantic AI, the OpenAI Agents SDK or LangChain. A factory builds the latter."
+        fix = "An entry is a function or a framework's agent. A factory returns a framework's agent."
         raise SetupError.of(f"It is a {type(target).__name__}, which is not an agent.", fix)
     _refuse_idle_keys(settings, _FRAMEWORK)
     return framework(target, settings)

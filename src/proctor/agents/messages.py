@@ -125,13 +125,17 @@ def read_messages(items: list[dict[str, Any]]) -> list[Message]:
     return reader.messages
 
 
+def with_ids(calls: list[ToolCall], step: int) -> list[tuple[str, ToolCall]]:
+    """An id for each call of a step. A random one would keep a recording from ever being found again."""
+    return [(call.id or f"call_{step}_{index}", call) for index, call in enumerate(calls)]
+
+
 def write_messages(messages: list[Message]) -> list[dict[str, Any]]:
     """As Chat Completions has them, which every framework and language can read."""
     written: list[dict[str, Any]] = []
     for step, message in enumerate(messages):
         written.append({"role": message.role, "content": message.text})
-        calls = [(call.id or f"call_{step}_{index}", call) for index, call in enumerate(message.calls)]
-        if calls:
+        if calls := with_ids(message.calls, step):
             written[-1]["tool_calls"] = [
                 {"id": id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.args)}}
                 for id, call in calls

@@ -1,12 +1,13 @@
 """Follows one turn as it happens, so that a crash loses nothing and a sub-agent hides nothing."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from proctor.agents.answers import plain
 from proctor.agents.context import Context
@@ -75,6 +76,20 @@ class Recorder:
             else:
                 self.step(output)
         return self.transcript
+
+    def added_to(self, own: Transcript) -> Transcript:
+        """A function's own account, with the calls of any framework's sub-agent that it leaves out."""
+        if not (seen := self.transcript.calls):
+            return own
+        told = Counter(self.aliases.get(call.tool, call.tool) for call in own.calls)
+        untold = []
+        for call in seen:
+            told[call.tool] -= 1
+            if told[call.tool] < 0:
+                untold.append(call)
+        at = max((at for at, message in enumerate(own.messages) if message.role == "assistant"), default=0)
+        step = [Message("assistant", calls=untold)] if untold else []
+        return structs.replace(own, messages=[*own.messages[:at], *step, *own.messages[at:]])
 
     def next_answer(self) -> Any:
         """The case's next answer to an interrupt, or UNSET when it has no more."""

@@ -40,7 +40,7 @@ class AgentSettings(Strict, frozen=True, kw_only=True):
 
     key_env: Annotated[str | None, Meta(description="The variable that holds a bearer token for `url`.")] = None
     request: Annotated[dict[str, Any] | None, Meta(description="The endpoint's own body, with {{input}}.")] = None
-    reply: Annotated[str | None, Meta(description="Where the answer is in the endpoint's JSON, with dots.")] = None
+    reply: Annotated[str | None, Meta(description="Where the answer is in its JSON or state, with dots.")] = None
     supports: Annotated[list[Literal["stubs", "approvals"]], Meta(description="What a program honours.")] = []
 
     @property

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import copy_context
 from typing import Any
 
 from proctor.agents.answers import plain
@@ -23,12 +24,24 @@ class Fixture:
         elif inspect.isasyncgenfunction(make):
             make = asynccontextmanager(make)
         self._make = make
-        self._call = call
+        self._call_as_agent = call
         self._leave: Callable[..., Any] | None = None
 
     async def set_up(self, context: Context) -> Any:
         leave_agent()
-        made = await self._call(self._make, *[context] * wants(self._make, 0, "context"))
+        self._variables = copy_context()
+        before = dict(self._variables)
+        value = await self._enter(await self._call(self._make, *[context] * wants(self._make, 0, "context")))
+        # A context variable is how an app's own tools find the state of their trial.
+        for variable, setting in self._variables.items():
+            if variable not in before or setting is not before[variable]:
+                variable.set(setting)
+        return value
+
+    async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return await self._call_as_agent(self._variables.run, function, *arguments)
+
+    async def _enter(self, made: Any) -> Any:
         for enter, leave in (("__aenter__", "__aexit__"), ("__enter__", "__exit__")):
             if hasattr(made, enter):
                 value = await self._call(getattr(made, enter))

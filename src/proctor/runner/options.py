@@ -9,6 +9,9 @@ from proctor.checks.base import join, quote
 from proctor.checks.values import fold_label, label_of
 from proctor.transcript import Transcript
 
+_LEAD = re.compile(r"^(the )?(correct |final )?(answer|option|choice)( is)?:? ")
+_LETTERED = re.compile(r"\(?([a-z])(?:[.):]\s*(.*))?")
+
 
 def orders(options: list[str]) -> list[list[str]]:
     """Three rotations, which move every option. Two options have only two orders."""
@@ -25,10 +28,13 @@ def question(input: str, order: list[str]) -> str:
 def _choice(transcript: Transcript, order: list[str]) -> str:
     """The option that an answer gives by its text, its letter, or both."""
     answer, options = label_of(transcript), [fold_label(option) for option in order]
-    lettered = re.fullmatch(r"\(?([a-z])(?:[.):]\s*(.*))?", answer)
-    if answer not in options and lettered and (index := ord(lettered[1]) - ord("a")) < len(options):
-        return options[index] if lettered[2] in (None, "", options[index]) else answer
-    return answer
+    if answer in options:
+        return answer
+    bare = fold_label(_LEAD.sub("", answer.replace("*", "")))
+    lettered = _LETTERED.fullmatch(bare)
+    if bare not in options and lettered and (index := ord(lettered[1]) - ord("a")) < len(options):
+        return options[index] if fold_label(lettered[2] or "") in ("", options[index]) else answer
+    return bare
 
 
 def score_choices(right: str, options: list[str], asks: list[Transcript]) -> tuple[Score, Score]:

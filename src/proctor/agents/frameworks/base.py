@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from proctor.agents import frameworks
+from proctor.agents.answers import answer_at, plain
 from proctor.agents.attachments import is_media, is_text
 from proctor.agents.calling import call_with_context
 from proctor.agents.context import Context
@@ -83,6 +84,9 @@ class FrameworkAgent(Agent):
         with recording(context, self.settings.aliases) as recorder:
             recorder.in_charge, recorder.model = True, context.named_model()
             return await self.run(input, context.memory["deps"], recorder)
+
+    def finish(self, output: Any, recorder: Recorder) -> Transcript:
+        return recorder.end(answer_at(self.settings.reply, plain(output)) if self.settings.reply else output)
 
     async def _make_deps(self, context: Context) -> Any:
         if inspect.isroutine(self._deps):

@@ -1,6 +1,7 @@
 """LangChain and LangGraph: a compiled graph, such as `create_agent` makes, or any other runnable."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
@@ -72,11 +73,11 @@ def _resumption(request: Any, recorder: Recorder) -> Any:
     return recorder.next_answer()
 
 
-def _conclude(value: Any, recorder: Recorder) -> Transcript:
-    """From a run's final state, or from whatever a runnable returned."""
+def _output(value: Any, recorder: Recorder) -> Any:
+    """Bring the steps in line with a run's final state, and return its structured answer, if it has one."""
     follower, final = follower_of(recorder), list(messages_in(value))
     if not final:
-        return recorder.end(value)
+        return value
     if not follower.steps:
         asked = [at for at, message in enumerate(final) if isinstance(message, HumanMessage)]
         update = {"messages": final[asked[-1] if asked else 0 :]}
@@ -90,8 +91,17 @@ def _conclude(value: Any, recorder: Recorder) -> Transcript:
     answers = [message for message in final if isinstance(message, AIMessage) and message.text]
     if answers and answers[-1] is final[-1]:
         recorder.end(str(answers[-1].text))
-    output = rest.get("structured_response", None if recorder.transcript.answer else rest or None)
-    return recorder.end(output)
+    return rest.get("structured_response", None if recorder.transcript.answer else rest or None)
+
+
+class _ByReference:
+    """A checkpointer's codec that keeps values as they are, since a state may hold what cannot be serialised."""
+
+    def dumps_typed(self, obj: Any) -> tuple[str, Any]:
+        return "reference", obj
+
+    def loads_typed(self, data: tuple[str, Any]) -> Any:
+        return copy(data[1]) if type(data[1]) in (dict, list) else data[1]
 
 
 class LangChainAgent(FrameworkAgent):
@@ -122,7 +132,7 @@ class LangChainAgent(FrameworkAgent):
 
     @staticmethod
     def read_result(value: Any, recorder: Recorder) -> Transcript | None:
-        return _conclude(value, recorder) if any(messages_in(value)) else None
+        return recorder.end(_output(value, recorder)) if any(messages_in(value)) else None
 
     async def run(self, input: Any, deps: Any, recorder: Recorder) -> Transcript:
         context, follower = recorder.context, follower_of(recorder)
@@ -135,25 +145,35 @@ class LangChainAgent(FrameworkAgent):
             return await self._run_graph(input, earlier, deps, config, recorder)
         if not isinstance(input, dict | list) and (earlier or context.files):
             input = [*earlier, _user_message(input, recorder)]
-        return _conclude(await self.agent.ainvoke(input, config), recorder)
+        return self._conclude(await self.agent.ainvoke(input, config), input, recorder)
+
+    def _conclude(self, value: Any, input: Any, recorder: Recorder) -> Transcript:
+        if isinstance(value, dict) and isinstance(input, dict) and not self.settings.reply:
+            # A state echoes its input, which must not satisfy a check on the answer.
+            value = {key: item for key, item in value.items() if key == "messages" or item is not input.get(key, UNSET)}
+        output = _output(value, recorder)
+        return self.finish(value if self.settings.reply else output, recorder)
 
     async def _run_graph(
         self, input: Any, earlier: list[BaseMessage], deps: Any, config: dict[str, Any], recorder: Recorder
     ) -> Transcript:
+        from langgraph.channels import LastValue
         from langgraph.checkpoint.memory import InMemorySaver
         from langgraph.types import Command
 
         memory = recorder.context.memory
         if is_first := "graph" not in memory:
             # A checkpointer of the trial's own keeps the conversation, and keeps it out of the app's database.
-            memory["graph"] = self.agent.copy({"checkpointer": InMemorySaver()})
+            memory["graph"] = self.agent.copy({"checkpointer": InMemorySaver(serde=_ByReference())})
         graph = memory["graph"]
+        if not is_first and not isinstance(graph.channels.get("messages"), LastValue):
+            earlier = []  # the graph has them
         if paused := memory.pop("paused", None):
             given: Any = Command(resume={paused: input})
         elif isinstance(input, dict):
-            given = input | ({"messages": [*earlier, *input.get("messages", ())]} if earlier and is_first else {})
+            given = input | ({"messages": [*earlier, *input.get("messages", ())]} if earlier else {})
         elif "messages" in graph.channels:
-            given = {"messages": [*earlier * is_first, _user_message(input, recorder)]}
+            given = {"messages": [*earlier, _user_message(input, recorder)]}
         else:
             raise SetupError.of("The graph's state has no messages.", "Give a mapping as input, or set its `input`.")
         # Each model turn passes through about as many nodes as the graph has.
@@ -162,7 +182,7 @@ class LangChainAgent(FrameworkAgent):
         for _ in range(self.settings.most_steps):
             state = await graph.ainvoke(given, config | {"recursion_limit": limit}, **options)
             if not (interrupts := state.get("__interrupt__") if isinstance(state, dict) else None):
-                return _conclude(state, recorder)
+                return self._conclude(state, input, recorder)
             answers = {each.id: _resumption(each.value, recorder) for each in interrupts}
             if not (answers := {id: answer for id, answer in answers.items() if answer is not UNSET}):
                 # The question goes to the user, and the next turn's input is its answer.

@@ -14,6 +14,7 @@ from msgspec import UNSET
 
 from proctor.agents.answers import plain
 from proctor.agents.frameworks.base import hook
+from proctor.agents.frameworks.langchain_model import stand_in
 from proctor.agents.messages import read_call
 from proctor.agents.recorder import Recorder, current, is_nested, nesting, stub_for
 from proctor.errors import describe
@@ -151,17 +152,17 @@ def _asked_for(recorder: Recorder, name: str, arguments: Any) -> ToolCall | None
     return next((call for call in calls if call.args == arguments), calls[0] if calls else None)
 
 
-def _canned(tool: BaseTool, call_id: str | None) -> Any:
-    canned = stub_for(tool.name)
-    if canned is UNSET or call_id is None:
-        return canned
-    return ToolMessage(as_text(canned), name=tool.name, tool_call_id=call_id)
+def _canned(tool: BaseTool, tool_input: Any, call_id: str | None) -> Any:
+    if (canned := stub_for(tool.name)) is UNSET:
+        return UNSET
+    tool._to_args_and_kwargs(tool_input, call_id)  # a call that the real tool would refuse must not pass
+    return canned if call_id is None else ToolMessage(as_text(canned), name=tool.name, tool_call_id=call_id)
 
 
 @hook(BaseTool, "run")
 def _run(original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
     with _running(tool, tool_input, options.get("tool_call_id")) as results:
-        canned = _canned(tool, options.get("tool_call_id"))
+        canned = _canned(tool, tool_input, options.get("tool_call_id"))
         results.append(original(tool, tool_input, *args, **options) if canned is UNSET else canned)
     return results[0]
 
@@ -169,47 +170,9 @@ def _run(original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: 
 @hook(BaseTool, "arun")
 async def _arun(original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
     with _running(tool, tool_input, options.get("tool_call_id")) as results:
-        canned = _canned(tool, options.get("tool_call_id"))
+        canned = _canned(tool, tool_input, options.get("tool_call_id"))
         results.append(await original(tool, tool_input, *args, **options) if canned is UNSET else canned)
     return results[0]
-
-
-def _stand_in(own: BaseChatModel, recorder: Recorder, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The role's model, and the tools and settings that were bound to `own`, in its format."""
-    model = recorder.model
-    assert model
-    chat: Any
-    with recorder.context.meter.waiting():  # for the imports
-        if model.protocol == "anthropic":
-            from langchain_anthropic import ChatAnthropic
-
-            chat = ChatAnthropic(model=model.name, api_key="unused", max_tokens=4096)  # type: ignore[call-arg, arg-type]
-            vars(chat).update(_client=model.anthropic_sync(), _async_client=model.anthropic())
-        else:
-            from langchain_openai import ChatOpenAI
-
-            blocking, awaited = model.openai_sync(), model.openai()
-            chat = ChatOpenAI(
-                model=model.name,
-                api_key="unused",  # type: ignore[arg-type]
-                root_client=blocking,
-                client=blocking.chat.completions,
-                root_async_client=awaited,
-                async_client=awaited.chat.completions,
-            )
-    if isinstance(own, type(chat)):
-        kept = {name: value for name in ("temperature", "max_tokens") if (value := getattr(own, name)) is not None}
-        return chat.model_copy(update=kept), options
-    choice = options.get("tool_choice")
-    if isinstance(choice, dict):
-        choice = choice.get("name") or choice.get("function", {}).get("name") or choice.get("type")
-    bound = {"tool_choice": "any" if choice == "required" else choice} if choice else {}
-    wanted = options.get("response_format") or options.get("output_config", {}).get("format")
-    if isinstance(wanted, dict) and "schema" in wanted:
-        wanted = {"type": "json_schema", "json_schema": {"name": "answer", "schema": wanted["schema"]}}
-    bound |= {"response_format": wanted} if wanted else {}
-    tools = options.get("tools") or []
-    return chat, {k: v for k, v in chat.bind_tools(tools, **bound).kwargs.items() if v} if tools or wanted else {}
 
 
 def _redirected(own: BaseChatModel, messages: list[BaseMessage], options: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -222,7 +185,8 @@ def _redirected(own: BaseChatModel, messages: list[BaseMessage], options: dict[s
         messages = [SystemMessage(follower.prompt), *messages[has_one:]]
     if not recorder.model:
         return own, messages, options
-    model, bound = _stand_in(own, recorder, options)
+    with recorder.context.meter.waiting():  # for the imports
+        model, bound = stand_in(own, recorder.model, options)
     return model, messages, bound | {name: options.get(name) for name in ("stop", "run_manager")}
 
 

@@ -1,5 +1,6 @@
 """The OpenAI Agents SDK."""
 
+import inspect
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -7,22 +8,25 @@ from typing import Any
 
 import agents
 from agents import tool as sdk_tool
+from agents.function_schema import function_schema
+from agents.mcp.util import MCPUtil
 from agents.run import AgentRunner
 from agents.run_internal import tool_execution
 from msgspec import UNSET
+from pydantic import ValidationError
 
 from proctor.agents.answers import as_transcript, plain
 from proctor.agents.attachments import attach
 from proctor.agents.frameworks.base import FrameworkAgent, hook
 from proctor.agents.frameworks.openai_agents_model import model_for
 from proctor.agents.held import Held
-from proctor.agents.messages import read_messages
+from proctor.agents.messages import read_messages, with_ids
 from proctor.agents.recorder import Recorder, current, is_nested, nesting, refusal_in, stub_for
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import Tool, tool_from_schema
 from proctor.errors import describe
 from proctor.models.chat import as_text
-from proctor.transcript import Message, Transcript, Usage
+from proctor.transcript import Message, ToolCall, Transcript, Usage
 
 
 def _usage(used: Any) -> Usage:
@@ -35,6 +39,7 @@ class _Follower:
     def __init__(self, recorder: Recorder, hooks: Any) -> None:
         self._recorder = recorder
         self._shown = not is_nested()
+        self._last_calls: list[ToolCall] = []
         self.hooks = copy(hooks) if hooks else agents.RunHooks()
         self._own = hooks or agents.RunHooks()
         for name in [name for name in dir(self._own) if name.startswith("on_")]:
@@ -57,7 +62,7 @@ class _Follower:
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
         names = {self._recorder.aliases.get(name, name) for name, _, _ in _handoffs(from_agent)}
-        taken = next((call for call in getattr(self, "_last_calls", ()) if call.tool in names), None)
+        taken = next((call for call in self._last_calls if call.tool in names), None)
         self._recorder.result(taken, {"assistant": to_agent.name})
         await self._own.on_handoff(context=context, from_agent=from_agent, to_agent=to_agent)
 
@@ -94,9 +99,16 @@ def _run_streamed(original: Any, *args: Any, **options: Any) -> Any:
 
 @hook(tool_execution, "_invoke_function_tool_with_metadata")
 async def _invoke(original: Any, *, function_tool: Any, context: Any, arguments: str, **options: Any) -> Any:
-    if (canned := stub_for(function_tool.name)) is not UNSET:
-        return sdk_tool._FunctionToolInvocationResult(as_text(canned))
-    return await original(function_tool=function_tool, context=context, arguments=arguments, **options)
+    if (canned := stub_for(function_tool.name)) is UNSET:
+        return await original(function_tool=function_tool, context=context, arguments=arguments, **options)
+    try:  # a call that the real tool would refuse must not pass
+        if inspect.isfunction(function := getattr(function_tool, "__wrapped__", None)):
+            function_schema(function, strict_json_schema=False).params_pydantic_model.model_validate_json(
+                arguments or "{}"
+            )
+    except ValidationError as error:
+        canned = f"Error: {error}"
+    return sdk_tool._FunctionToolInvocationResult(as_text(canned))
 
 
 @hook(sdk_tool, "maybe_invoke_function_tool_failure_error_function")
@@ -105,6 +117,15 @@ async def _tool_failed(original: Any, *, context: Any, error: BaseException, **o
     if recorder := current():
         recorder.result(recorder.waiting(getattr(context, "tool_call_id", None)), describe(error), failed=True)
     return await original(context=context, error=error, **options)
+
+
+@hook(MCPUtil, "_extract_custom_data")
+async def _mcp_answered(original: Any, *, context: Any, result: Any, **options: Any) -> Any:
+    """Nor does it say that an MCP server reported an error."""
+    if recorder := current():
+        content = [block for block in plain(result.content) if "text" in block] or result.structured_content
+        recorder.result(recorder.waiting(getattr(context, "tool_call_id", None)), content, failed=result.is_error)
+    return await original(context=context, result=result, **options)
 
 
 def _handoffs(agent: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -135,7 +156,7 @@ def _items(messages: list[Message]) -> list[dict[str, Any]]:
     items: list[dict[str, Any]] = []
     for step, message in enumerate(messages):
         items += [{"role": message.role, "content": message.text}] * bool(message.text)
-        calls = [(call.id or f"call_{step}_{index}", call) for index, call in enumerate(message.calls)]
+        calls = with_ids(message.calls, step)
         for id, call in calls:
             items.append({"type": "function_call", "call_id": id, "name": call.tool, "arguments": as_text(call.args)})
         items += [{"type": "function_call_output", "call_id": id, "output": as_text(call.result)} for id, call in calls]
@@ -186,7 +207,8 @@ class OpenAIAgent(FrameworkAgent):
     async def list_tools(value: Any) -> list[Tool] | None:
         if not isinstance(value, agents.Agent):
             return [_tool(value)] if hasattr(value, "name") else None
-        tools, servers = [], _Servers(value)
+        tools: list[Tool] = []
+        servers = _Servers(value)
         try:
             await servers.connect()
             for member in _team(value):
@@ -238,7 +260,7 @@ class OpenAIAgent(FrameworkAgent):
                     recorder.result(recorder.waiting(request.call_id), refusal, failed=True)
         # As in an app, the agent that a turn was handed to takes the next one.
         memory["history"], memory["agent"] = result.to_input_list(), result.last_agent
-        return recorder.end(result.final_output)
+        return self.finish(result.final_output, recorder)
 
     def _prompting(self, prompt: str | None) -> Any:
         """A filter and not a clone, since a handoff may lead back to the agent itself."""

@@ -7,7 +7,7 @@ import agents
 from openai.types import responses
 
 from proctor.agents.answers import plain
-from proctor.agents.messages import read_messages
+from proctor.agents.messages import read_messages, with_ids
 from proctor.errors import RunStopped
 from proctor.models.chat import Tool, as_text
 from proctor.models.model import Model
@@ -20,7 +20,7 @@ class _ChatModel(agents.Model):
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    async def get_response(  # type: ignore[override]
+    async def get_response(
         self, system_instructions: Any, input: Any, model_settings: Any, tools: Any, output_schema: Any, handoffs: Any,
         *_: Any, **__: Any,
     ) -> agents.ModelResponse:  # fmt: skip
@@ -39,9 +39,9 @@ class _ChatModel(agents.Model):
         )
         calls = [
             responses.ResponseFunctionToolCall(
-                type="function_call", call_id=call.id, name=call.tool, arguments=call.malformed or as_text(call.args)
+                type="function_call", call_id=id, name=call.tool, arguments=call.malformed or as_text(call.args)
             )
-            for call in reply.calls
+            for id, call in with_ids(reply.calls, len(input))
         ]
         used = reply.usage or Usage()
         usage = agents.Usage(1, used.input_tokens, output_tokens=used.output_tokens, total_tokens=used.total)

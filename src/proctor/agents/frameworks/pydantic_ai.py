@@ -15,12 +15,12 @@ from pydantic_ai.models.test import TestModel
 
 from proctor.agents.attachments import attach
 from proctor.agents.frameworks.base import FrameworkAgent, hook
-from proctor.agents.messages import read_call
+from proctor.agents.frameworks.pydantic_ai_model import model_for
+from proctor.agents.messages import read_call, with_ids
 from proctor.agents.recorder import Recorder, current, is_nested, is_stubbing, nesting, refusal_in, stub_for
 from proctor.agents.tools import Tool, tool_from_schema
 from proctor.errors import RunStopped, describe
 from proctor.models.chat import as_text
-from proctor.models.model import Model
 from proctor.transcript import Message, ToolCall, Transcript, Usage
 
 
@@ -73,7 +73,7 @@ class _Follower(AbstractCapability[Any]):
         return result
 
     async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
-        recorded = self.recorder and self.recorder.waiting(call.tool_call_id)
+        recorded = self.recorder.waiting(call.tool_call_id) if self.recorder else None
         try:
             if (result := stub_for(call.tool_name)) is UNSET:
                 result = await handler(args)
@@ -99,19 +99,6 @@ class _Follower(AbstractCapability[Any]):
         return results if results.approvals or results.calls else None
 
 
-def _model_for(model: Model, recorder: Recorder) -> Any:
-    with recorder.context.meter.waiting():  # for the imports
-        if model.protocol == "anthropic":
-            from pydantic_ai.models.anthropic import AnthropicModel
-            from pydantic_ai.providers.anthropic import AnthropicProvider
-
-            return AnthropicModel(model.name, provider=AnthropicProvider(anthropic_client=model.anthropic()))
-        from pydantic_ai.models.openai import OpenAIChatModel
-        from pydantic_ai.providers.openai import OpenAIProvider
-
-        return OpenAIChatModel(model.name, provider=OpenAIProvider(openai_client=model.openai()))
-
-
 @hook(pydantic_ai.Agent, "iter")
 @asynccontextmanager
 async def _iter(original: Any, agent: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
@@ -119,7 +106,8 @@ async def _iter(original: Any, agent: Any, *args: Any, **options: Any) -> AsyncI
     if recorder or is_stubbing():
         options["capabilities"] = [*(options.get("capabilities") or ()), _Follower(recorder)]
     if recorder and recorder.model:
-        options["model"] = _model_for(recorder.model, recorder)
+        with recorder.context.meter.waiting():  # for the imports
+            options["model"] = model_for(recorder.model)
     with nesting():
         async with original(agent, *args, **options) as run:
             yield run
@@ -127,15 +115,15 @@ async def _iter(original: Any, agent: Any, *args: Any, **options: Any) -> AsyncI
 
 def _history(messages: list[Message]) -> list[Any]:
     history: list[Any] = []
-    for message in messages:
+    for step, message in enumerate(messages):
         if message.role != "assistant":
             part = parts.UserPromptPart if message.role == "user" else parts.SystemPromptPart
             history.append(parts.ModelRequest([part(message.text)]))
             continue
-        calls = [parts.ToolCallPart(call.tool, call.args) for call in message.calls]
+        made = with_ids(message.calls, step)
+        calls = [parts.ToolCallPart(call.tool, call.args, id) for id, call in made]
         history.append(parts.ModelResponse([*[parts.TextPart(message.text)] * bool(message.text), *calls]))
-        pairs = zip(message.calls, calls, strict=True)
-        if results := [parts.ToolReturnPart(call.tool, call.result, part.tool_call_id) for call, part in pairs]:
+        if results := [parts.ToolReturnPart(call.tool, call.result, id) for id, call in made]:
             history.append(parts.ModelRequest(results))
     return history
 
@@ -222,7 +210,8 @@ class PydanticAgent(FrameworkAgent):
             infer_name=False,
         )
         context.memory["history"] = result.all_messages()
-        return recorder.end(None if isinstance(result.output, pydantic_ai.DeferredToolRequests) else result.output)
+        is_waiting = isinstance(result.output, pydantic_ai.DeferredToolRequests)
+        return recorder.transcript if is_waiting else self.finish(result.output, recorder)
 
 
 def _last_turn(messages: list[Any]) -> list[Any]:

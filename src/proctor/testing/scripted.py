@@ -1,0 +1,108 @@
+"""Models that follow a script. Each is a provider's `function`, so every call takes the real path."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from msgspec import structs
+
+from proctor.errors import RunStopped
+from proctor.models.chat import Reply, Request, as_text
+from proctor.models.settings import Price, Provider
+from proctor.project.project import Project
+from proctor.transcript import ToolCall, Usage
+
+Step = str | ToolCall | Sequence[ToolCall] | Reply
+Script = str | Sequence[Step]
+
+_JUDGED = re.compile(r"<reply-(\w+)>\n(?P<reply>.*)\n</reply-\1>\n\nCriteria:\n(?P<criteria>.*)", re.DOTALL)
+_JUDGE_VERSION = 1_000_000
+"""No recorded run has it, so a scripted judge's scores are never compared with a real one's."""
+
+served = SimpleNamespace()
+"""A role table names its functions as module:attribute, so `with_models` keeps them here."""
+_numbers = count()
+
+
+def _usage(request: Request, reply: str) -> Usage:
+    """A word counts as a token."""
+    return Usage(sum(len(message.text.split()) for message in request.messages), max(1, len(reply.split())))
+
+
+class ScriptedModel:
+    """Takes its steps in order after each message of the user's: text, a tool call, several calls, or a `Reply`.
+
+    A mapping picks a script by the first of its keys that the message holds. The step is worked out from the
+    request alone, so any number of trials can share one model.
+    """
+
+    def __init__(self, script: Script | Mapping[str, Script]) -> None:
+        self._scripts = script if isinstance(script, Mapping) else {"": script}
+        self.requests: list[Request] = []
+
+    def __call__(self, request: Request) -> Reply:
+        self.requests.append(request)
+        asked = max((at for at, message in enumerate(request.messages) if message.role == "user"), default=0)
+        text, done = request.messages[asked].text, len(request.messages) - asked - 1
+        script = next((script for key, script in self._scripts.items() if key.casefold() in text.casefold()), ())
+        steps = [script] if isinstance(script, str) else script
+        if done >= len(steps):
+            raise RunStopped(f"The scripted model has no step {done + 1} for {text[:80]!r}.")
+        if isinstance(step := steps[done], Reply):
+            return step
+        if isinstance(step, str):
+            return Reply(step, usage=_usage(request, step))
+        calls = [
+            ToolCall(call.tool, dict(call.args), id=f"call_{len(request.messages)}_{index}")
+            for index, call in enumerate([step] if isinstance(step, ToolCall) else step)
+        ]
+        return Reply(calls=calls, stop="calls", usage=_usage(request, ""))
+
+
+class ScriptedJudge:
+    """Finds every criterion met, or none, or those for which `met(criterion, reply)` is true."""
+
+    def __init__(self, met: bool | Callable[[str, str], bool] = True) -> None:
+        self._met = met
+        self.asked: list[tuple[str, str]] = []
+        """Each criterion, with the reply that it was about."""
+
+    def __call__(self, request: Request) -> Reply:
+        if not (question := _JUDGED.search(request.messages[-1].text)):
+            raise RunStopped("The scripted judge grades criteria, and was asked something else.")
+        criteria = re.split(r"(?:^|\n)\d+\. ", question["criteria"])[1:]
+        pairs = [(criterion, question["reply"]) for criterion in criteria]
+        self.asked += pairs
+        met = [bool(self._met(*pair) if callable(self._met) else self._met) for pair in pairs]
+        text = as_text({"verdicts": [{"reason": "As scripted.", "met": each} for each in met]})
+        return Reply(text, usage=_usage(request, text))
+
+
+def with_models(project: Path | str = ".", /, **roles: Callable[[Request], Any]) -> Project:
+    """A project in which these functions serve these roles, for `proctor.api`. No file is changed."""
+    opened = Project(project)
+    config = opened.config
+    providers, routes = {}, {}
+    for role, function in roles.items():
+        name = f"scripted_{next(_numbers)}"
+        setattr(served, name, function)
+        providers[name], routes[role] = Provider(function=f"{__name__}:served.{name}"), f"{name}:{role}"
+    # A framework's agent gives up its own model only for a role that is named.
+    agents = {
+        name: structs.replace(agent, role=agent.role or "agent") if "agent" in roles else agent
+        for name, agent in config.agents.items()
+    }
+    judge = structs.replace(config.judge, cache=False, version=_JUDGE_VERSION) if "judge" in roles else config.judge
+    opened.config = structs.replace(
+        config,
+        agents=agents,
+        providers=config.providers | providers,
+        roles=config.roles | routes,
+        prices=config.prices | dict.fromkeys(routes.values(), Price(0, 0)),
+        models=structs.replace(config.models, recordings="off"),
+        judge=judge,
+    )
+    return opened

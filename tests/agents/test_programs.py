@@ -1,0 +1,157 @@
+"""Agents that are a command or an HTTP endpoint."""
+
+import json
+import os
+import shutil
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.agents.shops import assert_passed, run_cases, statuses
+
+CALL = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": "{}"}}]}
+HELLO = {"input": "Hi", "expect": {"contains": ["Hello"]}}
+NO_REFUND = {"input": "Hi", "expect": {"never_calls": ["refund"]}}
+
+NODE = """
+let turns = 0;
+require("readline").createInterface({input: process.stdin}).on("line", (line) => {
+  const request = JSON.parse(line);
+  console.log("starting up");
+  console.log(JSON.stringify({text: `${request.input} ${++turns} ${request.messages.length}`}));
+});
+"""
+
+
+def command(workspace, *words, config=""):
+    workspace.write("proctor.toml", f"[agents.bot]\ncommand = {json.dumps(words)}\n{config}")
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_a_node_program_keeps_its_process_for_one_conversation(workspace):
+    workspace.write("agent.js", NODE)
+    command(workspace, "node", "agent.js")
+    turns = [{"input": "Zoë", "expect": {"equals": "Zoë 1 0"}}, {"input": "b", "expect": {"equals": "b 2 2"}}]
+    assert_passed(run_cases(workspace, a={"turns": turns}, b={"turns": turns}))
+
+
+def test_a_program_that_hangs_is_ended_and_one_that_exits_has_failed(workspace):
+    source = """
+import json, os, sys, time
+if json.loads(input())["input"] == "exit":
+    sys.exit("out of luck")
+open("pid", "w").write(str(os.getpid()))
+time.sleep(60)
+"""
+    workspace.write("agent.py", source)
+    command(workspace, sys.executable, "agent.py")
+    trials = run_cases(workspace, exit={**HELLO, "input": "exit"}, hang={**HELLO, "timeout": 1.5})
+    assert statuses(trials) == {"exit": "failed", "hang": "failed"}
+    assert "ended with code 1 and no reply: out of luck" in trials["exit"].fault
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(workspace.read("pid")), 0)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('command = ["no such program"]', "was not found"),
+        ('url = "localhost/agent"', "is not an address"),
+        ('url = "http://127.0.0.1/"\nentry = "bot:answer"', "both entry and url"),
+        ('url = "http://127.0.0.1/"\nrequest = { q = "{{inptu}}" }', 'Did you mean "input"?'),
+        ('url = "http://127.0.0.1/"\nrequest = { q = "{{input}}" }\nsupports = ["stubs"]', "does not send {{stubs}}"),
+        ('entry = "bot:answer"\ndeps = "bot:answer"', "`deps` does nothing for a function"),
+        ('entry = "bot:NAME"', "It is a str"),
+        ("", "It has no entry"),
+    ],
+)
+def test_a_wrong_table_is_named(workspace, table, message):
+    workspace.write("bot.py", "NAME = ''\ndef answer(input): ...")
+    workspace.write("proctor.toml", f"[agents.bot]\n{table}")
+    workspace.write("evals/main.yaml", {"cases": [{"id": "a", **HELLO}]})
+    result = workspace.proctor("lint")
+    assert result.code == 2 and message in result.text
+
+
+class Endpoint(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send(200, {"tools": [{"name": "refund", "parameters": {"properties": {}}}]})
+
+    def do_POST(self):
+        self.server.seen.append((json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers))
+        self.send(*self.server.answer)
+
+    def send(self, status, body, content_type="application/json"):
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.end_headers()
+        self.wfile.write((body if isinstance(body, str) else json.dumps(body, indent=1)).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def endpoint(workspace):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        server.seen = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+
+        def serve(*answer, config=""):
+            server.answer = answer
+            workspace.write("proctor.toml", f'[agents.bot]\nurl = "http://127.0.0.1:{server.server_port}/"\n{config}')
+            return server
+
+        yield serve
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("answer", "case", "status"),
+    [
+        ((200, {"text": "Hello"}), HELLO, "passed"),
+        ((200, "Hello", "text/plain"), HELLO, "passed"),
+        ((200, {"role": "assistant", "content": "Hello"}), HELLO, "passed"),
+        ((200, {"messages": [], "text": "Hello"}), NO_REFUND, "passed"),
+        ((200, {"messages": [CALL], "text": "Hello"}), NO_REFUND, "failed"),
+        ((200, {"text": "Hello"}), NO_REFUND, "errored"),
+        ((200, {"error": "Hello"}), HELLO, "failed"),
+        ((200, {"outage": "Hello"}), HELLO, "errored"),
+        ((200, "<html>Hello</html>", "text/html"), HELLO, "errored"),
+        ((200, f'{json.dumps(CALL)}\n{{"text": "Hello"}}\n', "application/x-ndjson"), HELLO, "passed"),
+        ((200, f"{json.dumps(CALL)}\n", "application/x-ndjson"), HELLO, "failed"),
+        ((500, "Hello"), HELLO, "failed"),
+        ((503, "Hello"), HELLO, "errored"),
+        ((503, {"messages": [CALL]}), NO_REFUND, "failed"),
+    ],
+)
+def test_an_endpoints_answer_is_a_pass_a_failure_or_an_error(workspace, endpoint, answer, case, status):
+    endpoint(*answer)
+    assert statuses(run_cases(workspace, a=case)) == {"a": status}
+
+
+def test_an_endpoint_keeps_its_own_format(workspace, endpoint):
+    config = 'request = { q = "Say: {{input}}", ids = ["{{trial}}"] }\nreply = "choices.0.text"'
+    server = endpoint(200, {"choices": [{"text": "Hello"}]}, config=config)
+    assert_passed(run_cases(workspace, a=HELLO))
+    assert server.seen[0][0] == {"q": "Say: Hi", "ids": [1]}
+
+
+def test_a_refused_key_stops_the_run_and_is_not_shown(workspace, endpoint, monkeypatch):
+    monkeypatch.setenv("SHOP_PASS", "hunter2-hunter2")
+    server = endpoint(401, {"error": "hunter2-hunter2 is wrong"}, config='key_env = "SHOP_PASS"')
+    workspace.write("evals/main.yaml", {"cases": [{"id": "a", **HELLO}]})
+    result = workspace.proctor("run")
+    assert server.seen[0][1]["Authorization"] == "Bearer hunter2-hunter2"
+    assert result.code == 3 and "401" in result.text and "hunter2" not in result.text
+
+
+@pytest.mark.parametrize("case", [HELLO, NO_REFUND])
+def test_an_endpoint_that_is_down_is_an_error(workspace, endpoint, case):
+    server = endpoint(200, {})
+    server.shutdown()
+    server.server_close()
+    workspace.write("evals/main.yaml", {"cases": [{"id": "a", **case}]})
+    assert workspace.proctor("run").code == 3
