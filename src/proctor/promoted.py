@@ -26,8 +26,8 @@ def load_prompt(file: str | os.PathLike[str]) -> str:
     """
     prompt = Path(file)
     if os.environ.get(WORKING_COPIES) == "1":
-        text = swapped.get(prompt.resolve())
-        return prompt.read_text(encoding="utf-8-sig") if text is None else text
+        trying = swapped.get(prompt.resolve())
+        return prompt.read_text(encoding="utf-8-sig") if trying is None else trying
     path = releases_path(prompt)
     try:
         stored = json.loads(path.read_bytes())

@@ -86,6 +86,8 @@ def test_the_share_of_errors_is_of_all_trials(project):
 
 def test_a_missing_doubled_or_unreadable_shard_is_an_error_and_is_not_recorded(project):
     first, second, third = shards(project, 3)
+    project.proctor("merge", second, third)
+    assert "Missing: shard 1/3" in project.proctor("show").text
     cut = project.write("../cut.json", third.read_text(encoding="utf-8")[:50])
     project.proctor("run", "--json", whole := project.root.parent / "whole.json")
     for files, message in (
@@ -159,3 +161,12 @@ def test_the_bases_stricter_floor_holds_in_the_merge(project, floor):
     assert result.json["suites"][0]["pass_k"] == {"1": 0.8}
     assert result.code == 1
     assert "0.80, under" in result.text and "floor of 0.90" in result.text
+
+
+def test_a_sharded_lane_that_is_not_needed_stays_so(project):
+    project.agent(AGENT, '[lanes.pr]\non = ["pull_request"]\nsuites = ["orders"]\nexternal = true')
+    command = ("gate", "--lane", "pr", "--base", project.commit())
+    assert project.reported("merge", *shards(project, 2, *command)).json["verdict"] == "not-needed"
+    project.replace("bot.py", "BROKEN = ()", "BROKEN = []")
+    merged = project.reported("merge", *shards(project, 2, *command))
+    assert (merged.json["verdict"], merged.json["lane"], len(merged.cases)) == ("pass", "pr", 6)

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from proctor import Project, SetupError, api, load_prompt
+from proctor.results import Finding
 
 AGENT = """
     from proctor import load_prompt
@@ -121,3 +122,10 @@ def test_loading_imports_only_the_standard_library(project):
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=project.root, text=True)
     assert output.split() == ["proctor", "proctor.promoted"]
+
+
+def test_a_gate_that_was_overridden_measured_nothing_and_does_not_count(project):
+    run = api.gate(project=project.root)
+    run.verdict, run.findings = "warn", [Finding("override", "warn", "Not evaluated.")]
+    Project(project.root).store.save(run)
+    assert "No gate has passed" in refusal(project)

@@ -50,7 +50,7 @@ def project(workspace):
 
 
 def test_the_cluster_listens_on_loopback_only_and_has_no_api_server():
-    import psutil
+    import psutil  # Ray brings its own
     import ray
 
     processes = [psutil.Process(info.process.pid) for [info] in ray._private.worker._global_node.all_processes.values()]

@@ -50,6 +50,7 @@ def test_it_names_what_a_section_protects_and_keeps_one_of_two_that_say_the_same
     }
     assert result.json["sections"][1]["without"]["cases"] == ["orders/track1", "orders/track2"]
     assert result.json["shortened"]["dropped"] == ["Role", "Examples"]
+    assert result.json["sections"][2]["together"]["cases"] == ["orders/refund"]
     assert project.read("short.md") == "# Support\n\n## Task\nTrack parcels.\n\n## Constraints\nNever refund.\n"
     assert result.json["cost"]["least_calls"] <= result.json["agent_calls"] <= result.json["cost"]["most_calls"]
     assert not Project(project.root).store.ids(unfinished_too=True)

@@ -24,7 +24,7 @@ def _marks(run: Run) -> dict[str, object]:
         "the command": run.command,
         "the commit": run.commit,
         "the lane": run.lane,
-        "whether any trials were due": run.shard_notes is None,
+        "whether the lane was needed": run.verdict == "not-needed",
         **({"the base commit": run.comparison.base} if run.comparison else {}),
         **(run.shard_notes.marks if run.shard_notes else {}),
     }
@@ -83,8 +83,16 @@ def _correct_scores(project: Project, run: Run) -> None:
             suite.corrected = corrected_score(status, suite, here)
 
 
+def _unmerged(runs: Sequence[Run], run_id: str, faults: list[str]) -> Run:
+    findings = [Finding("stopped", "error", fault) for fault in faults]
+    run = Run(id=run_id, command="run", verdict="error", started=datetime.now(UTC), findings=findings)
+    # So that its report takes the place of the lane's last one.
+    kept = {name: getattr(runs[0], name) for name in ("command", "commit", "lane", "advisory")} if runs else {}
+    return structs.replace(run, **kept)
+
+
 def merge_shards(files: Sequence[Path], project: Project | None = None, *, record: bool = False) -> Run:
-    """Files that are not one whole set give the verdict "error", which can be reported but is never stored."""
+    """Files that are not one whole set give the verdict "error", which is reported but never recorded."""
     if not files:
         raise SetupError.of("There are no files to merge.", "Give the --json file of each shard.")
     if record and not project:
@@ -92,18 +100,12 @@ def merge_shards(files: Sequence[Path], project: Project | None = None, *, recor
     shards, faults = _read(files)
     faults += list(_differences(shards)) or list(_gaps(shards))
     runs = sorted((run for _, run in shards), key=lambda run: run.shard or ())
-    if faults:
-        now = datetime.now(UTC)
-        findings = [Finding("stopped", "error", fault) for fault in faults]
-        run = Run(id=new_run_id(now), command="run", verdict="error", started=now, findings=findings)
-        # So that the report takes the place of its lane's last one.
-        kept = {name: getattr(runs[0], name) for name in ("command", "commit", "lane", "advisory")} if runs else {}
-        return structs.replace(run, **kept)
     # The same shards give the same id, so merging them again cannot count their trials twice in a baseline.
-    run = merged(runs, f"{max(run.id for run in runs)}-merged")
-    if project and run.suites:
+    run_id = f"{max((run.id for run in runs), default=new_run_id(datetime.now(UTC)))}-merged"
+    run = _unmerged(runs, run_id, faults) if faults else merged(runs, run_id)
+    if project:
         _correct_scores(project, run)
-        if record:
+        if record and run.suites:
             record_run(project, run)
         project.store.save(run)
     return run

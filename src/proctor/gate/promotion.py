@@ -40,7 +40,8 @@ def _vouching_gate(project: Project, agent: str, hash: str, runs: list[Run]) -> 
             continue
         tried = {key for key, case in run.cases.items() if key in own and own[key].hash == case.hash}
         picked = run.shard or any(suite.subset == "only" for suite in run.suites)
-        if run.verdict in ("pass", "warn") and tried and not picked:
+        overridden = any(finding.kind == "override" for finding in run.findings)
+        if run.verdict in ("pass", "warn") and tried and not picked and not overridden:
             passed.append(run)
             covered |= tried
         elif run.verdict == "fail" and not tried <= covered:

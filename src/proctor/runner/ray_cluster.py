@@ -1,5 +1,6 @@
 """Joining a Ray cluster, or starting a private one on this machine."""
 
+import logging
 import os
 import secrets
 import sys
@@ -30,7 +31,7 @@ def _start_private() -> None:
     # With the dashboard and usage reporting both off, Ray still starts a server whose one act is to ask cloud metadata
     # addresses where it runs. No option prevents that. The constant was read at import, which may be long past.
     with patch.object(node.Node, "start_api_server"), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-        ray.init("local", include_dashboard=False, resources={"TPU": 0}, logging_level="ERROR")
+        ray.init("local", include_dashboard=False, resources={"TPU": 0}, logging_level=logging.ERROR)
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def ray_cluster(root: Path) -> Iterator[Path]:
                     _start_private()
                 else:
                     files = {"working_dir": str(root), "excludes": _NOT_SENT}
-                    ray.init(address, runtime_env=files, logging_level="ERROR")
+                    ray.init(address, runtime_env=files, logging_level=logging.ERROR)
             except Exception as error:
                 raise RunStopped(f'Cannot use the Ray cluster "{address}": {describe(error)}') from error
             yield root if address == "local" else Path()

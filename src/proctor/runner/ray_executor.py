@@ -84,7 +84,8 @@ class RayExecutor:
     async def _order(self, order: Order, alone: bool) -> Done | None:
         """None if the worker died."""
         worker = await self._free_worker(alone)
-        worker.orders[order.id] = reply = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Done | None] = asyncio.get_running_loop().create_future()
+        worker.orders[order.id] = reply
         self._mailboxes.put.remote(worker.number, [order])
         try:
             return await reply
@@ -191,8 +192,7 @@ class RayExecutor:
             await asyncio.to_thread(ray.wait, leaving, num_returns=len(leaving), timeout=_LEAVE_SECONDS)
         for task in self._tasks:
             task.cancel()
-        for job in self._jobs.values():
-            ray.cancel(job, force=True)
+        # Any worker that is left ends with its mailbox. ray.cancel would abort this process if one ended just then.
         ray.kill(self._mailboxes)
 
 

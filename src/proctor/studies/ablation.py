@@ -25,7 +25,7 @@ from proctor.stats.ledger import SMALLEST_LANE
 from proctor.stats.protocol import Decision
 from proctor.store.trials import TrialLog
 from proctor.studies.ablation_report import ERRORED, Ablation, AblationCost, Effect, SectionResult, Shortened
-from proctor.studies.plan import _cost_a_call
+from proctor.studies.plan import cost_a_call
 from proctor.verdict.cases import tally
 from proctor.verdict.suites import MOST_ERRORS
 
@@ -85,7 +85,7 @@ class _Study:
         reruns = int(self.project.config.gate.reruns * max(size, SMALLEST_LANE))
         least = whole + sections * alone
         most = least + sections * reruns + (sections + 1) * (whole + reruns)
-        return AblationCost(sections, size, least, whole, most, _cost_a_call(self.project))
+        return AblationCost(sections, size, least, whole, most, cost_a_call(self.project))
 
     async def trials_of(self, text: str, rounds: int) -> Trials:
         """Until the next call, every trial gets `text`. None enters the run store, so none can pass for a run's."""
@@ -144,15 +144,18 @@ class _Study:
             return round(median(savings)), True
         return round((len(self.text.encode()) - len(text.encode())) / _BYTES_A_TOKEN), False
 
-    async def shorten(self, spare: list[tuple[Section, Effect]]) -> Shortened | None:
+    async def shorten(self, spare: dict[Section, SectionResult]) -> Shortened | None:
         """Two sections may say the same, so that each can go but not both. Then the largest goes first."""
-        sections = [section for section, _ in sorted(spare, key=lambda pair: -pair[1].tokens)]
-        effect = await self.effect_of(sections, self.full_rounds)
+        sections = sorted(spare, key=lambda section: -spare[section].without.tokens)
+        effect = all_gone = await self.effect_of(sections, self.full_rounds)
         dropped = sections if effect.outcome == "not-worse" else []
-        for section in sections if not dropped and len(sections) > 1 else ():
-            if len(trying := [*dropped, section]) < len(sections):
-                found = await self.effect_of(trying, self.full_rounds)
-                dropped, effect = (trying, found) if found.outcome == "not-worse" else (dropped, effect)
+        for section in () if dropped else sections:
+            trying = [*dropped, section]
+            found = all_gone if trying == sections else await self.effect_of(trying, self.full_rounds)
+            if found.outcome == "not-worse":
+                dropped, effect = trying, found
+            else:
+                spare[section].together = found
         if len(dropped) == len(self.sections):
             raise RunStopped(
                 "The cases pass as well with no prompt at all, so they cannot tell which sections matter. "
@@ -171,7 +174,7 @@ class _Study:
         for section, found in zip(self.sections, result.sections, strict=True):
             found.without = await self.effect_of([section], self.rounds)
         pairs = zip(self.sections, result.sections, strict=True)
-        if spare := [(section, found.without) for section, found in pairs if found.without.outcome == "not-worse"]:
+        if spare := {section: found for section, found in pairs if found.without.outcome == "not-worse"}:
             result.shortened = await self.shorten(spare)
 
 

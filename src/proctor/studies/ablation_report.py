@@ -4,12 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from proctor.checks.base import join
 from proctor.report.terminal import table
 from proctor.report.text import counted, dollars, one_line
 from proctor.transcript import ModelUse
 
 ERRORED = "too many trials errored"
-_MOST_CASES = 5
 
 
 class AblationCost(Struct):
@@ -42,6 +42,8 @@ class Effect(Struct):
 class SectionResult(Struct):
     title: str
     without: Effect
+    together: Effect | None = None
+    """For one that seemed spare but stays, the shorter prompt that did not hold up without it."""
 
 
 class Shortened(Struct):
@@ -86,8 +88,7 @@ def _tokens(effect: Effect) -> str:
 
 def _row(result: Ablation, section: SectionResult) -> list[str]:
     effect = section.without
-    names = ", ".join(effect.cases[:_MOST_CASES])
-    names += f" and {len(effect.cases) - _MOST_CASES:,} more" * (len(effect.cases) > _MOST_CASES)
+    names = join((section.together or effect).cases)
     if effect.outcome == "worse":
         finding, note = "carries the score", f"protects {names or 'no one case, but all a little'}"
     elif effect.outcome == "undecided":
@@ -95,7 +96,10 @@ def _row(result: Ablation, section: SectionResult) -> list[str]:
     elif result.shortened and section.title in result.shortened.dropped:
         finding, note = "can go", ""
     else:
-        finding, note = "keep", "no loss alone, but a shorter prompt without it was not confirmed"
+        finding, note = (
+            "keep",
+            ": ".join(filter(None, ["seemed spare, but the shorter prompt was not confirmed", names])),
+        )
     mean = "" if effect.mean is None else f"{effect.mean:.2f}"
     return [one_line(section.title, 40), finding, mean, _tokens(effect), one_line(note)]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
+from proctor.checks.base import join
 from proctor.models.chat import as_text
 from proctor.project.project import Project
 from proctor.project.prompt_runs import find_prompt
@@ -13,7 +14,7 @@ from proctor.report.terminal import table
 from proctor.report.text import counted, one_line
 from proctor.results import Trial
 
-_MOST_REASONS, _MOST_CASES = 5, 5
+_MOST_REASONS = 5
 _PARTICULARS = re.compile(r'"(?:[^"\\]|\\.)*+"|\b\d[\d.,]*')
 
 
@@ -108,9 +109,8 @@ def prompt_failures(project: Project, agent: str | None = None, *, run: str = "l
 
 
 def _reason_lines(reason: Reason) -> list[str]:
-    more = f" and {len(reason.cases) - _MOST_CASES:,} more" * (len(reason.cases) > _MOST_CASES)
     rows = [
-        ["cases", one_line(", ".join(reason.cases[:_MOST_CASES])) + more],
+        ["cases", one_line(join(reason.cases))],
         ["input", one_line(reason.input, 200)],
         ["answer", one_line(reason.answer, 200)],
     ]

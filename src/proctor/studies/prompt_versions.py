@@ -135,7 +135,8 @@ def _title(version: Version) -> str:
 def _score_rows(versions: list[Version]) -> tuple[list[list[str]], list[str]]:
     """A row of suite names, a row for each version, and a footnote if some scores are unlike the first."""
     suites = sorted({name for version in versions for name in version.scores})
-    rows, settings = [[one_line(name, 30) for name in suites]], {}
+    rows = [[one_line(name, 30) for name in suites]]
+    settings: dict[str, object] = {}
     for version in versions:
         rows.append([])
         for name in suites:
