@@ -146,3 +146,30 @@ def test_the_latest_labels_are_held_to_the_bar_by_themselves(tmp_path, wrong, ca
     found = status(tmp_path, (10, 0, 0), (30, 1, 1), (wrong, 0, 1))
     assert (found.lapsed, found.calibrated) == (True, calibrated)
     assert "no longer" in found.sentence
+
+
+TABLE = "Input;Reply;Criteria;Score;By\nWhere?;Tuesday.;Gives the day;0,5;Person\nWhen?;Soon.;Gives the day;;\n"
+
+
+def test_labels_in_a_spreadsheet_count_like_any_other(workspace):
+    workspace.write("evals/_labels/ours.csv", TABLE)
+    workspace.write("evals/_labels/~$ours.xlsx", "a lock file")
+    assert {id: reply.score for id, reply in Labels(workspace.root).labelled().items()} == {REPLY.id: 0.5}
+    with pytest.raises(SetupError, match="spreadsheet"):
+        save_label(workspace.root, REPLY.id, 1, by="person")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [("0,5", "4", "from 0 to 1"), ("Person", "", "who made it"), ("Score", "Mark", "no column")],
+)
+def test_a_mistake_in_a_spreadsheet_is_named(workspace, old, new, words):
+    workspace.write("evals/_labels/ours.csv", TABLE.replace(old, new))
+    with pytest.raises(SetupError, match=words):
+        Labels(workspace.root)
+
+
+def test_a_sheet_without_a_date_is_older_than_any_with_one(workspace):
+    workspace.write("evals/_labels/ours.csv", TABLE)
+    write_sheet(workspace.root, [structs.replace(REPLY, score=1.0, by="person")])
+    assert Labels(workspace.root).labelled()[REPLY.id].score == 1

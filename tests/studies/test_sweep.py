@@ -116,3 +116,11 @@ def test_recorded_sweeps_are_kept_and_never_become_a_baseline(workspace, fake):
     workspace.commit()
     gated = workspace.reported("gate", "daily", "--base", "HEAD")
     assert gated.cases and not any("baseline" in case for case in gated.cases.values())
+
+
+def test_a_frameworks_agent_gives_up_its_own_model(workspace, fake):
+    project(workspace, fake)
+    workspace.write("bot.py", "from pydantic_ai import Agent\nanswer = Agent('test')")
+    result = workspace.reported("sweep", "frontier")
+    assert result.code == 0, result.text
+    assert means(result) == {("local:small", "frontier"): 0.5, ("local:large", "frontier"): 1}

@@ -112,6 +112,8 @@ class _Sheet(Strict, frozen=True, kw_only=True):
 @lru_cache(maxsize=1024)  # Lint and the report both read the labels, and the scoreboard does for every page.
 def parse_sheet(text: str, file: str) -> list[Reply]:
     document = YamlDocument(file, text)
+    if document.data is None:
+        raise SetupError.of("The sheet is empty.", "Restore it from git, or delete it.", file)
     if isinstance(document.data, dict) and isinstance(found := document.data.get("format"), int):
         refuse_newer(found, FORMAT, file)
     problems: list[Problem] = []

@@ -13,6 +13,7 @@ from proctor.cases.expect import Share
 from proctor.errors import SetupError
 from proctor.judge.agreement import Pair
 from proctor.judge.label_sheet import FORMAT, Labeller, Reply, parse_sheet, sheet_text, with_label
+from proctor.judge.label_table import TABLES, read_label_table
 from proctor.results import JudgePolicy
 from proctor.store.files import decode_stored, read_bytes, read_text, write_whole
 
@@ -44,8 +45,8 @@ class Labels:
     def __init__(self, root: Path) -> None:
         self.entries = [
             (reply.id, file, index, reply)
-            for file in _files(root, LABELS, ".yaml", ".yml")
-            for index, reply in enumerate(parse_sheet(read_text(root / file, file), file))
+            for file in _files(root, LABELS, ".yaml", ".yml", *TABLES)
+            for index, reply in enumerate(_read(root, file))
         ]
         self.replies = {id: reply for id, _, _, reply in self.entries}
         self.judgements: dict[JudgePolicy, dict[str, Judgement]] = {}
@@ -86,6 +87,8 @@ def save_label(root: Path, id: str, score: float, *, by: Labeller, note: str = "
         _, file, index, old = entry
         if by == "model" and old.by == "person" and old.score is not None:
             raise SetupError.of("A person has labelled this reply.", "A model's label never replaces theirs.", file)
+        if file.lower().endswith(TABLES):
+            raise SetupError.of("This reply's label is kept in a spreadsheet.", "Change it there.", file)
         label = {"score": round(score, 4), "note": note.strip() or None, "by": by, "name": name.strip() or None}
         text = read_text(root / file, file)
         wanted = list(parse_sheet(text, file))
@@ -112,6 +115,14 @@ def _new_name() -> str:
     return f"{now:%Y-%m-%d-%H%M%S}{now.microsecond // 1000:03}-{os.urandom(2).hex()}"
 
 
+def _read(root: Path, file: str) -> list[Reply]:
+    if file.lower().endswith(TABLES):
+        return read_label_table(root / file, file)
+    return parse_sheet(read_text(root / file, file), file)
+
+
 def _files(root: Path, folder: str, *suffixes: str) -> list[str]:
-    paths = (path for path in (root / folder).glob("[!.]*") if path.suffix.lower() in suffixes)
-    return sorted(f"{folder}/{path.name}" for path in paths)
+    """Without the lock files that editors and Excel keep beside an open file."""
+    paths = (path for path in (root / folder).glob("[!.~]*") if path.suffix.lower() in suffixes)
+    # Oldest first. A sheet with no date in front must not pass for the latest for ever.
+    return [f"{folder}/{path.name}" for path in sorted(paths, key=lambda path: (path.name[0].isdigit(), path.name))]

@@ -1,0 +1,40 @@
+"""Labels that people keep in a spreadsheet. Proctor reads such a file and never writes to it."""
+
+from pathlib import Path
+
+from proctor.errors import SetupError
+from proctor.judge.label_sheet import Labeller, Reply
+from proctor.project.sheet_suites import cell_lines
+from proctor.project.sheets import read_sheet
+
+TABLES = (".csv", ".tsv", ".xlsx")
+_LABELLERS: dict[str, Labeller] = {"person": "person", "model": "model"}
+
+
+def read_label_table(path: Path, file: str) -> list[Reply]:
+    """The rows that have a score."""
+    sheet, replies = read_sheet(path, ["input", "reply", "criteria", "score", "by"], file), []
+    for row in (row for row in sheet.rows if row.cells["score"]):
+        cells, score = row.cells, sheet.number(row, "score")
+        by, criteria = _LABELLERS.get(cells["by"].lower()), cell_lines(cells["criteria"])
+        for wrong, message, fix in (
+            (not 0 <= score <= 1, f"The score is {cells['score']}.", "Give a number from 0 to 1."),
+            (not by, "The label does not say who made it.", 'Put "person" or "model" under by.'),
+            (not criteria, "The reply has no criteria.", "Give them, one a line."),
+        ):
+            if wrong:
+                raise SetupError.of(message, fix, file, row.number)
+        replies.append(
+            Reply(
+                case=cells.get("case", ""),
+                input=cells["input"],
+                reference=cells.get("reference") or None,
+                reply=cells["reply"],
+                criteria=criteria,
+                score=score,
+                note=cells.get("note") or None,
+                by=by,
+                name=cells.get("name") or None,
+            )
+        )
+    return replies
