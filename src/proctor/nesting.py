@@ -13,6 +13,5 @@ def is_too_deep(json: bytes) -> bool:
         return False
     brackets = _NOT_STRUCTURE.sub(b"", json)
     for _ in range(MAX_DEPTH):
-        if not (brackets := _INNERMOST.sub(b"", brackets)):
-            return False
-    return True
+        brackets = _INNERMOST.sub(b"", brackets)
+    return bool(brackets)

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 import textwrap
 import tomllib
 from pathlib import Path
@@ -10,7 +12,8 @@ from typing import get_args
 import msgspec
 import pytest
 
-from proctor import Case, Expect, Suite
+from proctor import Case, Expect, Suite, api
+from proctor.api import others
 from proctor.checks.matchers import MATCHERS
 from proctor.project.config import Config, decode_config
 from proctor.project.documents import TomlDocument
@@ -58,6 +61,9 @@ def test_the_examples_of_a_page_run_in_a_new_project(workspace, monkeypatch, pag
             if program == "git":
                 workspace.git(*arguments)
                 continue
+            if program == "python":
+                subprocess.run([sys.executable, *arguments], check=True)
+                continue
             assert program == "proctor", line
             result, code = workspace.proctor(*arguments), re.search(r"# exit (\d)", line)
             assert result.code == (int(code[1]) if code else 0), f"{line}\n{result.text}"
@@ -91,6 +97,7 @@ def test_the_command_reference_is_current():
     ("page", "names"),
     [
         ("checks.md", [*Expect.__struct_fields__, *MATCHERS]),
+        ("python.md", [*api.__all__, *others.__all__]),
         ("cases.md", [*Case.__struct_fields__, *Suite.__struct_fields__]),
     ],
 )

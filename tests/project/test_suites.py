@@ -61,6 +61,13 @@ def test_a_case_adds_to_the_suites_prohibitions_and_replaces_its_other_defaults(
     assert project.proctor("lint").code == 0
 
 
+def test_floors_on_precision_decide_in_place_of_each_label(project):
+    cases = [case(f"c{n}", input="a" if n < 6 else "b", expect={"label": "a" if n < 5 else "b"}) for n in range(10)]
+    for floor, code in ((0.8, 0), (0.9, 1)):
+        project.write("evals/s.yaml", {"min_precision": floor, "cases": cases})
+        assert project.proctor("run").code == code
+
+
 def test_a_folder_shares_its_settings(project):
     project.write("evals/s/suite.yaml", {"safety": True, "defaults": {"kind": "attack"}})
     project.write("evals/s/more.jsonl", json.dumps(case("one")))

@@ -80,13 +80,15 @@ class Gate:
         return self.session.end(results, findings, self.comparison(evidence))
 
     def judge_may_block(self) -> bool:
-        """Under either side's [calibration], so that a change cannot disarm the judge by raising it."""
         if (policy := self.session.judge_policy()) is None:
+            return True
+        # Lint held the base's judge to its labels, so a change cannot disarm it by deleting them.
+        base = self.base and self.base.config
+        if base and base.gate.drift == "block" and base.judge.version == policy.version:
             return True
         from proctor.judge.calibration import calibration_status
 
-        configs = (self.project.config, self.base_config)
-        return any(calibration_status(self.project.root, policy, config.calibration).calibrated for config in configs)
+        return calibration_status(self.project.root, policy, self.project.config.calibration).calibrated
 
     async def base_manifest(self) -> Manifest | None:
         """The base's cases. Reading them takes a checkout, so that is done only if they could differ from ours."""

@@ -77,15 +77,15 @@ def _tool_faults(expect: Expect) -> Iterator[Fault]:
 def _text_faults(expect: Expect) -> Iterator[Fault]:
     folded = {}
     for key in ("contains", "contains_any", "excludes"):
-        folded[key] = phrases = [fold(phrase) for phrase in getattr(expect, key) or ()]
+        folded[key] = phrases = [fold(phrase) for phrase in getattr(expect, key) or () if "${" not in phrase]
         if "" in phrases:
             yield (key,), f"{key} has an empty phrase, which every answer holds.", "Remove it."
-    whole = fold(expect.equals) if isinstance(expect.equals, str) else None
+    whole = fold(expect.equals) if isinstance(expect.equals, str) and "${" not in expect.equals else None
     for banned in filter(None, folded["excludes"]):
         needed = any(banned in phrase for phrase in folded["contains"]) or (whole is not None and banned in whole)
         if needed:
             yield ("excludes",), f"it contradicts itself: {quote(banned)} is both needed and excluded.", _CONTRADICTION
-    if folded["contains_any"] and all(
+    if 0 < len(folded["contains_any"]) == len(expect.contains_any or ()) and all(
         any(banned in phrase for banned in folded["excludes"]) for phrase in folded["contains_any"]
     ):
         yield ("contains_any",), "it contradicts itself: every phrase of contains_any is excluded.", _CONTRADICTION

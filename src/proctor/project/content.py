@@ -2,9 +2,10 @@
 
 import inspect
 import textwrap
+from collections.abc import Hashable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import structs
@@ -70,7 +71,7 @@ def _stand_in(value: Any) -> Any:
     if inspect.isfunction(value):
         return [_source(value.__code__), _settings_of(value)]
     if inspect.isclass(value):
-        return _source(value)
+        return _source(cast(Hashable, value))
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     if hasattr(value, "__origin__"):

@@ -31,6 +31,14 @@ def is_held_out(case: Case, share: float | None) -> bool:
     return bool(share) and not (case.smoke or case.pinned) and int(digest(case.id.encode()), 16) / 2**64 < (share or 0)
 
 
+def _with_soft_label(case: Case) -> Case:
+    """Floors on precision and recall allow some wrong labels, so one wrong label must not fail the run."""
+    expect = case.expect
+    if not expect or not expect.label or case.pinned or "label" in [*(expect.hard or ()), *(expect.soft or ())]:
+        return case
+    return structs.replace(case, expect=structs.replace(expect, soft=[*(expect.soft or ()), "label"]))
+
+
 class SuiteLoader:
     """Loads all that can be loaded, and keeps a problem for each thing that cannot."""
 
@@ -70,7 +78,10 @@ class SuiteLoader:
         self._written[name] = {}
         for read in files:
             for case, origin in read.cases:
-                self._add(name, with_defaults(case, read.settings.defaults or settings.defaults), origin)
+                case = with_defaults(case, read.settings.defaults or settings.defaults)
+                self._add(
+                    name, _with_soft_label(case) if settings.min_precision or settings.min_recall else case, origin
+                )
 
     def _merged_settings(self, files: list[SuiteFile]) -> Suite:
         """The files of a folder share their settings. One with no cases also gives the others their defaults."""

@@ -34,6 +34,10 @@ Marks = dict[tuple[int, str | int], Mark]
 """By the id of a list or mapping, and a key in it."""
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 def _scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
@@ -52,7 +56,7 @@ class _Builder:
         self.aliased = 0
 
     def refuse(self, event: Any, message: str, fix: str) -> NoReturn:
-        raise SetupError.of(message, fix, self.file, event.start_mark.line + 1)
+        raise SetupError.of(message, fix, self.file, _line(event))
 
     def document(self) -> Any:
         self.next_event()
@@ -98,20 +102,20 @@ class _Builder:
         items: list[Any] = []
         while type(event := self.next_event()) is not yaml.SequenceEndEvent:
             if self.marks is not None:
-                self.marks[id(items), len(items)] = Mark(event.start_mark.line + 1, getattr(event, "value", None))
+                self.marks[id(items), len(items)] = Mark(_line(event), getattr(event, "value", None))
             items.append(self.value(event, depth))
         return items
 
     def mapping(self, depth: int) -> dict[str, Any]:
         items: dict[str, Any] = {}
-        while type(key := self.next_event()) is not yaml.MappingEndEvent:
+        while (key := self.next_event()).__class__ is not yaml.MappingEndEvent:
             if key.__class__ is not yaml.ScalarEvent:
                 self.refuse(key, "A key must be text.", 'Put text that starts with "{" or "[" in quotes.')
             if key.value in items:
                 self.refuse(key, f'The key "{key.value}" is a duplicate.', "Keep one, or merge them.")
             items[key.value] = self.value(event := self.next_event(), depth)
             if self.marks is not None:
-                self.marks[id(items), key.value] = Mark(key.start_mark.line + 1, getattr(event, "value", None))
+                self.marks[id(items), key.value] = Mark(_line(key), getattr(event, "value", None))
         if "<<" in items:
             merged = items.pop("<<")
             for source in merged if isinstance(merged, list) else [merged]:

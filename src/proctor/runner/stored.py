@@ -27,6 +27,12 @@ def _keys(reference: str, stored: set[str], run: Run | None) -> list[str]:
     return sorted(key for key in stored if reference in (name_of(key), name_of(key).partition("/")[2]))
 
 
+def _is_held_out(key: str, project: Project, run: Run | None = None) -> bool:
+    """Now, or when the run was made."""
+    then, now = run.cases.get(key) if run else None, project.selections.get(key)
+    return bool((then and then.held_out) or (now and now.held_out))
+
+
 def find_trials(project: Project, case: str, run: str | None = None, *, held_out: bool = False) -> list[Trial]:
     """A case's trials in `run` (an id, or the path of a .db file), or in the newest run that has any."""
     known: set[str] = set()
@@ -42,8 +48,7 @@ def find_trials(project: Project, case: str, run: str | None = None, *, held_out
             keys = _keys(case, stored, record)
             if len({name_of(key) for key in keys}) > 1:
                 raise SetupError.of(f'"{case}" names several cases.', f"Name one of: {', '.join(keys)}.")
-            marks = [record.cases if record else {}, project.selections] if keys and not held_out else []
-            if any(key in cases and cases[key].held_out for key in keys for cases in marks):
+            if not held_out and any(_is_held_out(key, project, record) for key in keys):
                 fix = "Add --held-out to see it anyway. Tuning to it would spoil the held-out score."
                 raise SetupError.of(f'"{case}" is held out.', fix)
             if keys:
@@ -58,7 +63,7 @@ def find_run(project: Project, reference: str = "last") -> Run:
     """A stored run, without the details of cases that have been held out since it was made."""
     run = project.store.find(reference)
     for case in (case for suite in run.suites for case in suite.cases if case.reason):
-        if case.key in project.selections and project.selections[case.key].held_out:
+        if _is_held_out(case.key, project):
             case.held_out, case.reason, case.error = True, "", ""
     return run
 

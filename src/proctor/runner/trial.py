@@ -17,6 +17,7 @@ from proctor.cases import Case, JudgeQuestion, Selection
 from proctor.cases.placeholders import filled_case
 from proctor.checks import Score
 from proctor.errors import RunStopped, SetupError, TrialError, describe
+from proctor.models.chat import as_text
 from proctor.models.faults import provider_fault
 from proctor.project.content import attachment, encode_stably
 from proctor.results import CheckResult, Outcome, Trial
@@ -35,10 +36,6 @@ if TYPE_CHECKING:
 _LEAST_SETUP_SECONDS = 30
 # A CancelledError that nobody asked for is the user's code failing like any other.
 _FAILURES = (Exception, SystemExit, BaseExceptionGroup, asyncio.CancelledError)
-
-
-def _as_text(input: Any) -> str:
-    return input if isinstance(input, str) else msgspec.json.encode(plain(input)).decode()
 
 
 def asked_digest(case: Case) -> str:
@@ -154,7 +151,7 @@ class Attempt:
 
     def add_turn(self, answer: Transcript, uses_before: list[ModelUse] | None = None) -> None:
         if not answer.messages or answer.messages[0].role != "user":
-            answer = structs.replace(answer, messages=[Message("user", _as_text(self.asked)), *answer.messages])
+            answer = structs.replace(answer, messages=[Message("user", as_text(self.asked)), *answer.messages])
         turn: Transcript = plain(answer, Transcript)
         if uses_before is not None and self.meter.uses is not uses_before:
             turn.usage = turn.usage or _usage_since(uses_before, self.meter.uses)
@@ -164,7 +161,7 @@ class Attempt:
         self.asked = UNSET
         self.context.messages = [*self.context.messages, *turn.messages]
         if turn.output is not None and not turn.answer:
-            self.context.messages.append(Message("assistant", _as_text(turn.output)))
+            self.context.messages.append(Message("assistant", as_text(turn.output)))
 
     def settle(self, error: BaseException) -> None:
         """Decide whose fault it was that the trial did not finish."""
