@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.fake_provider import FakeProvider, Say
 from tests.gate.team import AGENT, cases, marks, named, start
 
 
@@ -116,3 +117,18 @@ def test_a_kill_leaves_the_tree_and_git_untouched_and_no_checkout_behind(workspa
     for _ in range(600):
         time.sleep(0.05 * bool(list(temporary.iterdir())))
     assert list(temporary.iterdir()) == []
+
+
+def test_the_change_and_the_base_share_one_budget(workspace):
+    with FakeProvider(lambda request: Say(request.last, delay=0.05)) as fake:
+        config = f'{fake.toml("local")}\n[roles]\nagent = "local:small"\n'
+        workspace.agent("async def answer(text, context): return (await context.model().chat('right')).text", config)
+        workspace.write("evals/s.yaml", cases(6))
+        workspace.commit()
+        workspace.replace("bot.py", "right", "wrong")
+        workspace.write("proctor.toml", workspace.read("proctor.toml") + "[budget]\ncalls = 9")
+        stopped = workspace.reported("gate")
+        assert (stopped.code, len(fake.requests), "budget of 9" in stopped.text) == (3, 9, True)
+        workspace.replace("proctor.toml", "calls = 9", "calls = 900")
+        resumed = workspace.reported("gate", "--resume")
+        assert (len(named(resumed, "regressed")), resumed.json["agent_calls"]) == (6, len(fake.requests))

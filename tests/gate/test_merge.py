@@ -23,7 +23,8 @@ AGENT = """
 
 def cases(*inputs, **more):
     return [
-        {"id": text, "input": text, "expect": {"label": "yes", "functions": ["bot:sound"]}} | more for text in inputs
+        {"id": text, "input": text, "expect": {"hard": ["label"], "label": "yes", "functions": ["bot:sound"]}} | more
+        for text in inputs
     ]
 
 

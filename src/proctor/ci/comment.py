@@ -53,7 +53,7 @@ def _report(project: Project, event: Event, lane: str | None, run: Run | None) -
     stopped = (
         f"## 🛑 ERROR: Proctor {markdown.code(lane or '')}\n\nThe gate stopped before a verdict. Its log says why.\n"
     )
-    text = markdown.render(run, project.repository.prefix if project.repository else "") if run else stopped
+    text = markdown.render(run, project.prefix) if run else stopped
     link = f"\n[Log and artifacts]({event.url})\n" if re.fullmatch(r"https?://[\w.:/~%-]{1,500}", event.url) else ""
     return text + link
 
@@ -65,7 +65,7 @@ def post_report(project: Project, run: str | None = None, *, lane: str | None = 
         raise SetupError.of("There is no pull request to comment on outside CI.", fix)
     record = project.store.find(run) if run else lane_run(project, lane)
     lane = lane or (record.lane if record else None)
-    name = (project.repository.prefix if project.repository else "") + (lane or "gate")
+    name = project.prefix + (lane or "gate")
     marker, text = f"<!-- proctor {quote(name)} -->", _report(project, event, lane, record)
     try:
         if event.trigger == "schedule":

@@ -20,7 +20,7 @@ class WorkflowPlan:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.root = repository_root(project)
-        self.prefix = project.repository.prefix if project.repository else ""
+        self.prefix = project.prefix
         self.lanes = {name: lane for name, lane in project.config.lanes.items() if not lane.external}
         self.branch = project.config.ci.main_branch or main_branch(project.repository)
         self.release_tags = project.config.ci.release_tags

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from proctor.project.project import Project
 from proctor.results import Run
 
 
@@ -37,8 +36,7 @@ def commands_stopped(*, err: bool = False) -> Iterator[None]:
         click.echo(f"\n::{token}::", err=err)
 
 
-def report_to_actions(project: Project, run: Run, *, err: bool = False) -> None:
-    prefix = project.repository.prefix if project.repository else ""
+def report_to_actions(run: Run, prefix: str, *, err: bool = False) -> None:
     if _in_actions():
         from proctor.report.annotations import annotations
 

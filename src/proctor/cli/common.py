@@ -166,5 +166,5 @@ def measure(
     project, stdout_is_data = open_project(), Path("-") in (json_file, report, junit)
     with commands_stopped(err=stdout_is_data), progress() as on_progress:
         run = run_sync(work(project, RunRequest(**options), on_progress))
-    report_to_actions(project, run, err=stdout_is_data)
-    finish(run, json_file, report, junit, project.repository.prefix if project.repository else "")
+    report_to_actions(run, project.prefix, err=stdout_is_data)
+    finish(run, json_file, report, junit, project.prefix)

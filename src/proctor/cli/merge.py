@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from proctor.cli.actions import report_to_actions
 from proctor.cli.common import finish, folder, open_project, record_option, report_options
 from proctor.errors import SetupError
 from proctor.gate.merge import merge_shards
@@ -25,4 +26,7 @@ def command(
 ) -> None:
     """Join the --json files of a run's shards, and give the verdict."""
     project = open_project() if record or _is_in_a_project() else None
-    finish(merge_shards(files, project, record=record), json_file, report, junit)
+    run = merge_shards(files, project, record=record)
+    prefix = project.prefix if project else ""
+    report_to_actions(run, prefix, err=Path("-") in (json_file, report, junit))
+    finish(run, json_file, report, junit, prefix)

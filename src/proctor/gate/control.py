@@ -12,10 +12,12 @@ import msgspec
 
 from proctor.agents.answers import MAX_TRANSCRIPT_BYTES
 from proctor.cases import Selection
-from proctor.errors import ProctorError
+from proctor.errors import ProctorError, RunStopped
 from proctor.gate.base import Base
 from proctor.gate.manifest import Manifest
 from proctor.models.pool import ModelPool
+from proctor.models.settings import Budget
+from proctor.models.shared_budget import Permits, Spending, settle
 from proctor.results import Outcome, Trial
 
 _START_SECONDS = 180
@@ -23,10 +25,13 @@ _TRIAL_SECONDS = 3600
 
 
 class Order(msgspec.Struct):
-    id: int
-    key: str
-    hash: str
-    number: int
+    """For a trial, or else with permits."""
+
+    id: int = 0
+    key: str = ""
+    hash: str = ""
+    number: int = 0
+    permits: Permits | None = None
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
@@ -36,6 +41,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
     manifest: Manifest | None = None
     trial: Trial | None = None
     broken: str = ""
+    spending: Spending | None = None
 
 
 class Control:
@@ -45,6 +51,7 @@ class Control:
         self.base = base
         self.broken: str | None = None
         self._pool = pool
+        self._refusal = ""
         self._ids = count(1)
         self._waiting: dict[int, asyncio.Future[Reply]] = {}
         self._starting: asyncio.Task[Manifest | None] | None = None
@@ -65,6 +72,7 @@ class Control:
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "proctor.gate.control_process"),
                 *(repository.root, checkout, repository.prefix, self._pool.table.settings.recordings),
+                "capped" * (self._pool.table.budget != Budget()),
                 cwd=checkout / repository.prefix,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
@@ -82,9 +90,17 @@ class Control:
         with suppress(ValueError):  # a line that was cut short, or one over the limit
             async for line in self._process.stdout:
                 reply = msgspec.json.decode(line, type=Reply)
-                if future := self._waiting.pop(reply.id, None):
+                if reply.spending:
+                    permits = settle(self._pool.ledger, reply.spending)
+                    self._refusal = next(filter(None, permits.refusals.values()), self._refusal)
+                    self._send(Order(permits=permits))
+                elif future := self._waiting.pop(reply.id, None):
                     future.set_result(reply)
         self._break("its process ended")
+
+    def _send(self, order: Order) -> None:
+        assert self._process and self._process.stdin
+        self._process.stdin.write(msgspec.json.encode(order) + b"\n")
 
     def _break(self, why: str) -> None:
         self.broken = self.broken or why
@@ -98,7 +114,7 @@ class Control:
         await asyncio.wait([future], timeout=seconds)
         if not future.done():
             self._break("it did not answer")
-        if (reply := future.result()).broken:
+        if (reply := future.result()).broken and not self._refusal:
             self._break(reply.broken)
         return reply
 
@@ -106,16 +122,15 @@ class Control:
         await self.manifest()
         trial = None
         if not self.broken:
-            assert self._process and self._process.stdin
-            self._pool.check_budget()
             order = Order(next(self._ids), selection.key, selection.hash, number)
-            self._process.stdin.write(msgspec.json.encode(order) + b"\n")
+            self._send(order)
             trial = (await self._reply(order.id, _TRIAL_SECONDS)).trial
+        if trial is None and self._refusal:  # the budget's doing, and no fault of the base
+            raise RunStopped(self._refusal)
         if trial is None:
             return Trial(
                 selection.key, number, Outcome("errored", None, reason=self.broken or "the base lacks this case")
             )
-        self._pool.charge(trial.outcome.uses)
         if trial.outcome.crashed:
             # It may lack a file or a package that the working tree has, and that must not excuse the change.
             trial.outcome.status, trial.outcome.score = "errored", None

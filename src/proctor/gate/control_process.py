@@ -16,6 +16,7 @@ from proctor.errors import describe
 from proctor.gate.base_imports import BaseImports
 from proctor.gate.control import Order, Reply
 from proctor.gate.manifest import manifest_of
+from proctor.models.shared_budget import RemoteLedger
 from proctor.project.project import Project
 from proctor.runner.local import LocalExecutor, local_executor
 from proctor.runner.loop import run_sync
@@ -33,7 +34,7 @@ class _Server:
         self.replies.write(msgspec.json.encode(reply) + b"\n")
         self.replies.flush()
 
-    async def serve(self, folder: Path, recordings: str) -> None:
+    async def serve(self, folder: Path, recordings: str, is_capped: bool) -> None:
         loop = asyncio.get_running_loop()
         queue: asyncio.Queue[bytes] = asyncio.Queue()
         Thread(target=self.listen, args=(loop, queue), daemon=True).start()
@@ -45,9 +46,14 @@ class _Server:
             return
         async with local_executor(project) as executor:
             executor.use_recordings("fill" if recordings == "fill" else "replay" if recordings == "replay" else "off")
+            ledger = RemoteLedger(lambda spending: self.send(Reply(0, spending=spending)), is_capped=is_capped)
+            executor.pool.ledger = ledger
             tasks = []
             while line := await queue.get():
-                tasks.append(asyncio.create_task(self.answer(executor, msgspec.json.decode(line, type=Order))))
+                if (order := msgspec.json.decode(line, type=Order)).permits:
+                    ledger.receive(order.permits)
+                else:
+                    tasks.append(asyncio.create_task(self.answer(executor, order)))
 
     def listen(self, loop: asyncio.AbstractEventLoop, queue: "asyncio.Queue[bytes]") -> None:
         try:
@@ -79,7 +85,7 @@ class _Server:
         _leave(0)
 
 
-def main(working_tree: str, checkout: str, prefix: str, recordings: str) -> None:
+def main(working_tree: str, checkout: str, prefix: str, recordings: str, capped: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the gate ends us, by closing our input
     # The agent may print or read, so the conversation with the gate moves off the standard streams.
     orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -87,7 +93,7 @@ def main(working_tree: str, checkout: str, prefix: str, recordings: str) -> None
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     server = _Server(orders, replies, BaseImports(Path(working_tree), Path(checkout)))
     try:
-        run_sync(server.serve(Path(checkout, prefix), recordings))
+        run_sync(server.serve(Path(checkout, prefix), recordings, bool(capped)))
     finally:
         server.leave()
 

@@ -162,8 +162,7 @@ class Meter:
 
     async def _send(self, routes: Sequence[Route], write: Callable[[Route], Call], clock: Clock) -> Answer:
         ledger = self.pool.ledger
-        ledger.check(new_call=True)
-        ledger.calls_in_flight += 1
+        await ledger.begin_call()
         faults = []
         try:
             for route in sorted(routes, key=lambda route: route.is_down):
@@ -174,7 +173,7 @@ class Meter:
                 else:
                     return structs.replace(answer, route=route.name, model=answer.model or route.model)
         finally:
-            ledger.calls_in_flight -= 1
+            ledger.end_call()
         # Otherwise a large suite would wait out every call's retries, for hours, to reach the same verdict.
         if all(route.is_lost for route in routes):
             raise RunStopped(f"The provider stays down; use --resume once it is back. {' '.join(faults)}")

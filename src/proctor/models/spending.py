@@ -57,6 +57,16 @@ class Ledger:
                 "Give its price under [prices], or cap calls instead."
             )
 
+    def reserve(self) -> None:
+        self.check(new_call=True)
+        self.calls_in_flight += 1
+
+    async def begin_call(self) -> None:
+        self.reserve()
+
+    def end_call(self) -> None:
+        self.calls_in_flight -= 1
+
     def check(self, *, new_call: bool = False) -> None:
         """Raise `RunStopped` if nothing is left. A new call must also leave room for those in flight."""
         budget = self._budget

@@ -52,6 +52,8 @@ class Project:
         self.config = decode_config(self.document)
         self.store = RunStore(self.root)
         self.repository = Repository.around(self.root)
+        self.prefix = self.repository.prefix if self.repository else ""
+        """Its folder from the repository's root."""
         self._prompts: dict[str, str | None] = {}
         self.prompt_texts: dict[str, str] = {}
         """By agent. Set an entry to try another prompt without touching its file."""

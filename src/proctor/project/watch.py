@@ -45,7 +45,7 @@ class Watch:
     def __init__(self, project: Project, also: Collection[str] = ()) -> None:
         self.project = project
         self.root = project.repository.root if project.repository else project.root
-        self.prefix = project.repository.prefix if project.repository else ""
+        self.prefix = project.prefix
         self._also = also
 
     @cached_property

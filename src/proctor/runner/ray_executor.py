@@ -12,23 +12,11 @@ import msgspec
 from proctor.cases import Selection
 from proctor.errors import RunStopped, SetupError, describe
 from proctor.models.pool import ModelPool
+from proctor.models.shared_budget import settle
 from proctor.project.project import Project
 from proctor.results import Outcome, Trial
 from proctor.runner.ray_cluster import ray_cluster
-from proctor.runner.ray_worker import (
-    RUN,
-    CallEnded,
-    CallWanted,
-    Done,
-    Leave,
-    Mailboxes,
-    Order,
-    Permit,
-    Ready,
-    Report,
-    Setup,
-    serve,
-)  # fmt: skip
+from proctor.runner.ray_worker import RUN, Done, Leave, Mailboxes, Order, Ready, Report, Setup, serve
 
 MOST_DEATHS = 3
 """Of the workers that one trial is given to, or of workers in a row that never got ready."""
@@ -161,25 +149,14 @@ class RayExecutor:
             self._stop(f"The Ray cluster was lost: {describe(error)}")
 
     def _receive(self, worker: _Remote, report: Report) -> None:
-        ledger = self._pool.ledger
         if isinstance(report, Ready):
             worker.ready, self._false_starts = True, 0
             self._announce()
         elif isinstance(report, Done):
             if (reply := worker.orders.get(report.id)) and not reply.done():
                 reply.set_result(report)
-        elif isinstance(report, CallWanted):
-            permit = Permit(report.id)
-            try:
-                ledger.check(new_call=True)
-                ledger.calls_in_flight += 1
-            except RunStopped as stop:
-                permit.refusal = str(stop)
-            self._mailboxes.put.remote(worker.number, [permit])
-        elif isinstance(report, CallEnded):  # A dead worker's calls never end here: they may well have been billed.
-            ledger.calls_in_flight -= 1
         else:
-            ledger.charge(report)
+            self._mailboxes.put.remote(worker.number, [settle(self._pool.ledger, report)])
 
     async def aclose(self) -> None:
         import ray

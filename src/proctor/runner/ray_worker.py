@@ -2,8 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +9,12 @@ import msgspec
 from msgspec import Struct
 
 from proctor.errors import RunStopped, describe
-from proctor.models.exchange import Answer, Call
-from proctor.models.pool import Meter, ModelPool
-from proctor.models.route import Clock, Route
 from proctor.models.settings import Budget, RoleTable
-from proctor.models.spending import Ledger
+from proctor.models.shared_budget import RemoteLedger, Spending
 from proctor.project.config import Config
-from proctor.project.imports import load_reference
 from proctor.project.project import Project
-from proctor.runner.local import RECORDINGS, LocalExecutor, local_executor
+from proctor.runner.local import LocalExecutor, local_executor
 from proctor.runner.loop import run_sync
-from proctor.transcript import ModelUse
 
 RUN = 0
 """The run's own mailbox. Workers are numbered from 1."""
@@ -43,11 +36,6 @@ class Order(Struct):
     number: int
 
 
-class Permit(Struct):
-    id: int
-    refusal: str = ""
-
-
 class Leave(Struct):
     pass
 
@@ -62,15 +50,7 @@ class Done(Struct):
     stop: str = ""
 
 
-class CallWanted(Struct):
-    id: int
-
-
-class CallEnded(Struct):
-    pass
-
-
-Report = Ready | Done | CallWanted | CallEnded | ModelUse
+Report = Ready | Done | Spending
 
 
 class Mailboxes:
@@ -97,34 +77,17 @@ class _Worker:
     def __init__(self, number: int, mailboxes: Any) -> None:
         self.number = number
         self.mailboxes = mailboxes
-        self.loop = asyncio.get_running_loop()
-        self._outbox: list[tuple[int, Report]] = []
-        self._ids = count()
-        self._permits: dict[int, asyncio.Future[str]] = {}
 
     def tell(self, report: Report) -> None:
-        """What is told in one step arrives together, so the run never sees a call as ended but not yet charged."""
-        if not self._outbox:
-            self.loop.call_soon(self._flush)
-        self._outbox.append((self.number, report))
-
-    def _flush(self) -> None:
-        reports, self._outbox = self._outbox, []
-        self.mailboxes.put.remote(RUN, reports)
-
-    async def wait_for_permit(self) -> None:
-        wanted = CallWanted(next(self._ids))
-        self._permits[wanted.id] = self.loop.create_future()
-        self.tell(wanted)
-        if refusal := await self._permits[wanted.id]:
-            raise RunStopped(refusal)
+        self.mailboxes.put.remote(RUN, [(self.number, report)])
 
     async def serve(self, setup: Setup) -> None:
         project = Project(setup.folder)
         project.config = setup.config
         project.prompt_texts.update(setup.prompts)
         async with local_executor(project) as local:
-            local.pool = _Pool(setup.table, project.root / RECORDINGS, self)
+            local.pool.table = setup.table
+            local.pool.ledger = ledger = RemoteLedger(self.tell, is_capped=setup.table.budget != Budget())
             for agent in {item.agent for item in project.selections.values()}:
                 local.agent(agent)
             self.tell(Ready())
@@ -136,10 +99,8 @@ class _Worker:
                     if isinstance(message, Order):
                         tasks.add(task := asyncio.create_task(self._make(local, message)))
                         task.add_done_callback(tasks.discard)
-                    elif not (permit := self._permits.pop(message.id)).cancelled():
-                        permit.set_result(message.refusal)
-                    elif not message.refusal:
-                        self.tell(CallEnded())
+                    else:
+                        ledger.receive(message)
 
     async def _make(self, local: LocalExecutor, order: Order) -> None:
         try:
@@ -152,40 +113,6 @@ class _Worker:
             self.tell(Done(order.id, local.pool.redact(msgspec.json.encode(trial))))
         except Exception as error:
             self.tell(Done(order.id, stop=describe(error)))
-
-
-class _ForwardingLedger(Ledger):
-    def __init__(self, worker: _Worker) -> None:
-        super().__init__(Budget())
-        self._worker = worker
-
-    def charge(self, use: ModelUse) -> None:
-        self._worker.tell(use)
-
-
-class _Pool(ModelPool):
-    """Leaves the budget to the run's own ledger, so that all workers share one cap."""
-
-    def __init__(self, table: RoleTable, recordings_dir: Path, worker: _Worker) -> None:
-        super().__init__(table, recordings_dir=recordings_dir, load=load_reference)
-        self.worker = worker
-        self.is_capped = table.budget != Budget()
-        self.ledger = _ForwardingLedger(worker)
-
-    def meter(self, case: str, trial: int) -> Meter:
-        meter = super().meter(case, trial)
-        return _PermittedMeter(self, meter.loop, case, trial) if self.is_capped else meter
-
-
-class _PermittedMeter(Meter):
-    pool: _Pool
-
-    async def _send(self, routes: Sequence[Route], write: Callable[[Route], Call], clock: Clock) -> Answer:
-        await self.pool.worker.wait_for_permit()
-        try:
-            return await super()._send(routes, write, clock)
-        finally:
-            self.pool.worker.tell(CallEnded())
 
 
 def serve(number: int, mailboxes: Any, setup: Setup) -> str:

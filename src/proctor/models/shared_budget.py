@@ -1,0 +1,82 @@
+"""One budget for several processes: each asks the run's own ledger before a call, and tells it what was spent."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import count
+
+from msgspec import Struct
+
+from proctor.errors import RunStopped
+from proctor.models.settings import Budget
+from proctor.models.spending import Ledger
+from proctor.transcript import ModelUse
+
+
+class Spending(Struct):
+    """All that happened in one step, so that the run never sees a call as ended but not yet charged."""
+
+    uses: list[ModelUse] = []
+    ended: int = 0
+    wanted: list[int] = []
+
+
+class Permits(Struct):
+    refusals: dict[int, str]
+    """For each call that was wanted, why it may not be made, or "" if it may."""
+
+
+def settle(ledger: Ledger, spending: Spending) -> Permits:
+    """The run's side. The calls of a process that dies never end here: they may well have been billed."""
+    for use in spending.uses:
+        ledger.charge(use)
+    ledger.calls_in_flight -= spending.ended
+    refusals = dict.fromkeys(spending.wanted, "")
+    for call in refusals:
+        try:
+            ledger.reserve()
+        except RunStopped as stop:
+            refusals[call] = str(stop)
+    return Permits(refusals)
+
+
+class RemoteLedger(Ledger):
+    """The other process's side. With no cap there is nothing to ask or tell."""
+
+    def __init__(self, send: Callable[[Spending], None], *, is_capped: bool) -> None:
+        super().__init__(Budget())
+        self._send = send
+        self._is_capped = is_capped
+        self._unsent: Spending | None = None
+        self._ids = count()
+        self._waiting: dict[int, asyncio.Future[str]] = {}
+
+    def _next(self) -> Spending:
+        if self._unsent is None:
+            self._unsent = Spending()
+            asyncio.get_running_loop().call_soon(self._flush)
+        return self._unsent
+
+    def _flush(self) -> None:
+        spending, self._unsent = self._unsent, None
+        if spending and self._is_capped:
+            self._send(spending)
+
+    def charge(self, use: ModelUse) -> None:
+        self._next().uses.append(use)
+
+    async def begin_call(self) -> None:
+        if self._is_capped:
+            self._next().wanted.append(call := next(self._ids))
+            self._waiting[call] = asyncio.get_running_loop().create_future()
+            if refusal := await self._waiting[call]:
+                raise RunStopped(refusal)
+
+    def end_call(self) -> None:
+        self._next().ended += 1
+
+    def receive(self, permits: Permits) -> None:
+        for call, refusal in permits.refusals.items():
+            if not (waiting := self._waiting.pop(call)).cancelled():
+                waiting.set_result(refusal)
+            elif not refusal:
+                self.end_call()
