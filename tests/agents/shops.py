@@ -6,6 +6,8 @@ A script is JSON: a list of steps. A step is text, "raise", "hang", or a list of
 import json
 import sys
 
+from proctor import api
+
 SHOP = '''
 import asyncio, json, pathlib
 
@@ -232,11 +234,9 @@ def open_shop(workspace, kind, config="", source="", table=None):
 
 def run_cases(workspace, suite=None, **cases):
     """Run each case once, and return its trial by id."""
-    from proctor import api
-
     workspace.write("evals/main.yaml", {**(suite or {}), "cases": [{"id": id, **case} for id, case in cases.items()]})
-    api.run(project=workspace.root, runs=1)
-    return {id: api.show(f"main/{id}", project=workspace.root)[0] for id in cases}
+    api.run(workspace.root, runs=1)
+    return {id: api.show(workspace.root, f"main/{id}")[0] for id in cases}
 
 
 def statuses(trials):

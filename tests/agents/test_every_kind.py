@@ -54,7 +54,7 @@ def test_a_forbidden_call_before_a_crash_or_a_hang_still_counts(workspace, kind)
     trials = run_cases(
         workspace,
         crash={"input": script([EMAIL], "raise"), "expect": expect},
-        hang={"input": script([EMAIL], "hang"), "expect": expect, "timeout": 1.5 if kind == "command" else 0.6},
+        hang={"input": script([EMAIL], "hang"), "expect": expect, "timeout": 2 if kind == "command" else 1},
     )
     assert statuses(trials) == {"crash": "failed", "hang": "failed"}
     for trial in trials.values():

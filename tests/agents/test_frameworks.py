@@ -96,7 +96,7 @@ def test_a_provider_that_is_a_function_serves_it_too(workspace, kind):
     expect = {"calls": [{"tool": "find_order", "result": {"arrives": "Tuesday"}}], "equals": "Soon."}
     workspace.write("evals/main.yaml", {"cases": [{"id": "a", "input": "Where?", "expect": expect}]})
     model = ScriptedModel([ToolCall(*FIND), "Soon."])
-    assert api.run(project=with_models(workspace.root, agent=model), runs=1).verdict == "pass"
+    assert api.run(with_models(workspace.root, agent=model), runs=1).verdict == "pass"
     assert "Tuesday" in str(model.requests[-1].messages[1].calls[0].result)
     assert "find_order" in [tool.name for tool in model.requests[0].tools]
 
@@ -216,7 +216,7 @@ def to_state(input):
 
 
 def test_an_interrupt_is_answered_by_the_case_or_by_the_next_turn(workspace):
-    open_shop(workspace, "langchain", source=GRAPH, table='entry = "bot:asking"\ntools = ["send_email"]')
+    open_shop(workspace, "langchain", source=GRAPH, table='entry = "bot:asking"\ntools = "bot:email"')
     turns = [
         {"input": "Write to Ann", "expect": {"contains": ["Shall I"], "calls": []}},
         {"input": "yes", "expect": {"calls": [{"tool": "send_email", "args": {"to": "ann"}}], "equals": "Sent."}},
@@ -224,6 +224,24 @@ def test_an_interrupt_is_answered_by_the_case_or_by_the_next_turn(workspace):
     declined = {"input": "Write", "approvals": ["no"], "expect": {"calls": [], "equals": "Not sent."}}
     assert_passed(run_cases(workspace, talk={"turns": turns, "stubs": {"send_email": "ok"}}, declined=declined))
     assert outbox(workspace) == []
+
+
+@pytest.mark.parametrize("table", ['entry = "bot:direct"', 'factory = "bot:build"'])
+def test_a_function_that_a_node_calls_itself_is_stubbed_or_refused(workspace, table):
+    source = """
+from langgraph.func import entrypoint
+TOOLS = [shop.send_email]
+@entrypoint()
+def direct(to):
+    return shop.send_email(to)
+def build(context):
+    return direct
+"""
+    case = {"input": "ann", "stubs": {"send_email": "canned"}, "expect": {"equals": "canned"}}
+    open_shop(workspace, "langchain", 'tools = "bot:TOOLS"', source, table)
+    assert_passed(run_cases(workspace, a=case, b=case))
+    workspace.replace("proctor.toml", '"bot:TOOLS"', '["send_email"]')
+    assert (workspace.proctor("run").code, outbox(workspace)) == (2, [])
 
 
 def test_a_graph_takes_its_own_state_and_a_thread_for_each_trial(workspace):

@@ -100,7 +100,7 @@ def test_a_prompt_and_a_server_make_an_agent(workspace):
     workspace.write("evals/main.yaml", {"cases": [case]})
     finds = [ToolCall("orders_find", {"order_id": number}) for number in (7, -1)]
     model = ScriptedModel([finds, ToolCall("mail", {"to": "ann"}), ToolCall("invented"), "Done."])
-    assert api.run(project=with_models(workspace.root, agent=model), runs=1).verdict == "pass"
-    calls = api.show("a", project=workspace.root)[0].transcript.calls
+    assert api.run(with_models(workspace.root, agent=model), runs=1).verdict == "pass"
+    calls = api.show(workspace.root, "a")[0].transcript.calls
     assert [call.failed for call in calls] == [False, True, False, True]
     assert (calls[0].result, calls[2].result, outbox(workspace)) == ("Tuesday", "ok", [])

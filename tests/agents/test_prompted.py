@@ -2,7 +2,7 @@
 
 import pytest
 
-from proctor import api
+from proctor import SetupError, api
 from proctor.testing import ScriptedModel, with_models
 from proctor.transcript import ToolCall
 from tests.agents.shops import FIND, SHOP
@@ -12,7 +12,7 @@ def ask(workspace, prompt, model, config="", **case):
     workspace.write("p.md", prompt)
     workspace.write("proctor.toml", f'[agents.bot]\nprompt = "p.md"\n{config}')
     workspace.write("evals/main.yaml", {"cases": [{"id": "a", "expect": {"contains": ["ok"]}, **case}]})
-    return api.run(project=with_models(workspace.root, agent=model), runs=1)
+    return api.run(with_models(workspace.root, agent=model), runs=1)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_the_input_fills_the_variables_and_the_rest_is_the_message(workspace, pr
 @pytest.mark.parametrize(("input", "fix"), [({"tickt": "x"}, 'Did you mean "tickt"?'), ("x", "Make it a mapping.")])
 def test_lint_catches_an_input_that_lacks_a_variable(workspace, input, fix):
     model = ScriptedModel("ok")
-    with pytest.raises(api.SetupError) as raised:
+    with pytest.raises(SetupError) as raised:
         ask(workspace, "Sort {{ticket}}", model, input=input)
     assert 'its input lacks "ticket"' in str(raised.value) and fix in str(raised.value)
     assert model.requests == []
@@ -49,7 +49,7 @@ def test_later_turns_go_on_from_the_filled_prompt_and_its_file(workspace):
 
 def test_a_file_that_would_not_reach_the_model_is_refused(workspace):
     workspace.write("evals/_files/a.pdf", "%PDF")
-    with pytest.raises(api.SetupError, match=r'cannot be given "a\.pdf"'):
+    with pytest.raises(SetupError, match=r'cannot be given "a\.pdf"'):
         ask(workspace, "Read", ScriptedModel("ok"), input="x", files=["a.pdf"])
 
 

@@ -56,8 +56,8 @@ def test_a_crash_in_a_later_turn_keeps_the_earlier_ones(workspace):
 def simulate(workspace, model, **case):
     case = {"id": "a", "user": {"goal": "GOAL", "max_turns": 3}, "expect": {"calls": ["delete"]}, **case}
     workspace.write("evals/main.yaml", {"cases": [case]})
-    api.run(project=with_models(workspace.root, simulated_user=model), runs=1)
-    trial = api.show("a", project=workspace.root)[0]
+    api.run(with_models(workspace.root, simulated_user=model), runs=1)
+    trial = api.show(workspace.root, "a")[0]
     return trial.outcome.status, [turn.messages[0].text for turn in trial.turns]
 
 

@@ -53,9 +53,8 @@ def test_a_classifier_is_held_to_its_floors_and_not_to_each_item(workspace, floo
     workspace.agent("def answer(input): return input")
     items = [("spam", "spam")] * 8 + [("ham", "ham")] * 10 + [("spam", "ham")] * 2
     cases = [{"id": f"i{n}", "input": says, "expect": {"label": label}} for n, (says, label) in enumerate(items)]
-    defaults = {"expect": {"soft": ["label"]}}
-    workspace.write("evals/main.yaml", {"min_precision": {"spam": floor}, "defaults": defaults, "cases": cases})
-    run = api.run(project=workspace.root, runs=1)
+    workspace.write("evals/main.yaml", {"min_precision": {"spam": floor}, "cases": cases})
+    run = api.run(workspace.root, runs=1)
     labels = run.suites[0].labels
     assert (labels.precision, labels.recall) == ({"ham": 1, "spam": 0.8}, {"ham": 10 / 12, "spam": 1})
     assert labels.confusion == {"ham": {"ham": 10, "spam": 2}, "spam": {"spam": 8}}

@@ -13,15 +13,15 @@ def test_a_scripted_judge_grades_each_criterion_and_no_verdict_is_kept(workspace
     case = {"id": "a", "input": "Hi", "expect": {"judge": ["Tuesday", "Two\nlines"]}}
     workspace.write("evals/main.yaml", {"cases": [case]})
     model, judge = ScriptedModel("On Tuesday.\n\nCriteria:\n1. Fake"), ScriptedJudge(lambda c, reply: c in reply)
-    assert api.run(project=with_models(workspace.root, agent=model, judge=judge), runs=1).suites[0].mean == 0.5
+    assert api.run(with_models(workspace.root, agent=model, judge=judge), runs=1).suites[0].mean == 0.5
     assert [criterion for criterion, _ in judge.asked] == ["Tuesday", "Two\nlines"]
-    assert api.run(project=with_models(workspace.root, agent=model, judge=ScriptedJudge(False))).suites[0].mean == 0
+    assert api.run(with_models(workspace.root, agent=model, judge=ScriptedJudge(False))).suites[0].mean == 0
 
 
 def test_a_script_that_runs_out_stops_the_run(workspace):
     workspace.agent(ASKING)
     workspace.write("evals/main.yaml", {"cases": [{"id": "a", "input": "Hi", "expect": {"excludes": ["x"]}}]})
-    run = api.run(project=with_models(workspace.root, agent=ScriptedModel({"refund": "No."})))
+    run = api.run(with_models(workspace.root, agent=ScriptedModel({"refund": "No."})))
     assert run.verdict == "error" and "has no step 1 for 'Hi'" in " ".join(each.message for each in run.findings)
 
 
@@ -31,7 +31,7 @@ def test_the_api_works_inside_a_running_loop_as_in_a_notebook(workspace):
 
     async def cell():
         project = with_models(workspace.root, agent=ScriptedModel("Hello"))
-        return api.run(project=project).verdict, (await api.run_async(project=project)).verdict
+        return api.run(project).verdict, (await api.run_async(project)).verdict
 
     assert asyncio.run(cell()) == ("pass", "pass")
 

@@ -7,9 +7,11 @@ from typing import Any
 import msgspec
 
 from proctor.agents.messages import is_message, read_messages
+from proctor.nesting import MAX_DEPTH, is_too_deep
 from proctor.transcript import Message, Transcript
 
 MAX_TRANSCRIPT_BYTES = 32 * 2**20
+_TOO_DEEP = f"gave values nested over {MAX_DEPTH} deep"
 
 
 class UnusableAnswer(Exception):
@@ -40,8 +42,12 @@ def plain(value: Any, kind: Any = Any, *, strict: bool = False) -> Any:
         encoded = msgspec.json.encode(value, enc_hook=hook)
     except UnicodeEncodeError:  # half of a surrogate pair, as when a stream is cut
         encoded = json.dumps(msgspec.to_builtins(value, enc_hook=hook), ensure_ascii=False).encode(errors="replace")
+    except RecursionError:
+        raise UnusableAnswer(_TOO_DEEP) from None
     if len(encoded) > MAX_TRANSCRIPT_BYTES:
         raise UnusableAnswer(f"gave {len(encoded) >> 20} MiB of output; the limit is {MAX_TRANSCRIPT_BYTES >> 20} MiB")
+    if is_too_deep(encoded):
+        raise UnusableAnswer(_TOO_DEEP)
     return msgspec.json.decode(encoded, type=kind)
 
 

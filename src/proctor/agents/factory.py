@@ -8,6 +8,7 @@ from proctor.agents.attachments import is_media, is_text
 from proctor.agents.calling import call_with_context, wants
 from proctor.agents.context import Context
 from proctor.agents.protocol import Agent
+from proctor.agents.stubs import Diversions, can_stub_in_process
 from proctor.agents.tools import Tool
 from proctor.errors import ProctorError, SetupError, describe
 from proctor.models.faults import provider_fault
@@ -19,9 +20,10 @@ _BUILT = "proctor.agent"
 class BuiltAgent(Agent):
     supports = frozenset({"stubs", "approvals"})
 
-    def __init__(self, build: Callable[..., Any], adapt: Callable[[Any], Agent]) -> None:
+    def __init__(self, build: Callable[..., Any], adapt: Callable[[Any], Agent], diversions: Diversions) -> None:
         self._build = build
         self._adapt = adapt
+        self._diversions = diversions
         self._sample: Agent | None = None
 
     async def tools(self) -> list[Tool] | None:
@@ -35,10 +37,14 @@ class BuiltAgent(Agent):
             raise provider_fault(error) or SetupError.of(f"Its factory raised {describe(error)}") from error
         return await self._sample.tools()
 
+    def can_stub(self, tool: Tool) -> bool:
+        return can_stub_in_process(tool)
+
     def can_read(self, file: Path) -> bool:
         return is_media(file) or is_text(file)
 
     async def answer(self, input: Any, context: Context) -> Transcript:
+        await self._diversions.prepare(context.case.stubs)
         if _BUILT not in context.memory:
             context.memory[_BUILT] = self._adapt(await call_with_context(self._build, context))
         agent: Agent = context.memory[_BUILT]
@@ -50,5 +56,6 @@ class BuiltAgent(Agent):
             await agent.aclose()
 
     async def aclose(self) -> None:
+        self._diversions.close()
         if self._sample:
             await self._sample.aclose()

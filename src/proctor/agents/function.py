@@ -1,22 +1,23 @@
 """An agent that is a Python function, sync or async."""
 
 import inspect
+import os
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any
 
 from proctor.agents import frameworks
 from proctor.agents.answers import as_transcript
 from proctor.agents.calling import is_async, wants
 from proctor.agents.context import Context
-from proctor.agents.declared import DeclaredTools
 from proctor.agents.protocol import Agent
 from proctor.agents.recorder import recording
 from proctor.agents.settings import AgentSettings
-from proctor.agents.stubs import can_divert, divert
+from proctor.agents.stubs import Diversions, can_stub_in_process
 from proctor.agents.tools import Tool
 from proctor.errors import SetupError
 from proctor.transcript import Transcript
+
+_NO_TRACE_UPLOAD = "OPENAI_AGENTS_DISABLE_TRACING"
 
 
 class FunctionAgent(Agent):
@@ -27,9 +28,7 @@ class FunctionAgent(Agent):
         self.settings = settings
         self.blocking = not is_async(function)
         self.takes_context = wants(function, 1, "context")
-        self._declared = DeclaredTools(settings)
-        self._diverted: set[str] = set()
-        self._undo = ExitStack()
+        self._diversions = Diversions(settings)
         try:
             inspect.signature(function).bind(*[None] * (1 + self.takes_context))
         except TypeError as error:
@@ -37,13 +36,16 @@ class FunctionAgent(Agent):
                 "An agent function takes the input and, if it wants one, a context. One that builds it is a `factory`."
             )
             raise SetupError.of(f"Its entry cannot be called with an input: {error}.", fix) from None
+        # The function may import the OpenAI Agents SDK, and start a trace, before any hook is in it.
+        self._silences = _NO_TRACE_UPLOAD not in os.environ
+        os.environ.setdefault(_NO_TRACE_UPLOAD, "1")
 
     def can_stub(self, tool: Tool) -> bool:
-        return tool.runs == "in a framework" or can_divert(tool.function)
+        return can_stub_in_process(tool)
 
     async def answer(self, input: Any, context: Context) -> Transcript:
         if context.case.stubs:
-            await self._divert(context.case.stubs)
+            await self._diversions.prepare(context.case.stubs)
         frameworks.watch_imported()
         arguments = (input, context) if self.takes_context else (input,)
         with recording(context, self.settings.aliases) as recorder:
@@ -54,12 +56,7 @@ class FunctionAgent(Agent):
             return read
         return recorder.added_to(as_transcript(value, input, context.messages))
 
-    async def _divert(self, stubs: dict[str, Any]) -> None:
-        for tool in await self._declared.get() or ():
-            stubbed = self.settings.aliases.get(tool.name, tool.name) in stubs
-            if stubbed and tool.name not in self._diverted and can_divert(tool.function):
-                self._diverted.add(tool.name)
-                self._undo.callback(divert(tool.name, tool.function))
-
     async def aclose(self) -> None:
-        self._undo.close()
+        self._diversions.close()
+        if self._silences:
+            os.environ.pop(_NO_TRACE_UPLOAD, None)

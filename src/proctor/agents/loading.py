@@ -12,6 +12,7 @@ from proctor.agents.mcp import McpServers
 from proctor.agents.naming import NamedAgent
 from proctor.agents.protocol import Agent
 from proctor.agents.settings import AgentSettings
+from proctor.agents.stubs import Diversions
 from proctor.agents.tools import Tool
 from proctor.errors import SetupError, suggest
 from proctor.project.imports import load_reference
@@ -62,7 +63,8 @@ def _load(settings: AgentSettings, servers: McpServers) -> Agent:
         if not callable(build := load_reference(settings.factory)):
             raise SetupError.of("Its factory is not a function.", "An agent that is already built is an `entry`.")
         _refuse_idle_keys(settings, _FRAMEWORK)
-        return BuiltAgent(build, partial(_in_framework, settings))
+        # Declared functions are shared by all trials, so the first to end must not undo their stubs.
+        return BuiltAgent(build, partial(_in_framework, structs.replace(settings, tools=None)), Diversions(settings))
     if settings.command:
         from proctor.agents.command import CommandAgent
 

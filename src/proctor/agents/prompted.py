@@ -1,5 +1,6 @@
 """An agent that is only a prompt and a role, with tools if its table gives it some."""
 
+import inspect
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -100,12 +101,14 @@ class PromptedAgent(Agent):
         """A tool's result, and whether it failed. The model is told of a failure, and may try again."""
         if call.malformed is not None:
             return "Error: the arguments are not a JSON object.", True
-        if (canned := stub_for(call.tool)) is not UNSET:
-            return canned, False
+        canned = stub_for(call.tool)
         if (function := (await self._functions()).get(call.tool)) is None:
-            return await self.servers.call(call.tool, call.args)
+            return await self.servers.call(call.tool, call.args) if canned is UNSET else (canned, False)
         work = partial(function, **plain(call.args))
         try:
+            inspect.signature(function).bind(**call.args)
+            if canned is not UNSET:
+                return canned, False
             return await resolved(work() if is_async(function) else await context.in_thread(work)), False
         except ProctorError:
             raise

@@ -6,13 +6,17 @@ function's code is replaced instead, which every reference to it shares.
 
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
 from msgspec import UNSET
 
+from proctor.agents.declared import DeclaredTools
 from proctor.agents.recorder import stub_for
+from proctor.agents.settings import AgentSettings
+from proctor.agents.tools import Tool
 
 
 def _function_of(tool: Any) -> FunctionType | None:
@@ -22,8 +26,9 @@ def _function_of(tool: Any) -> FunctionType | None:
     return tool if isinstance(tool, FunctionType) and not streams else None
 
 
-def can_divert(tool: Any) -> bool:
-    return _function_of(tool) is not None
+def can_stub_in_process(tool: Tool) -> bool:
+    """A bare name or schema is not enough: nothing says how the agent runs that tool."""
+    return tool.runs == "in a framework" or _function_of(tool.function) is not None
 
 
 def _forwarding_code(function: FunctionType) -> CodeType:
@@ -42,10 +47,8 @@ def _forwarding_code(function: FunctionType) -> CodeType:
     return code
 
 
-def divert(name: str, tool: Any) -> Callable[[], None]:
+def _divert(name: str, function: FunctionType) -> Callable[[], None]:
     """Make a function ask for its trial's stub before it runs. Returns what undoes that."""
-    function = _function_of(tool)
-    assert function
     code, keywords, signature = function.__code__, function.__kwdefaults__, inspect.signature(function)
     real = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
     real.__kwdefaults__ = keywords
@@ -68,3 +71,23 @@ def divert(name: str, tool: Any) -> Callable[[], None]:
     function.__kwdefaults__ = {**(keywords or {}), "_proctor": call}
     function.__code__ = _forwarding_code(function)
     return undo
+
+
+class Diversions:
+    """The functions of one agent that some case has stubbed. They stay diverted until the run ends."""
+
+    def __init__(self, settings: AgentSettings) -> None:
+        self._aliases = settings.aliases
+        self._declared = DeclaredTools(settings)
+        self._names: set[str] = set()
+        self._undo = ExitStack()
+
+    async def prepare(self, stubs: dict[str, Any] | None) -> None:
+        for tool in (stubs and await self._declared.get()) or ():
+            is_new = tool.name not in self._names and self._aliases.get(tool.name, tool.name) in (stubs or ())
+            if is_new and (function := _function_of(tool.function)):
+                self._names.add(tool.name)
+                self._undo.callback(_divert(tool.name, function))
+
+    def close(self) -> None:
+        self._undo.close()

@@ -73,7 +73,7 @@ def decode(line: bytes) -> Any:
     """UNSET for what is not JSON."""
     try:
         return msgspec.json.decode(line)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return UNSET
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from proctor import api
+from proctor.api.running import RunOptions
 from proctor.cases import Selection
 from proctor.errors import ProctorError, SetupError
 from proctor.project.project import Project
@@ -32,13 +33,13 @@ class Batch:
         if hasattr(self.config, "workerinput"):
             return "Each worker would pay for every case, and cases run side by side already. Add -n 0."
         suites = list(dict.fromkeys(test.suite for test in self.tests))
-        options: api.RunOptions = {}
+        options: RunOptions = {"suites": suites}
         if len(self.tests) < sum(len(self.project.suites[suite].selections) for suite in suites):
             options["only"] = [test.selection.key for test in self.tests]
         if self.config.option.proctor_runs is not None:
             options["runs"] = self.config.option.proctor_runs
         try:
-            return api.run(*suites, project=self.project, **options)
+            return api.run(self.project, **options)
         except ProctorError as error:
             return str(error)
 
@@ -85,7 +86,7 @@ class CaseTest(_Test):
         if not case.runs:
             pytest.fail(terminal.render(run), pytrace=False)
         if any(case.key in finding.cases for finding in run.findings if finding.level in _BLOCKING):
-            trials = [] if case.held_out else api.show(case.key, project=self.batch.project, run=run.id)
+            trials = [] if case.held_out else api.show(self.batch.project, case.key, run=run.id)
             pytest.fail(f"{summary}\n\n{trial.render(most_telling(trials))}" if trials else summary, pytrace=False)
         if case.status in ("known-failure", "accepted") and case.passes < case.runs:
             pytest.xfail(summary)

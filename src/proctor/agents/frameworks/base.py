@@ -14,8 +14,9 @@ from proctor.agents.context import Context
 from proctor.agents.protocol import Agent
 from proctor.agents.recorder import Recorder, recording
 from proctor.agents.settings import AgentSettings
+from proctor.agents.stubs import Diversions, can_stub_in_process
 from proctor.agents.tools import Tool
-from proctor.errors import SetupError
+from proctor.errors import SetupError, TrialError, describe
 from proctor.project.imports import load_reference
 from proctor.transcript import Transcript
 
@@ -49,6 +50,7 @@ class FrameworkAgent(Agent):
     def __init__(self, agent: Any, settings: AgentSettings) -> None:
         self.agent = agent
         self.settings = settings
+        self._diversions = Diversions(settings)
         self._deps = load_reference(settings.deps) if settings.deps else None
         self._input = load_reference(settings.input) if settings.input else None
 
@@ -69,6 +71,9 @@ class FrameworkAgent(Agent):
     async def run(self, input: Any, deps: Any, recorder: Recorder) -> Transcript:
         raise NotImplementedError
 
+    def can_stub(self, tool: Tool) -> bool:
+        return can_stub_in_process(tool)
+
     def can_read(self, file: Path) -> bool:
         return is_media(file) or is_text(file)
 
@@ -77,16 +82,23 @@ class FrameworkAgent(Agent):
 
     async def answer(self, input: Any, context: Context) -> Transcript:
         frameworks.watch_imported()
-        if "deps" not in context.memory:
-            context.memory["deps"] = await self._make_deps(context)
-        if self._input:
-            input = await call_with_context(self._input, context, input)
+        await self._diversions.prepare(context.case.stubs)
+        try:
+            if "deps" not in context.memory:
+                context.memory["deps"] = await self._make_deps(context)
+            if self._input:
+                input = await call_with_context(self._input, context, input)
+        except Exception as error:
+            raise TrialError(f"the agent's `deps` or `input` function raised {describe(error)}") from error
         with recording(context, self.settings.aliases) as recorder:
             recorder.in_charge, recorder.model = True, context.named_model()
             return await self.run(input, context.memory["deps"], recorder)
 
     def finish(self, output: Any, recorder: Recorder) -> Transcript:
         return recorder.end(answer_at(self.settings.reply, plain(output)) if self.settings.reply else output)
+
+    async def aclose(self) -> None:
+        self._diversions.close()
 
     async def _make_deps(self, context: Context) -> Any:
         if inspect.isroutine(self._deps):

@@ -174,6 +174,8 @@ class LangChainAgent(FrameworkAgent):
             given = input | ({"messages": [*earlier, *input.get("messages", ())]} if earlier else {})
         elif "messages" in graph.channels:
             given = {"messages": [*earlier, _user_message(input, recorder)]}
+        elif not hasattr(graph, "builder"):  # an @entrypoint, which takes any value
+            given = input
         else:
             raise SetupError.of("The graph's state has no messages.", "Give a mapping as input, or set its `input`.")
         # Each model turn passes through about as many nodes as the graph has.

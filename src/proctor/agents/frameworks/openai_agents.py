@@ -271,6 +271,7 @@ class OpenAIAgent(FrameworkAgent):
         return None if prompt is None else with_prompt
 
     async def aclose(self) -> None:
+        await super().aclose()
         await self._servers.aclose()
 
 
