@@ -38,7 +38,7 @@ class Standing(Struct):
 
 
 def direction_of(difference: Difference) -> Direction:
-    if difference.low <= 0 <= difference.high and difference.chance > 0.05:
+    if not difference.is_clear:
         return "level"
     return "worse" if difference.mean < 0 else "better"
 
