@@ -1,0 +1,27 @@
+-- A stand-in for a help desk's table. A model wrote these rows and their labels: none is a real request.
+CREATE TABLE requests (id INTEGER PRIMARY KEY, text TEXT, team TEXT, priority TEXT);
+INSERT INTO requests (text, team, priority) VALUES
+  ('My mouse double-clicks by itself', 'IT', 'routine'),
+  ('Wifi is down in the whole office and orders have stopped', 'IT', 'emergency'),
+  ('Please add me to the sales mailing list', 'IT', 'routine'),
+  ('Locked out of my account with a customer waiting', 'IT', 'emergency'),
+  ('The printer driver needs an update', 'IT', 'routine'),
+  ('All the barcode scanners have crashed and trucks are waiting', 'IT', 'emergency'),
+  ('Which cost code do I use for stationery?', 'finance', 'routine'),
+  ('The tax payment is due in one hour and has failed', 'finance', 'emergency'),
+  ('Need a receipt for the March order', 'finance', 'routine'),
+  ('Nobody''s wages reached the bank this morning', 'finance', 'emergency'),
+  ('Please set up payment details for a new supplier', 'finance', 'routine'),
+  ('A customer asks for a statement of account', 'finance', 'routine'),
+  ('I want to move to part-time hours in the autumn', 'HR', 'routine'),
+  ('New starter is here now and has no contract', 'HR', 'emergency'),
+  ('When is my yearly review?', 'HR', 'routine'),
+  ('We would like to hire a summer intern', 'HR', 'routine'),
+  ('Half the night shift has just resigned', 'HR', 'emergency'),
+  ('Please update my emergency contact', 'HR', 'routine'),
+  ('The meeting room needs repainting', 'maintenance', 'routine'),
+  ('Sparks are coming from a wall socket', 'maintenance', 'emergency'),
+  ('The tap in the washroom drips', 'maintenance', 'routine'),
+  ('The fire exit is jammed shut', 'maintenance', 'emergency'),
+  ('Could we get a bike rack outside?', 'maintenance', 'routine'),
+  ('Part of the roof has fallen in over aisle 3', 'maintenance', 'emergency');

@@ -1,0 +1,1 @@
+"""The staff assistant of a fictional supply company."""
