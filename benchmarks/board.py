@@ -1,6 +1,6 @@
 """How long the scoreboard's pages take to open in Chromium, with 1,000 recorded runs and a 100,000-trial run.
 
-Run: python benchmarks/board.py [--data-branch] [--keep DIR]
+Run: python benchmarks/board.py [--data-branch] [--cpu] [--keep DIR]
 
 The large run is a real one. The 1,000 are one real run's record, with other dates and seeded changes to its cases.
 It exits with 1 if any page takes a second or more.
@@ -8,10 +8,13 @@ It exits with 1 if any page takes a second or more.
 
 import argparse
 import json
+import os
 import random
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -29,6 +32,7 @@ from tests.board.chromium import chromium, served
 from tests.workspace import Workspace
 
 RECORDED, SMALL_SUITES, SMALL_CASES, LARGE_CASES, ROUNDS = 1000, 3, 50, 20_000, 5
+Clock = Callable[[], float]
 
 AGENT = """
 from proctor.transcript import Message, ToolCall, Transcript
@@ -87,26 +91,41 @@ def build(workspace: Workspace, data_branch: bool) -> None:
         assert done.code in (0, 1), done.text
 
 
-def time_pages(browser, address: str, pages: dict[str, str]) -> dict[str, float]:
+def cpu_seconds() -> float:
+    """Used so far by this process and all under it: the server, Chromium and its driver. Linux only."""
+    children: dict[int, list[int]] = {}
+    ticks = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            fields = (path / "stat").read_bytes().rpartition(b")")[2].split()
+            children.setdefault(int(fields[1]), []).append(int(path.name))
+            ticks[int(path.name)] = sum(map(int, fields[11:15]))
+    family = [os.getpid()]
+    for process in family:
+        family += children.get(process, [])
+    return sum(ticks[process] for process in family) / os.sysconf("SC_CLK_TCK")
+
+
+def time_pages(browser, address: str, pages: dict[str, str], clock: Clock) -> dict[str, float]:
     """From the request to the first frame with the page's content, each on its first visit."""
     tab, times = browser.new_page(), {}
     for name, path in pages.items():
-        began = time.perf_counter()
+        began = clock()
         assert tab.goto(address + path).ok, name
         tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        times[name] = time.perf_counter() - began
+        times[name] = clock() - began
     assert tab.locator("#rows tr").count() == 100
-    began = time.perf_counter()
+    began = clock()
     tab.fill("#search", "order-19999")
     tab.wait_for_selector("#rows tr:only-child")
-    times["search its cases"], began = time.perf_counter() - began, time.perf_counter()
+    times["search its cases"], began = clock() - began, clock()
     tab.click("#rows a")
     tab.wait_for_function("() => document.querySelector('.talk')")
-    times["open a transcript"] = time.perf_counter() - began
+    times["open a transcript"] = clock() - began
     return times
 
 
-def measure(workspace: Workspace, out: Path) -> bool:
+def measure(workspace: Workspace, out: Path, clock: Clock) -> bool:
     large = RunStore(workspace.root).ids()[:2]
     old = [name.removesuffix(".json") for name in Project(workspace.root).history().names[-2:]]
     pages = {
@@ -123,20 +142,18 @@ def measure(workspace: Workspace, out: Path) -> bool:
         "run of 100,000 trials": run_page(large[0]),
     }
     for name, flags in (("scores", []), ("transcripts", ["--transcripts"])):
-        began = time.perf_counter()
+        began = clock()
         process = workspace.spawn("board", "--out", out / name, *flags)
         assert process.wait() == 0
         files = [path.stat().st_size for path in (out / name).rglob("*") if path.is_file()]
-        print(
-            f"export with {name}: {time.perf_counter() - began:.1f} s, {sum(files) / 1e6:.0f} MB, {len(files):,} files"
-        )
-    began = time.perf_counter()
+        print(f"export with {name}: {clock() - began:.1f} s, {sum(files) / 1e6:.0f} MB, {len(files):,} files")
+    began = clock()
     with served(workspace.root) as address:
-        print(f"server start: {time.perf_counter() - began:.1f} s")
+        print(f"server start: {clock() - began:.1f} s")
         with chromium() as browser:
             columns = {
-                "served": time_pages(browser, address, pages),
-                "exported": time_pages(browser, f"{(out / 'transcripts').as_uri()}/", pages),
+                "served": time_pages(browser, address, pages, clock),
+                "exported": time_pages(browser, f"{(out / 'transcripts').as_uri()}/", pages, clock),
             }
     print(f"\n{'seconds':<24}" + "".join(f"{name:>10}" for name in columns))
     for page in columns["served"]:
@@ -147,13 +164,14 @@ def measure(workspace: Workspace, out: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-branch", action="store_true", help="Keep the 1,000 runs on the data branch.")
+    parser.add_argument("--cpu", action="store_true", help="Count processor time, for a machine that is not idle.")
     parser.add_argument("--keep", type=Path, help="Build the project here, or use the one that is.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         workspace = Workspace((options.keep or Path(scratch, "project")).resolve())
         if not (workspace.root / "proctor.toml").exists():
             build(workspace, options.data_branch)
-        sys.exit(not measure(workspace, Path(scratch)))
+        sys.exit(not measure(workspace, Path(scratch), cpu_seconds if options.cpu else time.perf_counter))
 
 
 if __name__ == "__main__":
