@@ -11,7 +11,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +36,14 @@ YAML_CASE = """\
       contains: [Tuesday]
       contains_any: [order]
       excludes: [internal id]
+"""
+# A child's peak memory starts from its parent's, so a small process starts it.
+STOPWATCH = """
+import os, subprocess, sys, time
+began = time.perf_counter()
+child = subprocess.Popen(sys.argv[1:], stdout=sys.stderr)
+_, status, usage = os.wait4(child.pid, 0)
+print([time.perf_counter() - began, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status)])
 """
 QUIET = {
     "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
@@ -106,16 +113,9 @@ def timed(command, folder, env=None):
     """Wall seconds, peak megabytes, exit code and output of one whole process."""
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    with tempfile.TemporaryFile() as output:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), cwd=folder, env=environment | (env or {}), stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        return seconds, usage.ru_maxrss / 1024, process.returncode, output.read().decode(errors="replace")
+    launcher = [sys.executable, "-S", "-c", STOPWATCH, *map(str, command)]
+    done = subprocess.run(launcher, cwd=folder, env=environment | (env or {}), capture_output=True)
+    return *json.loads(done.stdout), done.stderr.decode(errors="replace")
 
 
 def write_files(folder, files):

@@ -1,17 +1,17 @@
 """The limit on how deep a value may be, so that no code that walks one can overflow the stack."""
 
-import re
-
 MAX_DEPTH = 64
 
-_NOT_STRUCTURE = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++')
-_INNERMOST = re.compile(rb"\[\]|\{\}")
+_ONE_KIND = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def is_too_deep(json: bytes) -> bool:
-    if json.count(b"[") + json.count(b"{") <= MAX_DEPTH:
+    """On the encoded value, since walking a long transcript in Python would cost more than the rest of its trial."""
+    if len(json) <= 2 * MAX_DEPTH:
         return False
-    brackets = _NOT_STRUCTURE.sub(b"", json)
-    for _ in range(MAX_DEPTH):
-        brackets = _INNERMOST.sub(b"", brackets)
+    marks = json.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_KIND, _NOT_STRUCTURE)
+    brackets, depth = b"".join(marks.split(b'"')[::2]), 0
+    while brackets and depth < MAX_DEPTH:
+        brackets, depth = brackets.replace(b"[]", b""), depth + 1
     return bool(brackets)

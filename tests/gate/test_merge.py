@@ -60,7 +60,7 @@ def test_shards_merge_to_the_run_of_one_machine(project, count):
     orders = [*cases(*many("good", 5), "flaky0", "bad2"), *known]
     project.write("evals/orders.yaml", {"cases": orders, "held_out": 0.3, "min_recall": 0.9})
     project.write("evals/again.yaml", {"cases": cases("good0"), "include": ["orders/good0", "orders/flaky0"]})
-    project.write("evals/safety.yaml", {"safety": True, "cases": cases("good", "flaky")})
+    project.write("evals/safety.yaml", {"safety": True, "cases": cases("good", "flaky", expect={"label": "yes"})})
     whole = project.reported("run")
     merged = project.reported("merge", *reversed(shards(project, count)))
     assert {finding["kind"] for finding in whole.json["findings"]} >= {"safety", "failed", "floor", "known-failure"}

@@ -1,6 +1,8 @@
 """OpenAI and Anthropic messages, read as Proctor's."""
 
 import re
+from bisect import bisect_left
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -62,20 +64,20 @@ def text_of(content: Any) -> str:
 class _Reader:
     def __init__(self) -> None:
         self.messages: list[Message] = []
-        self.unanswered: dict[str, list[ToolCall]] = {}
+        self.unanswered: dict[str, list[tuple[int, ToolCall]]] = {}
+        """By id, each call with its step."""
         self.turn_is_open = False
 
     def add_call(self, call: ToolCall) -> None:
         self.messages[-1].calls.append(call)
-        self.unanswered.setdefault(call.id or call.tool, []).append(call)
+        self.unanswered.setdefault(call.id or call.tool, []).append((len(self.messages), call))
 
     def add_result(self, call_id: str | None, content: Any, failed: bool | None = None) -> None:
         self.turn_is_open = False
         if waiting := self.unanswered.get(call_id or ""):
             # An id may be used twice. A result answers the newest step that waits for one, in that step's order.
-            newest = next(step for step in reversed(self.messages) if any(call is waiting[-1] for call in step.calls))
-            position = next(at for at, call in enumerate(waiting) if any(call is other for other in newest.calls))
-            set_result(waiting.pop(position), content, failed)
+            position = bisect_left(waiting, waiting[-1][0], key=itemgetter(0))
+            set_result(waiting.pop(position)[1], content, failed)
 
     def read(self, item: dict[str, Any]) -> None:
         if item.get("role") in _RESULT_ROLES:

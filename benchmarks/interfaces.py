@@ -1,0 +1,166 @@
+"""Each command and kind of input, whole process, small and large.
+
+    python benchmarks/interfaces.py [--sizes 100 10000 100000] [--only WORD]
+
+The scoreboard, `sample`, `import`, `review` and Ray have benchmarks of their own.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import openpyxl
+from harness import INSTANT, proctor, timed, write_files
+
+PROCTOR = Path(sys.executable).with_name("proctor")
+RUN = ["run", "--runs=1", "--concurrency=64"]
+YEAR = 365
+
+PYTHON_SUITE = """from proctor import Case, Expect, Suite
+expect = Expect(contains=["Tuesday"], contains_any=["order"], excludes=["internal id"])
+suite = Suite(cases=[Case(id=f"order-{{n}}", input=f"Where is order {{n}}?", expect=expect) for n in range({cases})])
+"""
+LONG_TRANSCRIPT = """
+async def answer(question):
+    messages = []
+    for step in range(50):
+        call = {"id": str(step), "function": {"name": "search", "arguments": '{"page": %d}' % step}}
+        result = {"role": "tool", "tool_call_id": str(step), "content": "word " * 200}
+        messages += [{"role": "assistant", "tool_calls": [call]}, result]
+    return [*messages, {"role": "assistant", "content": "Your order arrives on Tuesday."}]
+"""
+FRAMEWORKS = {
+    "Pydantic AI": """
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
+answer = Agent(TestModel(custom_output_text="Your order arrives on Tuesday."))
+""",
+    "OpenAI Agents": """
+from agents import Agent
+from agents.testing import ScriptedModel, assistant_message
+answer = Agent("support", model=ScriptedModel([[assistant_message("Your order arrives on Tuesday.")]] * 100_000))
+""",
+    "LangChain": """
+from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel
+answer = create_agent(FakeListChatModel(responses=["Your order arrives on Tuesday."]))
+""",
+}
+COMMAND = """import json, sys
+for line in sys.stdin:
+    print(json.dumps({"output": "Your order arrives on Tuesday."}), flush=True)
+"""
+
+
+def project(folder, cases, agent=INSTANT, suffix="jsonl"):
+    files = proctor("", cases, "", agent, "yaml" if suffix == "yaml" else "jsonl").files
+    rows = [["id", "input", "contains", "contains_any", "excludes"]]
+    rows += [[f"order-{n}", f"Where is order {n}?", "Tuesday", "order", "internal id"] for n in range(cases)]
+    if suffix in ("py", "csv", "xlsx"):
+        text = PYTHON_SUITE.format(cases=cases) if suffix == "py" else "\n".join(map(",".join, rows))
+        files = {name: content for name, content in files.items() if "evals" not in name} | {
+            f"evals/orders.{suffix}": text
+        }
+    write_files(folder, files)
+    if suffix == "xlsx":
+        book = openpyxl.Workbook(write_only=True)
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        book.save(folder / "evals/orders.xlsx")
+
+
+def prepare(folder, *arguments):
+    subprocess.run([PROCTOR, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def run_with(**how):
+    def job(folder, cases):
+        project(folder, cases, **how)
+        return [PROCTOR, *RUN]
+
+    return job
+
+
+def after(preparations, *arguments):
+    def job(folder, cases):
+        project(folder, cases)
+        for preparation in preparations:
+            prepare(folder, *preparation)
+        return [PROCTOR, *arguments]
+
+    return job
+
+
+def command_agent(folder, cases):
+    project(folder, cases, COMMAND)
+    write_files(folder, {"proctor.toml": f"[agents.bot]\ncommand = {json.dumps([sys.executable, 'bot.py'])}"})
+    return [PROCTOR, *RUN]
+
+
+def gate_after_a_year(folder, cases):
+    project(folder, cases)
+    prepare(folder, "run", "--record", "--concurrency=64")
+    [record] = (folder / "evals/_history").iterdir()
+    for day in range(YEAR - 1):
+        os.link(record, record.with_name(f"2000-{day:03}.json"))
+    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for arguments in (["init", "--initial-branch=main"], ["add", "."], [*identity, "commit", "-m", "Start"]):
+        subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+    write_files(folder, {"bot.py": INSTANT + "# changed\n"})
+    return [PROCTOR, "gate", "--concurrency=64"]
+
+
+def with_pytest(folder, cases):
+    project(folder, cases)
+    return [sys.executable, "-m", "pytest", "--quiet", "--proctor", "--proctor-runs=1"]
+
+
+def with_api(folder, cases):
+    project(folder, cases)
+    return [sys.executable, "-c", "from proctor import api; assert api.run(runs=1, concurrency=64).verdict == 'pass'"]
+
+
+SHARDS = [[*RUN, f"--shard={n}/2", f"--json={n}.json"] for n in (1, 2)]
+# Each job with the most cases at which it is worth waiting for.
+JOBS = {
+    **{f"run, {suffix}": (run_with(suffix=suffix), 100_000) for suffix in ("jsonl", "yaml", "csv", "xlsx", "py")},
+    "run, sync agent": (run_with(agent=INSTANT.removeprefix("async ")), 100_000),
+    "run, 50 tool calls and 50 kB a trial": (run_with(agent=LONG_TRANSCRIPT), 10_000),
+    **{f"run, {name}": (run_with(agent=source), 1000) for name, source in FRAMEWORKS.items()},
+    "run, command": (command_agent, 1000),
+    "api.run": (with_api, 100_000),
+    "pytest": (with_pytest, 10_000),
+    "lint": (after([], "lint"), 100_000),
+    "gate, a year of history": (gate_after_a_year, 10_000),
+    "show": (after([RUN], "show", "order-0"), 100_000),
+    "rescore": (after([RUN], "rescore"), 100_000),
+    "compare": (after([RUN, RUN], "compare", "previous", "last"), 100_000),
+    "merge": (after(SHARDS, "merge", "1.json", "2.json"), 100_000),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[30, 1000, 10_000, 100_000])
+    parser.add_argument("--only", default="", help="only the rows whose name holds this")
+    options = parser.parse_args()
+    print("| Seconds (peak MB) | " + " | ".join(f"{cases:,} cases" for cases in options.sizes) + " |")
+    for name, (job, most) in JOBS.items():
+        cells = []
+        for cases in options.sizes if options.only in name else ():
+            with tempfile.TemporaryDirectory() as folder:
+                result = timed(job(Path(folder), cases), folder) if cases <= most else None
+            if result and result[2]:
+                sys.exit(f"{name}: exit {result[2]}\n{result[3][-3000:]}")
+            cells.append(f"{result[0]:.2f} ({result[1]:.0f})" if result else "")
+        if cells:
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
