@@ -1,0 +1,1 @@
+"""Caddy, an assistant for a round of golf."""
