@@ -1,7 +1,7 @@
 """WorkBot's three agents. They know nothing of Proctor, and name no model: whoever runs one gives it a model."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 from pydantic_ai import Agent, ModelSettings, NativeOutput, TextOutput, ToolOutput
@@ -26,13 +26,15 @@ def read_ticket(sentence: str) -> dict[str, str | None]:
     return {key: next((word for word in words if word in labels), None) for key, labels in LABELS.items()}
 
 
-def _agent(prompt: str, **options: object) -> Agent:
+def _agent(prompt: str, *, repeat_nearest: bool = False, **options: Any) -> Agent:
     instructions = (tools.ROOT / "prompts" / prompt).read_text(encoding="utf-8")
-    return Agent(instructions=instructions, model_settings=SETTINGS, capabilities=[ExampleTurns()], **options)
+    examples = ExampleTurns(repeat_nearest=repeat_nearest)
+    return Agent(instructions=instructions, model_settings=SETTINGS, capabilities=[examples], **options)
 
 
 chat = _agent(
     "system.md",
+    repeat_nearest=True,
     tools=[
         tools.policy_search,
         tools.file_finder,

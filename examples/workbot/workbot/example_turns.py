@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
@@ -18,6 +18,8 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestContext
+
+from workbot.words import shared_words
 
 
 def _turns(example: str, call_id: str) -> Iterator[ModelMessage]:
@@ -37,8 +39,8 @@ def _turns(example: str, call_id: str) -> Iterator[ModelMessage]:
                 raise ValueError(f"An example's lines start with User, Call, Result or WorkBot, unlike {line!r}.")
 
 
-def split_prompt(prompt: str) -> tuple[str, list[ModelMessage]]:
-    """The instructions, and as messages, each paragraph that starts with "User:"."""
+def split_prompt(prompt: str) -> tuple[str, list[str]]:
+    """The instructions, and the examples: each paragraph that starts with "User:"."""
     instructions: list[str] = []
     placed: list[tuple[float, str]] = []
     for section in re.split(r"(?m)^(?=# )", prompt):
@@ -48,17 +50,29 @@ def split_prompt(prompt: str) -> tuple[str, list[ModelMessage]]:
         # The model favours the last examples, so each section's are spread evenly among the others.
         placed += [(number / len(examples), example) for number, example in enumerate(examples, 1)]
     placed.sort(key=lambda pair: pair[0])
-    # A random call id would make each request new, and no recording would match it.
-    turns = [turn for number, (_, example) in enumerate(placed) for turn in _turns(example, f"example{number}")]
-    return "\n".join(instructions), turns
+    return "\n".join(instructions), [example for _, example in placed]
 
 
+def _nearest(examples: list[str], message: str) -> list[str]:
+    """The example whose question is most like the message, if any is like it at all."""
+    likeness = {example: shared_words(example.splitlines()[0].removeprefix("User:"), message) for example in examples}
+    return [max(likeness, key=likeness.__getitem__)] if any(likeness.values()) else []
+
+
+@dataclass
 class ExampleTurns(AbstractCapability[None]):
+    repeat_nearest: bool = False
+    """End on the example that is most like the user's message."""
+
     async def before_model_request(
         self, ctx: RunContext[None], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         parameters = request_context.model_request_parameters
-        instructions, turns = split_prompt("\n".join(part.content for part in parameters.instruction_parts or ()))
+        instructions, examples = split_prompt("\n".join(part.content for part in parameters.instruction_parts or ()))
+        if self.repeat_nearest:
+            examples += _nearest(examples, str(ctx.prompt))
+        # A random call id would make each request new, and no recording would match it.
+        turns = [turn for number, example in enumerate(examples) for turn in _turns(example, f"example{number}")]
         return replace(
             request_context,
             messages=[*turns, *request_context.messages],

@@ -2,18 +2,13 @@
 
 import ast
 import operator
-import re
 from pathlib import Path
 
 from workbot import intranet
+from workbot.words import shared_words
 
 ROOT = Path(__file__).parents[1]
-_FILLER = {"a", "an", "and", "are", "can", "do", "for", "how", "i", "in", "is", "my", "of", "on", "the", "to", "what"}
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
-
-
-def _words(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in re.findall(r"[a-z]+", text.lower()) if word not in _FILLER}
 
 
 def _best_paragraph(query: str) -> tuple[str, str] | None:
@@ -25,7 +20,7 @@ def _best_paragraph(query: str) -> tuple[str, str] | None:
     ]
 
     def shared(found: tuple[str, str]) -> int:
-        return len(_words(query) & _words(f"{Path(found[0]).stem} {found[1]}"))
+        return shared_words(query, f"{Path(found[0]).stem} {found[1]}")
 
     best = max(paragraphs, key=shared)
     return best if shared(best) else None

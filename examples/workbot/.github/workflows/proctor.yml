@@ -1,0 +1,125 @@
+# Written by `proctor ci init` from the lanes in proctor.toml, and checked by `proctor lint`.
+# Writing it again replaces the triggers, conditions and permissions, and the steps whose id starts with "proctor-".
+# Your own steps, jobs, `env` and job settings are kept.
+
+name: Proctor
+
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled]
+  merge_group:
+  schedule:
+    - cron: "17 3 * * *"
+
+permissions:
+  contents: read
+
+jobs:
+  pull-request:
+    if: github.event_name == 'pull_request' || github.event_name == 'merge_group'
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    permissions:
+      contents: read
+      pull-requests: write
+    concurrency:
+      group: proctor-pull-request-${{ github.event.pull_request.number || github.run_id }}
+      cancel-in-progress: true
+    steps:
+      - id: proctor-checkout
+        uses: actions/checkout@v7
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      # Yours to edit, and kept. It must install Proctor and all that the agent imports.
+      - name: Install
+        run: python -m pip install -r requirements.txt
+      - name: Fetch earlier verdicts
+        id: proctor-restore
+        uses: actions/cache/restore@v6
+        with:
+          path: .proctor/verdicts
+          key: proctor-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: proctor-pull-request-
+      - name: Gate
+        id: proctor-gate
+        run: proctor gate --lane pull-request
+      - name: Keep the verdict
+        id: proctor-save
+        if: ${{ !cancelled() }}
+        uses: actions/cache/save@v6
+        with:
+          path: .proctor/verdicts
+          key: proctor-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
+      - name: Post the report
+        id: proctor-comment
+        if: ${{ !cancelled() }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: proctor ci comment --lane pull-request
+      - name: Gather the failing trials
+        id: proctor-artifacts
+        if: ${{ !cancelled() }}
+        run: proctor ci artifacts --lane pull-request
+      - name: Keep the artifacts
+        id: proctor-upload
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: proctor-pull-request-${{ github.run_attempt }}
+          path: .proctor/artifacts
+          include-hidden-files: true
+
+  nightly:
+    if: github.event_name == 'schedule' && github.event.schedule == '17 3 * * *' && !github.event.repository.fork
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    permissions:
+      contents: write
+      issues: write
+    steps:
+      - id: proctor-checkout
+        uses: actions/checkout@v7
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      # Yours to edit, and kept. It must install Proctor and all that the agent imports.
+      - name: Install
+        run: python -m pip install -r requirements.txt
+      - name: Gate
+        id: proctor-gate
+        run: proctor gate --lane nightly
+      - name: Post the report
+        id: proctor-comment
+        if: ${{ !cancelled() }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: proctor ci comment --lane nightly
+      - name: Push the record
+        id: proctor-push
+        if: ${{ !cancelled() }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: proctor ci push
+      - name: Gather the failing trials
+        id: proctor-artifacts
+        if: ${{ !cancelled() }}
+        run: proctor ci artifacts --lane nightly
+      - name: Write the scoreboard
+        id: proctor-board
+        if: ${{ !cancelled() }}
+        run: proctor board --out .proctor/artifacts/board
+      - name: Keep the artifacts
+        id: proctor-upload
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: proctor-nightly-${{ github.run_attempt }}
+          path: .proctor/artifacts
+          include-hidden-files: true
