@@ -1,6 +1,6 @@
 """How often the gate blocks, on simulated agents whose true pass rates are known.
 
-    python benchmarks/gate_study.py [--sims 2000] [--seed 0]
+    python benchmarks/gate_study.py [--sims 1000] [--seed 0]
 
 Prints the tables of docs/statistics.md. Recording the baseline is not counted among the calls.
 """
@@ -205,7 +205,7 @@ def deciding_time(rng):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--sims", type=int, default=2000, help="simulated changes for each suite of each row")
+    parser.add_argument("--sims", type=int, default=1000, help="simulated changes for each suite of each row")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     generator = np.random.default_rng(options.seed)
