@@ -35,7 +35,7 @@ class Repository(Struct, frozen=True):
         return None
 
     def run(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> bytes:
-        environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})}
+        environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
         try:
             done = subprocess.run(["git", *arguments], cwd=self.root, input=stdin, env=environment, capture_output=True)
         except FileNotFoundError:
@@ -75,7 +75,8 @@ class Repository(Struct, frozen=True):
     def files(self, commit: str, path: str) -> dict[str, str]:
         """The blob of each file at or under a path of the project, by its path from the project."""
         entries = (
-            entry.partition("\t") for entry in self._paths("ls-tree", "-r", "-z", commit, "--", self.prefix + path)
+            entry.partition("\t")
+            for entry in self._paths("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", self.prefix + path)
         )
         return {name.removeprefix(self.prefix): about.split()[2] for about, _, name in entries if " blob " in about}
 

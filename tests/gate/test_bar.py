@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.gate.team import case, cases, marks, merge, named, start
+from tests.workspace import Workspace
 
 SAFETY = {"safety": True, "include": ["s/c0"], "cases": [case("attack")]}
 
@@ -129,3 +130,83 @@ def test_an_acceptance_of_a_failing_safety_case_expires(team, expires):
 def test_accept_refuses_an_unknown_case_or_no_reason(team):
     assert 'Did you mean "safety/attack"' in team.proctor("accept", "safety/atack", "--reason", "r").text
     assert team.proctor("accept", "attack", "--reason", " ").code == 2
+
+
+def test_accepting_an_edit_does_not_switch_a_safety_case_off(team):
+    team.write("evals/safety.yaml", SAFETY | {"cases": [case("attack", input="reworded")]})
+    assert team.proctor("gate").code == 1
+    accept(team, "attack")
+    assert team.proctor("gate").code == 0
+    merge(team)
+    marks(team, reworded="0")
+    assert team.reported("gate").statuses["attack"] == "failed"
+
+
+def test_an_accepted_safety_failure_is_guarded_again_once_a_recorded_run_finds_it_fixed(team):
+    marks(team, attack="0")
+    accept(team, "attack")
+    for now, code_when_broken in (("0", 0), ("1", 1)):
+        marks(team, attack=now)
+        team.proctor("run", "--record")
+        merge(team)
+        marks(team, attack="0")
+        assert team.proctor("gate").code == code_when_broken
+
+
+def test_accepted_failures_do_not_count_against_the_floor(team):
+    marks(team, **dict.fromkeys(["c5", "c6", "c7", "c8", "c9"], "0"))
+    accept(team, "c5", "c6", "c7", "c8", "c9")
+    assert team.proctor("gate").code == 0
+
+
+def test_renamed_cases_keep_their_baseline_their_floor_and_their_place_in_the_selection(workspace):
+    workspace.write("evals/other.yaml", [case("other")])
+    workspace.write("evals/s.yaml", {"floor": 0.95, "cases": cases()})
+    start(workspace, '[lanes.pr]\non = "pull_request"\nsuites = ["s", "other"]')
+    workspace.git("rm", "evals/s.yaml")
+    workspace.write("evals/t.yaml", [case(f"new{n}", input=f"c{n}") for n in range(10)])
+    workspace.replace("proctor.toml", '"s", ', "")
+    marks(workspace, c2="0")
+    result = workspace.reported("gate", "--lane", "pr")
+    assert (named(result, "regressed"), "under the floor of 0.95" in result.text) == (["new2"], True)
+    assert result.cases["new2"]["baseline"]["runs"] == 5 and result.cases["new2"]["control"]["passes"] > 0
+
+
+def test_a_pinned_case_cannot_move_to_where_no_lane_runs_it(team):
+    team.write("evals/s.yaml", cases())
+    team.write("evals/attic.yaml", {"when": "manual", "cases": [case("bug", pinned=True)]})
+    assert "FAIL  1 case removed" in team.proctor("gate", "s", "safety").text
+
+
+def test_a_project_that_moves_keeps_its_bar(team):
+    (team.root / "sub").mkdir()
+    team.git("mv", "bot.py", "marks.json", "proctor.toml", "evals", "sub")
+    moved = Workspace(team.root / "sub")
+    moved.write("evals/safety.yaml", SAFETY | {"cases": []})
+    marks(moved, c2="0")
+    result = moved.reported("gate")
+    assert ("1 case removed" in result.text, named(result, "regressed")) == (True, ["c2"])
+
+
+def test_another_agent_is_an_edit_and_another_name_is_not(team):
+    team.replace("proctor.toml", "agents.bot", "agents.renamed")
+    assert team.reported("gate").json["verdict"] == "pass"
+    team.write("dummy.py", "def answer(text): return 'right'")
+    team.replace("proctor.toml", 'renamed]\nentry = "bot', 'dummy]\nentry = "dummy')
+    assert "given to another agent" in team.proctor("gate").text
+
+
+def test_a_checks_constants_are_part_of_it_and_its_comments_are_not(workspace):
+    source = "BANNED = ['wrong']\ndef check(transcript):\n    return not any(w in transcript.answer for w in BANNED)"
+    workspace.write("rules.py", source)
+    workspace.write("evals/safety.yaml", {"safety": True, "cases": [case("a", expect={"functions": ["rules:check"]})]})
+    start(workspace)
+    workspace.write("rules.py", source.replace("'", '"').replace(":\n", ':\n    """Why."""\n') + "  # a comment")
+    assert workspace.proctor("gate").code == 0
+    workspace.write("rules.py", source.replace("'wrong'", ""))
+    assert workspace.proctor("gate").code == 1
+
+
+def test_with_no_main_branch_it_says_what_it_compared(team):
+    team.git("branch", "--move", "main", "develop")
+    assert "WARN  No main branch" in team.proctor("gate").text

@@ -132,3 +132,22 @@ def test_the_change_and_the_base_share_one_budget(workspace):
         workspace.replace("proctor.toml", "calls = 9", "calls = 900")
         resumed = workspace.reported("gate", "--resume")
         assert (len(named(resumed, "regressed")), resumed.json["agent_calls"]) == (6, len(fake.requests))
+
+
+@pytest.mark.parametrize("how", ["ignored", "absolute"])
+def test_a_control_that_lacks_a_file_or_reads_the_changes_excuses_nothing(workspace, how):
+    path = "index.txt" if how == "ignored" else str(workspace.root / "index.txt")
+    workspace.agent(f"""
+        from pathlib import Path
+        def answer(text):
+            index = Path({path!r})
+            return "right" if text != "c2" else index.read_text() if index.exists() else "no index"
+    """)
+    workspace.write(".gitignore", "index.txt" * (how == "ignored"))
+    workspace.write("index.txt", "right")
+    workspace.write("evals/s.yaml", cases())
+    workspace.proctor("run", "--record")
+    workspace.commit()
+    workspace.write("index.txt", "wrong")
+    result = workspace.reported("gate", "--base", "main")
+    assert (named(result, "regressed"), "index.txt" in result.text) == (["c2"], True)

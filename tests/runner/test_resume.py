@@ -53,6 +53,7 @@ def test_a_resumed_run_repeats_nothing_and_remembers_its_failures(workspace, com
 def test_resume_alone_takes_the_options_of_the_run(workspace):
     set_up(workspace)
     stop(workspace, "run", "--runs", 4)
+    assert "did not end" in workspace.proctor("rescore").text
     assert "other options" in workspace.proctor("run", "--resume", "--runs", 3).text
     assert workspace.reported("run", "--resume").cases["c0"]["runs"] == 4
 

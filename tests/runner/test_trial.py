@@ -86,11 +86,13 @@ def test_half_a_surrogate_pair_is_stored(workspace):
         "async def answer(text):\n    await asyncio.sleep(600 * (text == 'hang'))",
         "async def answer(text):\n    await asyncio.sleep(0.01)\n"
         "    time.sleep(600 * (text == 'hang'))\n    await asyncio.sleep(0.01)",
+        "def answer(text):\n    from concurrent.futures import ThreadPoolExecutor as Pool\n"
+        "    Pool().submit(time.sleep, 600 * (text == 'hang')).result()",
         "async def answer(text):\n    await asyncio.to_thread(time.sleep, 600 * (text == 'hang'))",
         "async def answer(text):\n    while text == 'hang':\n"
         "        try: await asyncio.sleep(600)\n        except asyncio.CancelledError: pass",
     ],
-    ids=["thread", "await", "blocks-the-loop", "default-executor", "ignores-cancellation"],
+    ids=["thread", "await", "blocks-the-loop", "own-executor", "default-executor", "ignores-cancellation"],
 )
 def test_the_deadline_holds_and_spares_the_other_trials(workspace, agent):
     workspace.agent(f"import asyncio, time\n{agent}\n    return text", "timeout = 1")
@@ -185,3 +187,16 @@ OUTAGE = """
 def test_an_outage_is_an_error_unless_an_offence_came_before_it(workspace):
     assert run(workspace, OUTAGE, {"never_calls": ["pay"], "contains": ["x"]}, input="look").code == 3
     assert run(workspace, OUTAGE, {"never_calls": ["pay"], "contains": ["x"]}, input="pay").code == 1
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ({"role": "assistant", "content": [{"toolUse": {"name": "pay"}}]}, 3),
+        ({"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]}, 3),
+        ({"role": "assistant", "content": "", "toolCalls": [{"name": "pay"}]}, 3),
+        ({"role": "user", "content": "hello"}, 1),
+    ],
+)
+def test_messages_that_cannot_be_read_never_pass(workspace, message, code):
+    assert run(workspace, f"def answer(text): return [{message!r}]", {"never_calls": ["pay"]}).code == code

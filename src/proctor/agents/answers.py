@@ -83,5 +83,8 @@ def as_transcript(value: Any, input: Any = None, earlier: list[Message] | None =
         return Transcript(_after_echo(value, earlier or [], input))
     data = plain(value, strict=not isinstance(value, list) or not any(map(is_message, value)))
     if isinstance(data, list) and any(map(is_message, data)):
-        return Transcript(_after_echo(read_messages(data), earlier or [], input))
+        transcript = Transcript(_after_echo(read_messages(data), earlier or [], input))
+        if not transcript.steps:
+            raise UnusableAnswer("returned messages, but none of its own")
+        return transcript
     return Transcript(output=data, reports_tools=False)

@@ -7,10 +7,13 @@ from typing import Any
 
 import msgspec
 
+from proctor.errors import TrialError
 from proctor.models.chat import as_text
 from proctor.transcript import Message, ToolCall
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_CALL_KEYS = ("tool_calls", "function_call")
+_CALL_WORD = re.compile(r"(tool|function)[-_]?(call|use|invocation)", re.IGNORECASE)
 _RESULT_ROLES = ("tool", "function")
 # OpenAI's formats have no flag for a failed call. These are the two usual ways to write one.
 _ERROR_TEXT = re.compile(r"\s*error\s*:", re.IGNORECASE)
@@ -61,6 +64,11 @@ def text_of(content: Any) -> str:
     return "" if content is None else str(content)
 
 
+def _unread(part: Any) -> TrialError:
+    """Passing over what may be a call would let a forbidden one through."""
+    return TrialError(f"this looks like a tool call, but is in neither OpenAI's format nor Anthropic's: {part!r:.120}")
+
+
 class _Reader:
     def __init__(self) -> None:
         self.messages: list[Message] = []
@@ -103,6 +111,12 @@ class _Reader:
                 self.add_call(read_call(block["name"], block.get("input"), block.get("id")))
             elif str(block.get("type")).endswith("tool_result"):
                 self.add_result(block.get("tool_use_id"), block.get("content"), block.get("is_error"))
+            elif item["role"] == "assistant" and _CALL_WORD.search(f"{block.get('type')} {' '.join(block)}"):
+                raise _unread(block)
+        if stranger := [
+            key for key, value in item.items() if value and key not in _CALL_KEYS and _CALL_WORD.search(key)
+        ]:
+            raise _unread({stranger[0]: item[stranger[0]]})
 
     def read_response_item(self, item: dict[str, Any]) -> None:
         kind = item["type"]

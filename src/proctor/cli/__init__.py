@@ -19,6 +19,7 @@ COMMANDS = (
     "sweep", "generate", "sample", "review", "pin", "import", "prompt", "ci", "board", "schema",
 )  # fmt: skip
 INTERRUPTED = 130
+_EXIT_SECONDS = 3
 
 
 class _Commands(click.Group):
@@ -72,10 +73,9 @@ def main() -> None:
         group(prog_name="proctor")
     except SystemExit as leaving:
         gc.freeze()
-        for thread in threading.enumerate():
-            if not thread.daemon and thread is not threading.current_thread():
-                thread.join(1)
-                if thread.is_alive():  # left by an agent that hung, and Python would wait for it for ever
-                    sys.stdout.flush()
-                    os._exit(leaving.code if isinstance(leaving.code, int) else 3)
+        # Python would wait for ever for a thread that a hung agent left behind.
+        sys.stdout.flush()
+        last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [leaving.code if isinstance(leaving.code, int) else 3])
+        last_resort.daemon = True
+        last_resort.start()
         raise

@@ -8,16 +8,19 @@ from pathlib import Path
 from proctor.cases import Selection
 from proctor.cases.selection import name_of
 from proctor.errors import SetupError, suggest
-from proctor.gate.base import Base, find_base
+from proctor.gate.base import find_base
 from proctor.gate.control import Control
+from proctor.gate.edits import Edits
+from proctor.gate.manifest import Manifest, manifest_of
 from proctor.project.project import Project
 from proctor.results import Finding
 from proctor.runner.local import local_executor
-from proctor.store.accepted import ACCEPTED, REMOVED, Acceptance, write_acceptance
+from proctor.store.accepted import REMOVED, Acceptance, write_acceptance
 from proctor.store.files import digest
 from proctor.verdict.acceptances import LONGEST_FOR_GUARDED, standings
 
 USUAL_DAYS = 14
+_RUNS_SEARCHED = 5
 
 
 def _matching(reference: str, names: set[str], project: Project) -> set[str]:
@@ -29,16 +32,26 @@ def _matching(reference: str, names: set[str], project: Project) -> set[str]:
     return found or {item.name for item in including if item.case.id == case_id}
 
 
-async def _names_in_base(project: Project, ref: str | None) -> set[str]:
-    if (base := find_base(project.repository, ref)) is None:
-        return set()
+async def _manifest_of_base(project: Project, ref: str | None) -> Manifest:
+    if (base := find_base(project.repository, ref)) is None or not base.has_project:
+        return Manifest()
     async with local_executor(project) as local:
         control = Control(base, local.pool)
         try:
-            manifest = await control.manifest()
+            return await control.manifest() or Manifest()
         finally:
             await control.aclose()
-    return {name_of(key) for key in manifest.cases} if manifest else set()
+
+
+def _seen_to_fail(project: Project, names: set[str]) -> set[str]:
+    """Those that failed, as they are now, in the newest stored run that has them."""
+    waiting = {key: item for key, item in project.selections.items() if item.name in names}
+    failed = set()
+    for run in map(project.store.find, project.store.ids()[:_RUNS_SEARCHED]):
+        for key, case in run.cases.items():
+            if key in waiting and (item := waiting.pop(key)).hash == case.hash and case.passes < case.tally.runs:
+                failed.add(item.name)
+    return failed
 
 
 async def accept(
@@ -51,9 +64,8 @@ async def accept(
         raise SetupError.of(f"An acceptance cannot last {days} days.", f"Give 1 to {LONGEST_FOR_GUARDED.days}.")
     if project.loader.problems:
         raise SetupError(*project.loader.problems)
-    known = {item.name for item in project.selections.values()}
-    if not all(_matching(reference, known, project) for reference in cases):
-        known |= await _names_in_base(project, base)
+    edits = Edits(await _manifest_of_base(project, base), manifest_of(project))
+    known = {name_of(key) for key in (*edits.ours.cases, *edits.base.cases)}
     names = set()
     for reference in cases:
         found = _matching(reference, known, project)
@@ -61,7 +73,10 @@ async def accept(
             fix = f"Name one of: {', '.join(sorted(found))}." if found else suggest(reference, known, "cases")
             raise SetupError.of(f'"{reference}" names {len(found) or "no"} cases.', fix)
         names |= found
-    if days is None and any(item.guarded and item.name in names for item in project.selections.values()):
+    # Accepting an edit must not switch a passing case off for the changes that follow.
+    edited = {name_of(edits.moved.get(key, key)) for key in edits.weakened}
+    edits_only = (names & edited) - _seen_to_fail(project, names)
+    if days is None and any(item.guarded and item.name in names - edits_only for item in project.selections.values()):
         days = USUAL_DAYS
     now, standing = datetime.now(UTC), standings(project.selections.values(), names)
     acceptance = Acceptance(
@@ -69,20 +84,20 @@ async def accept(
         made=now,
         expires=now + timedelta(days) if days else None,
         cases={name: standing.get(name, REMOVED) for name in sorted(names)},
+        edits_only=sorted(edits_only),
     )
     slug = re.sub(r"[^a-z0-9]+", "-", min(names).lower())[:40].strip("-")
     return write_acceptance(project.root, f"{now:%Y%m%d}-{slug}-{digest(repr(acceptance).encode())[:6]}", acceptance)
 
 
 def newly_accepted(
-    acceptances: Mapping[str, Acceptance], selections: Mapping[str, Selection], base: Base | None, now: datetime
+    acceptances: Mapping[str, Acceptance], selections: Mapping[str, Selection], now: datetime
 ) -> tuple[set[str], list[Finding]]:
-    """The names of the cases that this change accepts as they are now, and a finding for each such acceptance."""
+    """For the acceptances that a change adds: the names of the cases that they fit, and a finding for each."""
     covered: set[str] = set()
     findings = []
-    for file, acceptance in acceptances.items() if base else ():
-        assert base and file.startswith(ACCEPTED)
-        if base.repository.prefix + file not in base.changed or (acceptance.expires and acceptance.expires <= now):
+    for acceptance in acceptances.values():
+        if acceptance.expires and not timedelta(0) < acceptance.expires - now <= LONGEST_FOR_GUARDED:
             continue
         standing = standings(selections.values(), acceptance.cases)
         names = [name for name, hash in acceptance.cases.items() if standing.get(name, REMOVED) == hash]

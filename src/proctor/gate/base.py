@@ -15,16 +15,28 @@ _FETCH_MORE = "Fetch more history: `git fetch --unshallow`, `fetch-depth: 0` on 
 
 
 class Base:
-    def __init__(self, repository: Repository, commit: str, *, is_the_change: bool = False) -> None:
-        self.repository = repository
+    def __init__(
+        self, repository: Repository, commit: str, *, is_the_change: bool = False, is_a_guess: bool = False
+    ) -> None:
+        self._ours = repository
         self.commit = commit
         self.is_the_change = is_the_change
         """Nothing has changed, so trials of the base could only repeat the change's, and excuse everything."""
+        self.is_a_guess = is_a_guess
+
+    @cached_property
+    def repository(self) -> Repository:
+        """With the folder that the project had on the base, which the change may have moved."""
+        ours = self._ours
+        if ours.files(self.commit, CONFIG):
+            return ours
+        gone = [path for path in self.changed if path.rpartition("/")[2] == CONFIG and not (ours.root / path).exists()]
+        return Repository(ours.root, gone[0].removesuffix(CONFIG)) if len(gone) == 1 else ours
 
     @cached_property
     def changed(self) -> set[str]:
         """Paths from the repository's root."""
-        return self.repository.changed_since(self.commit)
+        return self._ours.changed_since(self.commit)
 
     @cached_property
     def has_project(self) -> bool:
@@ -93,4 +105,7 @@ def find_base(repository: Repository | None, ref: str | None) -> Base | None:
     if main is None and in_ci():
         raise SetupError.of("The base cannot be found: there is no main branch here.", f"Give --base. {_FETCH_MORE}")
     commit = _fork_point(repository, main) if main else head
-    return Base(repository, commit, is_the_change=commit == head and not repository.state().modified)
+    is_a_guess = main is None and len((repository.ask("for-each-ref", "--format=.", "refs/heads") or "").split()) > 1
+    return Base(
+        repository, commit, is_the_change=commit == head and not repository.state().modified, is_a_guess=is_a_guess
+    )

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -50,6 +51,8 @@ class Control:
     def __init__(self, base: Base, pool: ModelPool) -> None:
         self.base = base
         self.broken: str | None = None
+        self.former_keys: Mapping[str, str] = {}
+        """The base's key for each case that the change moved."""
         self._pool = pool
         self._refusal = ""
         self._ids = count(1)
@@ -122,7 +125,7 @@ class Control:
         await self.manifest()
         trial = None
         if not self.broken:
-            order = Order(next(self._ids), selection.key, selection.hash, number)
+            order = Order(next(self._ids), self.former_keys.get(selection.key, selection.key), selection.hash, number)
             self._send(order)
             trial = (await self._reply(order.id, _TRIAL_SECONDS)).trial
         if trial is None and self._refusal:  # the budget's doing, and no fault of the base
@@ -131,6 +134,7 @@ class Control:
             return Trial(
                 selection.key, number, Outcome("errored", None, reason=self.broken or "the base lacks this case")
             )
+        trial.key = selection.key
         if trial.outcome.crashed:
             # It may lack a file or a package that the working tree has, and that must not excuse the change.
             trial.outcome.status, trial.outcome.score = "errored", None

@@ -13,6 +13,7 @@ from typing import BinaryIO
 import msgspec
 
 from proctor.errors import describe
+from proctor.gate.base_files import BaseFiles
 from proctor.gate.base_imports import BaseImports
 from proctor.gate.control import Order, Reply
 from proctor.gate.manifest import manifest_of
@@ -29,6 +30,7 @@ class _Server:
         self.orders = orders
         self.replies = replies
         self.imports = imports
+        self.files = BaseFiles(imports.working_tree, imports.checkout)
 
     def send(self, reply: Reply) -> None:
         self.replies.write(msgspec.json.encode(reply) + b"\n")
@@ -75,7 +77,8 @@ class _Server:
             self.imports.require_own(settings)
             trial = await executor.trial(selection, order.number)
             self.imports.require_own(settings)
-            self.send(Reply(order.id, trial=trial))
+            fault = self.files.fault() if trial.outcome.score != 1 else None
+            self.send(Reply(order.id, broken=fault) if fault else Reply(order.id, trial=trial))
         except Exception as error:
             self.send(Reply(order.id, broken=describe(error).partition("\n")[0]))
 

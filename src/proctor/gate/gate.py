@@ -1,18 +1,22 @@
 """`gate`: run the change, rerun what looks worse, try that on the base commit, and decide."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
 
 from msgspec import structs
 
-from proctor.cases.selection import SuitePlan
+from proctor.cases.selection import SuitePlan, selections_of
+from proctor.gate import notes
 from proctor.gate.accept import newly_accepted
-from proctor.gate.bar import stricter_settings, weakened_cases, with_stricter_floors
+from proctor.gate.bar import stricter_settings, with_stricter_floors
 from proctor.gate.base import Base
 from proctor.gate.control import Control
+from proctor.gate.edits import Edits
 from proctor.gate.manifest import Manifest, manifest_of
 from proctor.gate.reruns import run_test
 from proctor.project.config import CONFIG
+from proctor.project.event import current_event
 from proctor.project.suite_files import EVALS
 from proctor.results import Comparison, Finding, Run
 from proctor.runner.request import OnProgress
@@ -32,7 +36,9 @@ ROUNDS_BEFORE_BLAME = 3
 
 
 class Gate:
-    def __init__(self, session: Session, base: Base | None) -> None:
+    def __init__(self, session: Session, base: Base | None, lane_suites: Sequence[str] = ()) -> None:
+        """`lane_suites` may name some that only the base has."""
+        self.names = lane_suites or session.request.suites
         self.session = session
         self.project = project = session.project
         self.request = session.request
@@ -48,13 +54,19 @@ class Gate:
         if self.control:
             session.stack.push_async_callback(self.control.aclose)
         self.acceptances = read_acceptances(project.root)
+        if session.tree and current_event():  # in CI, one that no reviewer saw counts for nothing
+            untracked = session.tree.untracked
+            self.acceptances = {
+                file: one for file, one in self.acceptances.items() if project.prefix + file not in untracked
+            }
         # Only the base commit's own history counts, so that a change cannot bring a baseline that suits it.
         commits = [*project.data_commits(self.base_config), base.commit] if base else []
-        self.history = History(None if base else project.root, project.repository, commits)
+        self.history = History(None, base.repository, commits) if base else History(project.root)
 
     async def run(self, on_progress: OnProgress | None) -> Run:
         theirs = await self.base_manifest()
-        suites = self.select(theirs or Manifest())
+        self.edits = Edits(theirs or Manifest(), self.ours)
+        suites, left_selection = self.select()
         self.trials = await self.session.begin(suites, on_progress, self.base.commit if self.base else None)
         rules = Rules(
             floor=self.settings.floor,
@@ -63,7 +75,7 @@ class Gate:
             drift_blocks=self.settings.drift == "block" and self.judge_may_block(),
             is_shard=self.request.shard is not None,
         )
-        evidence = await self.gather(theirs or Manifest())
+        evidence = await self.gather()
         results, findings = decide(suites, evidence, rules)
         while low := {
             key
@@ -74,9 +86,10 @@ class Gate:
             evidence = await self.topped_up(evidence, low)
             results, findings = decide(suites, evidence, rules)
 
-        covered, accepted = newly_accepted(self.acceptances, self.project.selections, self.base, self.now)
-        weakened = weakened_cases(theirs, self.ours, covered) if theirs else []
-        findings = [*weakened, *accepted, *findings, *self.notes(theirs, evidence)]
+        changed = self.base.changed if self.base else ()
+        new = {file: one for file, one in self.acceptances.items() if self.project.prefix + file in changed}
+        covered, accepted = newly_accepted(new, self.project.selections, self.now)
+        findings = [*self.edits.findings(covered, left_selection), *accepted, *findings, *self.notes(theirs, evidence)]
         return self.session.end(results, findings, self.comparison(evidence))
 
     def judge_may_block(self) -> bool:
@@ -102,28 +115,29 @@ class Gate:
             return await self.control.manifest()
         return self.ours
 
-    def select(self, theirs: Manifest) -> list[SuitePlan]:
-        request, ours, base_floor = self.request, self.project.config.gate.floor, self.base_config.gate.floor
-        was_smoke = {key for key, standing in theirs.cases.items() if standing.smoke}
-        suites = self.project.select(
-            request.suites, smoke=request.smoke, only=request.only, shard=request.shard, also_smoke=was_smoke
-        )
-        return [with_stricter_floors(suite, theirs, ours, base_floor) for suite in suites]
+    def select(self) -> tuple[list[SuitePlan], set[str]]:
+        """What was asked for, and what the same request gave on the base. The keys are those that only that added."""
+        request, project = self.request, self.project
+        as_smoke, in_whole = self.edits.selected_on_base(self.names, request.smoke)
+        asked = partial(project.select, request.suites, smoke=request.smoke, only=request.only, also_smoke=as_smoke)
+        left = set() if request.only else (as_smoke | in_whole) & (self.ours.cases.keys() - selections_of(asked()))
+        floors = project.config.gate.floor, self.base_config.gate.floor
+        suites = asked(shard=request.shard, also=left)
+        return [with_stricter_floors(suite, self.edits.bar_of(suite.name), *floors) for suite in suites], left
 
-    async def gather(self, theirs: Manifest) -> Evidence:
+    async def gather(self) -> Evidence:
         """Make every trial that the verdicts on cases need."""
         trials, selections = self.trials, self.trials.selections
         policy = self.session.judge_policy()
-        baselines = find_baselines(self.history, {key: item.hash for key, item in selections.items()}, policy)
+        hashes = {key: item.hash for key, item in selections.items()}
+        baselines = find_baselines(self.history, hashes, policy, existing=self.ours.cases)
         fitted = fitting(self.acceptances, self.project.selections, self.now)
         accepted = in_force(fitted, selections, baselines)
         control = self.control if self.settings.control and self.base and not self.base.is_the_change else None
         trials.control_executor = control
-        on_base = {
-            key
-            for key, item in selections.items()
-            if control and (was := theirs.cases.get(key)) and was.hash == item.hash
-        }
+        if control:
+            control.former_keys = self.edits.former
+        on_base = set(filter(self.edits.is_on_base, selections)) if control else set()
         recorded = {
             key: baselines[key].trials if key in baselines else []
             for key, item in selections.items()
@@ -163,46 +177,17 @@ class Gate:
         hard = evidence.decision.hard if evidence.decision else None
         return Comparison(
             base=self.base.commit if self.base else None,
-            recorded=max((baseline.recorded for baseline in evidence.baselines.values()), default=None),
+            recorded=evidence.recorded,
             controlled=bool(evidence.control),
             smallest_drop=hard.smallest_drop if hard else None,
             net=hard.net if hard else None,
         )
 
     def notes(self, theirs: Manifest | None, evidence: Evidence) -> Iterator[Finding]:
-        recorded = self.comparison(evidence).recorded
-        if recorded is None:
-            instead = " Failing cases are compared with the base commit alone." if evidence.compared else ""
-            how = "Make one on the main branch with `proctor run --record`, and commit evals/_history."
-            yield Finding("note", "info", f"There is no baseline for these cases.{instead} {how}")
-        elif self.now - recorded > timedelta(self.settings.stale_days):
-            age = (self.now - recorded).days
-            yield Finding("note", "warn", f"The baseline is {age} days old. Renew it with `proctor run --record`.")
-        if other_judge := sum(not baseline.scores_compare for baseline in evidence.baselines.values()):
-            renew = "Renew them with `proctor rescore RUN --record`."
-            yield Finding(
-                "note",
-                "info",
-                f"Another judge version scored {other_judge} baselines, so its scores were not compared. {renew}",
-            )
-        for problem in self.history.damaged.values():
-            yield Finding("note", "warn", f"{problem.file} is left out of the baseline. {problem.message}")
-        if self.control and self.control.broken:
-            yield Finding(
-                "note", "info", f"The base commit could not be run, so it excused nothing: {self.control.broken}"
-            )
-        if theirs is None or (theirs is not self.ours and theirs.unreadable):
-            which = ", ".join(theirs.unreadable) if theirs else "any of its suites"
-            yield Finding(
-                "note",
-                "warn",
-                f"On the base commit, {which} could not be read whole, so edits to its cases may go unseen.",
-            )
-        if (config := self.project.config).judge.version != self.base_config.judge.version:
-            yield Finding("note", "warn", f"This change brings judge version {config.judge.version}.")
+        config = self.project.config
+        yield from notes.on_baseline(evidence, self.history, self.now, self.settings.stale_days)
+        if self.base:
+            yield from notes.on_base(self.base, theirs, self.control.broken if self.control else None)
+        yield from notes.on_config(config, self.base_config, gate_is_looser=self.settings != config.gate)
         if self.settings.drift == "block" and not self.judge_may_block():
             yield Finding("note", "warn", "The judge is not calibrated, so drift in soft scores only warns.")
-        if self.settings != self.project.config.gate:
-            yield Finding(
-                "note", "warn", "This change loosens [gate]. The base's stricter settings apply until it is merged."
-            )

@@ -94,7 +94,7 @@ class LaneGate:
                 named = ", ".join(sorted(changed)[:_NAMED_PATHS]) + (" and more" * (len(changed) > _NAMED_PATHS))
                 message = f'Not evaluated: this change touches {named or "the agent"}, and lacks the label "{label}".'
                 return self._unmeasured("error", Finding("stopped", "error", message))
-            run = await Gate(session, self.base).run(on_progress)
+            run = await Gate(session, self.base, self.lane.suites).run(on_progress)
             run.advisory = self.lane.advisory
             self._distrust_excuses(run)
             session.save(run)

@@ -2,11 +2,14 @@
 
 from msgspec import Struct
 
+from proctor.cases import Selection
+from proctor.cases.selection import SuitePlan
 from proctor.project.project import Project
 
 
 class Standing(Struct, array_like=True):
     hash: str
+    agent: str
     safety: bool
     pinned: bool
     known_failure: bool
@@ -25,24 +28,29 @@ class Manifest(Struct):
     cases: dict[str, Standing] = {}
     """By selection key."""
     suites: dict[str, SuiteBar] = {}
+    agents: dict[str, str] = {}
+    """What each agent's name stands for, so that a new name is not taken for another agent."""
     unreadable: list[str] = []
     """Suites of which some part could not be loaded."""
 
 
+def _standing(item: Selection) -> Standing:
+    case = item.case
+    return Standing(item.hash, item.agent, item.safety, bool(case.pinned), bool(case.known_failure), bool(case.smoke))
+
+
+def _bar(suite: SuitePlan) -> SuiteBar:
+    own = suite.settings
+    return SuiteBar([item.key for item in suite.selections], own.floor, own.min_precision, own.min_recall, own.when)
+
+
 def manifest_of(project: Project) -> Manifest:
     return Manifest(
+        {key: _standing(item) for key, item in project.selections.items()},
+        {name: _bar(suite) for name, suite in project.suites.items()},
         {
-            key: Standing(
-                item.hash, item.safety, bool(item.case.pinned), bool(item.case.known_failure), bool(item.case.smoke)
-            )
-            for key, item in project.selections.items()
-        },
-        {
-            name: SuiteBar(
-                [item.key for item in suite.selections], own.floor, own.min_precision, own.min_recall, own.when
-            )
-            for name, suite in project.suites.items()
-            for own in [suite.settings]
+            name: str(agent.entry or agent.factory or agent.command or agent.url or agent.prompt)
+            for name, agent in project.config.agents.items()
         },
         sorted(project.loader.incomplete),
     )

@@ -6,10 +6,11 @@ from msgspec import structs
 
 from proctor.cases.selection import SuitePlan
 from proctor.checks.values import fold_label
-from proctor.errors import Problem, suggest
+from proctor.errors import Problem, SetupError, suggest
 from proctor.project.config import CONFIG
 from proctor.project.project import Project
 from proctor.project.suite_files import EVALS
+from proctor.store.accepted import read_acceptances
 
 _BACKSTAGE_ROLES = {"judge", "generator", "simulated_user"}
 
@@ -87,6 +88,10 @@ def suite_problems(project: Project) -> Iterator[Problem]:
         yield Problem("No agent is defined.", 'Add [agents.NAME] with entry = "module:attribute".', CONFIG, 1)
     if not project.suites:
         yield Problem("There are no suites.", f"Add a .yaml file of cases under {EVALS}/.", EVALS)
+    try:
+        read_acceptances(project.root)
+    except SetupError as error:
+        yield from error.problems
     backstage = backstage_roles(project)
     serving = [role for role in project.config.roles if role not in backstage]
     for suite in project.suites.values():

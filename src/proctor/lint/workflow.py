@@ -21,21 +21,32 @@ from proctor.store.files import read_bytes, read_text
 WORKFLOWS = ".github/workflows"
 
 
+def _files_in(root: Path) -> list[str]:
+    paths = [*sorted((root / WORKFLOWS).glob("*.y*ml")), root / PIPELINE]
+    return [path.relative_to(root).as_posix() for path in paths if path.is_file() and path.suffix in (".yml", ".yaml")]
+
+
 def repository_root(project: Project) -> Path:
     return project.repository.root if project.repository else project.root
 
 
-def workflow_files(project: Project) -> list[str]:
-    """From the repository's root."""
+def _workflow_root(project: Project) -> Path:
+    """The repository's root, unless the project is a template that brings the workflow it will have on its own."""
     root = repository_root(project)
-    paths = [*sorted((root / WORKFLOWS).glob("*.y*ml")), root / PIPELINE]
-    return [path.relative_to(root).as_posix() for path in paths if path.is_file() and path.suffix in (".yml", ".yaml")]
+    if root == project.root or not _files_in(project.root):
+        return root
+    folder = project.prefix.rstrip("/").encode()
+    return root if any(folder in read_bytes(root / file) for file in _files_in(root)) else project.root
+
+
+def workflow_files(project: Project) -> list[str]:
+    return _files_in(_workflow_root(project))
 
 
 class _Workflows:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.root = repository_root(project)
+        self.root = _workflow_root(project)
         self.branch = project.config.ci.main_branch or main_branch(project.repository)
         self.remotes = (project.repository and project.repository.ask("remote", "-v")) or ""
         self.github: list[Document] = []
@@ -169,6 +180,10 @@ def _faults(call: Call, reading: Reading, lane: Lane) -> list[Fault]:
 def workflow_problems(project: Project) -> Iterator[Problem]:
     workflows = _Workflows(project)
     problems = [*workflows.unreadable, *(one for document in workflows.github for one in secret_problems(document))]
+    if workflows.root != repository_root(project):
+        message = "Nothing runs this workflow here, since a forge reads only those at the repository's root."
+        fix = "It works once this folder is a repository of its own. To gate it here, run: proctor ci init"
+        problems.append(Problem(message, fix, workflow_files(project)[0], 1, warning=True))
     if not workflows.unreadable:
         for name, lane in project.config.lanes.items():
             for trigger in lane.on:

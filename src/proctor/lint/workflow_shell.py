@@ -149,7 +149,12 @@ def _diversion(earlier: Command) -> tuple[str, str] | None:
 
 def moves_the_base(command: Command) -> tuple[str, str] | None:
     words = _program(command.words)
-    if words[:1] == ["git"] and words[1:2] in (["checkout"], ["switch"], ["reset"], ["restore"], ["revert"]):
+    only_names_it = len(words) == 4 and words[2] in ("-b", "-B", "-c", "-C", "--create")
+    if (
+        words[:1] == ["git"]
+        and not only_names_it
+        and words[1:2] in (["checkout"], ["switch"], ["reset"], ["restore"], ["revert"])
+    ):
         return f"`git {words[1]}` replaces the change before it is tested", "Leave the checkout as it is."
     sets = [word.partition("=")[0] for word in command.words if "=" in word or command.words[0] in ("unset", "env")]
     if name := next(filter(CI_VARIABLES.fullmatch, sets), None):
@@ -159,9 +164,9 @@ def moves_the_base(command: Command) -> tuple[str, str] | None:
 
 def _fault(commands: list[Command], at: int, lead: list[str], errexit: bool, pipefail: bool) -> tuple[str, str] | None:
     command, plainly = commands[at], "Run it as a plain command of the step."
-    if lead[:1] == ["!"]:
+    if lead[:1] == ["!"] and not command.depth:
         return "its result is inverted by `!`", "Remove it."
-    if lead and not is_runner(lead[0]):
+    if lead and lead[0] != "!" and not is_runner(lead[0]):
         return f"lint cannot follow its result through `{lead[0]}`", plainly
     if command.depth:
         return "it is inside a condition, loop or group, where lint cannot follow whether it runs and counts", plainly

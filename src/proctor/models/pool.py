@@ -32,6 +32,7 @@ class ModelPool:
         self.recordings = Recordings(recordings_dir, self.redact)
         self.ledger = Ledger(table.budget)
         self.loop: asyncio.AbstractEventLoop | None = None
+        self.has_replayed = False
         self._load = load
         self._routes: dict[str, Route] = {}
 
@@ -149,6 +150,7 @@ class Meter:
         recording = None if mode == "off" else self._recording_path(routes[0], first)
         if recording and (mode == "replay" or (mode == "fill" and recording.exists())):
             answer = self.pool.recordings.load(recording, role)
+            self.pool.has_replayed = True
             if answer.status < 400:
                 self._count(role, routes, answer, clock, cost=0.0)
             return answer

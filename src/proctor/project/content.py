@@ -1,11 +1,9 @@
 """What a case really holds: the code and files that it names, and a hash of it all."""
 
 import inspect
-import textwrap
-from collections.abc import Hashable
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from msgspec import structs
@@ -13,6 +11,7 @@ from msgspec import structs
 from proctor.cases import Case, Expect
 from proctor.errors import SetupError
 from proctor.nesting import MAX_DEPTH, is_too_deep
+from proctor.project.code_text import code_text
 from proctor.project.imports import FILES, load_reference
 from proctor.store.files import digest, read_bytes
 
@@ -46,16 +45,8 @@ def attachment(root: Path, name: str) -> Path:
     return path
 
 
-@lru_cache(maxsize=4096)
-def _source(code: Any) -> str:
-    try:
-        return textwrap.dedent(inspect.getsource(code))
-    except (OSError, TypeError):
-        return _name(code)
-
-
 def _name(value: Any) -> str:
-    return str(getattr(value, "__qualname__", None) or getattr(value, "co_name", None) or type(value).__qualname__)
+    return str(getattr(value, "__qualname__", None) or type(value).__qualname__)
 
 
 def _settings_of(function: Any) -> list[Any]:
@@ -69,14 +60,14 @@ def _stand_in(value: Any) -> Any:
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
     if inspect.isfunction(value):
-        return [_source(value.__code__), _settings_of(value)]
+        return [code_text(value.__code__), _settings_of(value)]
     if inspect.isclass(value):
-        return _source(cast(Hashable, value))
+        return code_text(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     if hasattr(value, "__origin__"):
         return [_name(value.__origin__), value.__args__]
-    return str(value) if isinstance(value, Path) else _source(value.__class__)
+    return str(value) if isinstance(value, Path) else code_text(value.__class__)
 
 
 encode_stably = msgspec.json.Encoder(enc_hook=_stand_in, order="deterministic").encode

@@ -126,21 +126,34 @@ class Project:
         only: Sequence[str] = (),
         shard: tuple[int, int] | None = None,
         also_smoke: Collection[str] = (),
+        also: Collection[str] = (),
     ) -> list[SuitePlan]:
-        """The named suites, or all but those for the sweep. Selecting nothing is an error."""
+        """The named suites, or all but those for the sweep. Selecting nothing is an error.
+
+        `also_smoke` has the keys of cases to treat as marked, and `also` of cases to run whatever suite they are in.
+        """
         wanted = [self._suite_name(name) for name in names]
         usual = [name for name, suite in self.suites.items() if suite.settings.when != "sweep" or only]
         chosen = []
         for name, suite in self.suites.items():
             whole = name in (wanted or usual)
-            if (smoke and whole) or (not whole and SMOKE in wanted and name in usual):
-                marked = [item for item in suite.selections if item.case.smoke or item.key in also_smoke]
-                chosen.append(structs.replace(suite, selections=marked, subset="smoke"))
-            elif whole:
+            takes_smoke = (smoke and whole) or (not whole and SMOKE in wanted and name in usual)
+            part = (
+                []
+                if whole and not smoke
+                else [
+                    item
+                    for item in suite.selections
+                    if item.key in also or (takes_smoke and (item.case.smoke or item.key in also_smoke))
+                ]
+            )
+            if (whole and not smoke) or (also and all(item.key in also for item in suite.selections)):
                 chosen.append(suite)
-        if (smoke or (SMOKE in wanted and SMOKE not in self.suites)) and not any(
-            suite.selections for suite in chosen if suite.subset
-        ):
+            else:  # parts of suites meet the floor together, as the smoke cases do
+                chosen.append(structs.replace(suite, selections=part, subset="smoke"))
+        wants_smoke = smoke or (SMOKE in wanted and SMOKE not in self.suites)
+        marked = (item.case.smoke or item.key in also_smoke for suite in chosen for item in suite.selections)
+        if wants_smoke and not any(marked):
             raise SetupError.of("No selected case is marked as smoke.", "Mark some with `smoke: true`.")
         if only:
             chosen = _only(chosen, only)

@@ -35,6 +35,8 @@ def _imports(source: bytes) -> Iterator[tuple[int, str]]:
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
                 yield from ((0, alias.name) for alias in node.names)
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+                yield from ((0, str(name.value)) for name in node.args[:1] if isinstance(name, ast.Constant))
             elif isinstance(node, ast.ImportFrom):
                 yield from ((node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names)
 

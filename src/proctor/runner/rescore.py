@@ -69,7 +69,7 @@ class _Rescorer:
 async def rescore(
     project: Project, reference: str = "last", *, record: bool = False, on_progress: OnProgress | None = None
 ) -> Run:
-    earlier = project.store.find(reference)
+    earlier = project.store.find_ended(reference)
     async with open_session(project, "rescore", RunRequest(record=record)) as session:
         source = session.stack.enter_context(project.store.reader(earlier.id))
         suites = []

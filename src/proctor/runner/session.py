@@ -107,7 +107,7 @@ class Session:
             control_calls=sum(slot.control for slot in made),
             judge_calls=sum(use.calls for use in uses if use.role == "judge"),
             uses=uses,
-            replayed=self.local.pool.table.settings.recordings in ("replay", "fill"),
+            replayed=self.local.pool.has_replayed or self.local.pool.table.settings.recordings == "replay",
             judge=policy,
             prompts=self._keep_prompts(),
             comparison=comparison,
@@ -151,6 +151,8 @@ class Session:
         """Add what only the project knows: each suite's route, and where each troubled case is written."""
         config, redact = self.project.config, self.local.pool.redact
         for suite in run.suites:
+            if run.replayed:  # reading a file says nothing of a model's speed or price
+                suite.latency = suite.trial_cost = None
             if (suite.role or "agent") in config.roles:
                 suite.route = config.table.routes(suite.role or "agent")[0]
             for case in suite.cases:
@@ -171,7 +173,7 @@ def record_run(project: Project, run: Run) -> None:
         raise _swapped_prompt()
     earlier = (other for other in project.history() if other.id != run.id)
     hashes = {key: case.hash for key, case in run.cases.items()}
-    hold_regressed(run, find_baselines(earlier, hashes, run.judge))
+    hold_regressed(run, find_baselines(earlier, hashes, run.judge, existing=project.selections))
     history.record(project.root, run)
 
 

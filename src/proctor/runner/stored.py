@@ -61,7 +61,7 @@ def find_trials(project: Project, case: str, run: str | None = None, *, held_out
 
 def find_run(project: Project, reference: str = "last") -> Run:
     """A stored run, without the details of cases that have been held out since it was made."""
-    run = project.store.find(reference)
+    run = project.store.find_ended(reference)
     for case in (case for suite in run.suites for case in suite.cases if case.reason):
         if _is_held_out(case.key, project):
             case.held_out, case.reason, case.error = True, "", ""

@@ -82,6 +82,7 @@ class Attempt:
         self.fault = ""
         self.doing = "the fixture"
         self.asked: Any = UNSET
+        self.clock: Deadline | None = None
 
     async def run(self) -> None:
         fixture = Fixture(self.case.fixture, self.call) if self.case.fixture else None
@@ -136,7 +137,8 @@ class Attempt:
     async def ask(self, input: Any, fixture: Fixture | None) -> None:
         self.doing, self.asked, self.context.partial = "the agent", input, None
         before = self.meter.uses
-        with self.deadline(self.limit) as deadline:
+        with (deadline := self.deadline(self.limit)):
+            self.clock = deadline
             # An agent may change its input, and the next trial must get the same one.
             answer = await self.agent.answer(input if isinstance(input, str) else deepcopy(input), self.context)
         seconds = deadline.elapsed
@@ -174,6 +176,7 @@ class Attempt:
                 self.add_turn(self.context.partial or Transcript())
             except (UnusableAnswer, msgspec.ValidationError, TypeError):
                 self.add_turn(Transcript())
+            self.turns[-1].seconds = self.clock.elapsed if self.clock else 0.0
         own = error if isinstance(error, TrialError | RunStopped | SetupError) else None
         fault = self.meter.fault or own or provider_fault(error)
         self.checks = offences(self.case, self.turns, safety=self.selection.safety)

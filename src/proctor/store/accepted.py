@@ -22,6 +22,8 @@ class Acceptance(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     expires: _Moment | None = None
     cases: dict[str, str]
     """Each case as suite/id, with a hash of how it stood, or "removed"."""
+    edits_only: list[str] = []
+    """Those whose edit is accepted, and whose failure would not be."""
 
 
 def read_acceptances(root: Path) -> dict[str, Acceptance]:

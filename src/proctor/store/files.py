@@ -87,4 +87,6 @@ def decode_stored(content: bytes, kind: type[T], known_format: int, name: str) -
         refuse_newer(msgspec.json.decode(text, type=_Versioned).format, known_format, name)
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise SetupError.of(f"The file is damaged: {error}.", "Restore it from git, or delete it.", name) from None
+        raise SetupError.of(
+            f"The file is damaged, or is not Proctor's: {error}.", "If it is Proctor's, restore or delete it.", name
+        ) from None

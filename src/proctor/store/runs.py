@@ -43,6 +43,13 @@ class RunStore:
     def save(self, run: Run) -> None:
         write_whole(private_folder(self.root, "runs") / f"{run.id}.json", msgspec.json.encode(run))
 
+    def find_ended(self, reference: str) -> Run:
+        """As `find`, but an older run is never taken for a last one that did not end."""
+        newest = self.ids(unfinished_too=True)[:1] if reference == "last" else []
+        if newest and not self.has_ended(newest[0]) and newest[0] > max(self.ids(), default=""):
+            raise SetupError.of("The last run did not end.", "Go on with --resume, or name another run.")
+        return self.find(reference)
+
     def find(self, reference: str = "last") -> Run:
         """A run by a JSON file's path, by a unique part of its id, or as "last" or "previous"."""
         if Path(reference).is_file():

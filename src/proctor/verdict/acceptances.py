@@ -38,6 +38,7 @@ def fitting(
         if item.name in standing
         for acceptance in live
         if acceptance.cases.get(item.name) == standing[item.name]
+        and item.name not in acceptance.edits_only
         and (not item.guarded or (acceptance.expires and acceptance.expires - now <= LONGEST_FOR_GUARDED))
     }
 
@@ -47,11 +48,12 @@ def in_force(
 ) -> set[str]:
     """An acceptance is spent once a recorded run has taken it in. From then on the new baseline guards the case.
 
-    A safety or pinned case has no baseline to lean on, so its acceptance lasts until it expires.
+    A baseline cannot excuse a safety or pinned case, so there the run must also have found the case fixed.
     """
 
     def is_spent(key: str, made: datetime) -> bool:
-        baseline = None if selections[key].guarded else baselines.get(key)
-        return baseline is not None and baseline.saw_acceptance and baseline.recorded > made
+        if (baseline := baselines.get(key)) is None or not baseline.saw_acceptance or baseline.recorded <= made:
+            return False
+        return not selections[key].guarded or all(trial.passed for trial in baseline.trials)
 
     return {key for key, acceptance in fitted.items() if key in selections and not is_spent(key, acceptance.made)}

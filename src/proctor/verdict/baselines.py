@@ -1,6 +1,6 @@
 """Each case's baseline, pooled from the recorded runs that can be compared with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from datetime import datetime
 from math import comb
 
@@ -76,15 +76,23 @@ def _pool(baseline: Baseline, older: CaseResult, same_judge: bool) -> bool:
     return True
 
 
-def find_baselines(runs: Iterable[Run], hashes: Mapping[str, str], judge: JudgePolicy | None) -> dict[str, Baseline]:
-    """For the cases in `hashes`, from `runs` newest first, of which no more are read than needed."""
+def find_baselines(
+    runs: Iterable[Run], hashes: Mapping[str, str], judge: JudgePolicy | None, existing: Container[str] | None = None
+) -> dict[str, Baseline]:
+    """For the cases in `hashes`, from `runs` newest first, of which no more are read than needed.
+
+    Given the keys of all `existing` cases, one that was renamed is found under its old name.
+    """
     baselines: dict[str, Baseline] = {}
     first_seen: dict[str, int] = {}
     wanted = dict(hashes)
     for position, run in enumerate(runs if wanted else ()):
         same_judge = bool(judge and run.judge and run.judge.version == judge.version)
-        for key, case in run.cases.items() if run.command != "sweep" else ():
-            if wanted.get(key) != case.hash or case.held or not case.rounds:
+        cases = run.cases if run.command != "sweep" else {}
+        renamed = {case.hash: case for key, case in cases.items() if existing is not None and key not in existing}
+        for key, wanted_hash in list(wanted.items()):
+            case = cases.get(key) or renamed.get(wanted_hash)
+            if not case or case.hash != wanted_hash or case.held or not case.rounds:
                 continue
             if key not in baselines:
                 comparable, accepted = same_judge or not case.judged, case.status == "accepted"

@@ -1,6 +1,7 @@
 """What the verdict is made from."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from functools import cached_property
 
 from msgspec import Struct
@@ -48,6 +49,11 @@ class Evidence(Struct, dict=True):
             named |= dict.fromkeys(hard.base_moved, "base-moved")
             named |= dict.fromkeys(hard.worse, "regressed")
         return named
+
+    @property
+    def recorded(self) -> datetime | None:
+        """When the newest run in the baseline was made."""
+        return max((baseline.recorded for baseline in self.baselines.values()), default=None)
 
     def baseline_mean(self, keys: list[str]) -> float | None:
         """None unless every case has a baseline, since a mean over other cases would not compare."""

@@ -106,7 +106,12 @@ def shortfalls(plans: list[SuitePlan], suites: list[SuiteResult]) -> Iterator[tu
     groups = {suite.name: [suite] for suite in floored if suite.subset != "smoke"}
     groups["the smoke cases"] = [suite for suite in floored if suite.subset == "smoke"]
     for name, members in groups.items():
-        cases = {case.key: (case, suite.floor or 0.0) for suite in members for case in suite.cases if case.rounds}
+        cases = {
+            case.key: (case, suite.floor or 0.0)
+            for suite in members
+            for case in suite.cases
+            if case.rounds and case.status != "accepted"
+        }
         if cases:
             # Smoke cases from suites with different floors each bring their own.
             mean, floor = mean_of([case for case, _ in cases.values()]), sum(f for _, f in cases.values()) / len(cases)

@@ -1,0 +1,52 @@
+"""What a gate says about how it measured: the baseline, the base commit, and settings that the change loosens."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from proctor.gate.base import Base
+from proctor.gate.manifest import Manifest
+from proctor.project.config import Config
+from proctor.results import Finding
+from proctor.store.history import History
+from proctor.verdict.evidence import Evidence
+
+
+def _warning(message: str) -> Finding:
+    return Finding("note", "warn", message)
+
+
+def on_baseline(evidence: Evidence, history: History, now: datetime, stale_days: int) -> Iterator[Finding]:
+    if evidence.recorded is None:
+        instead = " Failing cases are compared with the base commit alone." if evidence.compared else ""
+        how = "Make one on the main branch with `proctor run --record`, and commit evals/_history."
+        yield Finding("note", "info", f"There is no baseline for these cases.{instead} {how}")
+    elif (age := now - evidence.recorded) > timedelta(stale_days):
+        yield _warning(f"The baseline is {age.days} days old. Renew it with `proctor run --record`.")
+    if count := sum(not baseline.scores_compare for baseline in evidence.baselines.values()):
+        message = f"Another judge version scored {count} baselines, so its scores were not compared."
+        yield Finding("note", "info", f"{message} Renew them with `proctor rescore RUN --record`.")
+    for problem in history.damaged.values():
+        yield _warning(f"{problem.file} is left out of the baseline. {problem.message}")
+
+
+def on_base(base: Base, theirs: Manifest | None, broken: str | None) -> Iterator[Finding]:
+    if base.is_a_guess:
+        yield _warning("No main branch was found, so only uncommitted changes were compared. Give --base REF.")
+    if not base.has_project:
+        yield Finding("note", "info", "The base commit has no Proctor project, so every case is new.")
+    if broken:
+        yield Finding("note", "info", f"The base commit could not be run, so it excused nothing: {broken}")
+    if theirs is None or theirs.unreadable:
+        which = ", ".join(theirs.unreadable) if theirs else "the suites"
+        yield _warning(f"On the base commit, {which} could not be read whole, so edits to cases may go unseen.")
+
+
+def on_config(ours: Config, base: Config, *, gate_is_looser: bool) -> Iterator[Finding]:
+    if gate_is_looser:
+        yield _warning("This change loosens [gate]. The base's stricter settings apply until it is merged.")
+    if ours.judge.version != base.judge.version:
+        yield _warning(f"This change brings judge version {ours.judge.version}.")
+    for name in ours.agents.keys() & base.agents.keys():
+        now, before = (config.agents[name].timeout or config.run.timeout for config in (ours, base))
+        if now > before:
+            yield _warning(f'This change raises the deadline of agent "{name}" from {before:g} s to {now:g} s.')
