@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from proctor.cases import Call, Case, Defaults, Expect, JudgeQuestion, Relax, SimulatedUser, Suite, Turn
     from proctor.checks import Score
     from proctor.errors import ProctorError, RunStopped, SetupError, TrialError
+    from proctor.models.chat import Reply, Request
     from proctor.project.project import Project
     from proctor.promoted import load_prompt
     from proctor.results import Run, Trial
@@ -18,11 +19,21 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Call", "Case", "Context", "Defaults", "Expect", "JudgeQuestion", "Message", "ProctorError", "Project", "Relax",
-    "Run", "RunStopped", "Score", "SetupError", "SimulatedUser", "Suite", "ToolCall", "Transcript", "Trial",
-    "TrialError", "Turn", "Usage", "load_prompt",
+    "Reply", "Request", "Run", "RunStopped", "Score", "SetupError", "SimulatedUser", "Suite", "ToolCall", "Transcript",
+    "Trial", "TrialError", "Turn", "Usage", "load_prompt",
 ]  # fmt: skip
 
-_MODULES = ("promoted", "transcript", "errors", "checks", "cases", "results", "agents.context", "project.project")
+_MODULES = (
+    "promoted",
+    "transcript",
+    "errors",
+    "checks",
+    "cases",
+    "results",
+    "models.chat",
+    "agents.context",
+    "project.project",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -252,6 +252,8 @@ class Run(Struct, kw_only=True):
     commit: str | None = None
     dirty: bool = False
     lane: str | None = None
+    route: str | None = None
+    """Given in place of the agents' own models, so the scores are not the project's."""
     advisory: bool = False
     """The lane reports its verdict, and never blocks."""
     shard: tuple[int, int] | None = None

@@ -68,3 +68,13 @@ def test_the_api_works_inside_a_running_loop_and_sees_edits(project):
         return first.verdict, (await api.run_async(project=project.root)).verdict
 
     assert asyncio.run(notebook()) == ("fail", "pass")
+
+
+@pytest.mark.parametrize("option", ["--json", "--report", "--junit"])
+def test_a_stale_report_is_removed_and_a_suite_is_never_overwritten(project, tmp_path, option):
+    project.proctor("run", option, tmp_path / "out")
+    assert project.proctor("run", "nope", option, tmp_path / "out").code == 2
+    assert not (tmp_path / "out").exists()
+    before = project.read("evals/s.yaml")
+    assert "would be overwritten" in project.proctor("run", option, project.root / "evals/s.yaml").text
+    assert project.read("evals/s.yaml") == before

@@ -33,13 +33,14 @@ from proctor.studies import plan as planning
 from proctor.studies import prompt_failures as failures
 from proctor.studies import sweep as sweeping
 from proctor.studies.calibrate import calibrate_table
+from proctor.studies.plan import plan_for_size
 
 __all__ = [
     "ablate", "accept", "add_checks", "calibrate", "calibrate_table", "candidates", "ci_artifacts", "ci_comment",
     "ci_init", "ci_push", "collect_labels", "compare", "drop", "edit", "export_board", "find_run", "generate",
-    "import_cases", "init", "judge_pairwise", "keep", "list_suites", "merge", "pin", "plan", "promote", "prompt_diff",
-    "prompt_failures", "prompt_log", "relabel", "rescore", "roll_back", "run_kept", "sample", "save_label",
-    "serve_board", "show", "suite_schema", "sweep", "weekly_queue",
+    "import_cases", "init", "judge_pairwise", "keep", "list_suites", "merge", "pin", "plan", "plan_for_size", "promote",
+    "prompt_diff", "prompt_failures", "prompt_log", "relabel", "rescore", "roll_back", "run_kept", "sample",
+    "save_label", "serve_board", "show", "suite_schema", "sweep", "weekly_queue",
 ]  # fmt: skip
 
 P = ParamSpec("P")

@@ -156,7 +156,7 @@ def _job(plan: WorkflowPlan, name: str, lane: Lane, earlier: _Earlier) -> dict[s
         {"uses": "actions/setup-python@v7", "with": {"python-version": plan.python}},
         commented(INSTALL_NOTE, {"name": "Install", "run": plan.install}),
     ]
-    job: dict[str, Any] = {"name": f"{name} ({plan.prefix.rstrip('/')})"} if plan.prefix else {}
+    job: dict[str, Any] = {"name": plan.check_name(name)} if plan.prefix else {}
     job |= {"if": _condition(plan, name, lane, has_needs="needs" in earlier.settings), "runs-on": "ubuntu-latest"}
     job |= {"timeout-minutes": 120, **earlier.settings, "permissions": _permissions(lane) | earlier.permissions}
     if "pull_request" in lane.on:

@@ -58,7 +58,7 @@ def _to_do(plan: WorkflowPlan, forge: ForgeName) -> Iterator[str]:
     guarding = [name for name, lane in plan.lanes.items() if BEFORE_MERGE.intersection(lane.on)]
     if forge == "github":
         if guarding:
-            yield f"Require these jobs' checks in the branch's rules: {', '.join(guarding)}."
+            yield f"Require these jobs' checks in the branch's rules: {', '.join(map(plan.check_name, guarding))}."
         return
     if guarding:
         yield 'Turn on "Pipelines must succeed".'

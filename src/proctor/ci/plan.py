@@ -35,6 +35,10 @@ class WorkflowPlan:
         found = re.search(r"^ *(?:- )?(?:run: )?((?:[\w.][\w ./-]*[ /])?)proctor gate --lane", earlier, re.MULTILINE)
         self.runner = found[1] if found and (found[1].endswith("/") or is_runner(found[1].partition(" ")[0])) else ""
 
+    def check_name(self, lane: str) -> str:
+        """What a branch's rules call the lane's job."""
+        return f"{lane} ({self.prefix.rstrip('/')})" if self.prefix else lane
+
     def command(self, words: str) -> str:
         return f"{self.runner}proctor {words}" + (f" -C {shlex.quote(self.prefix.rstrip('/'))}" if self.prefix else "")
 

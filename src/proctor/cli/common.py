@@ -12,7 +12,9 @@ import click
 import msgspec
 
 from proctor.cli.actions import commands_stopped, report_to_actions
+from proctor.project.config import CONFIG
 from proctor.project.project import Project
+from proctor.project.suite_files import EVALS
 from proctor.report import terminal
 from proctor.results import Run
 from proctor.runner.loop import run_sync
@@ -21,9 +23,35 @@ from proctor.store.files import write_whole
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-OUTPUT = click.Path(dir_okay=False, path_type=Path, allow_dash=True)
 _JSON_HELP = "Also write the result as JSON; - is standard output."
+_OUR_REPORT = re.compile(rb'\A\{\s*"format"|<testsuites name="proctor"|\A(<!--.*\n+)?#+ .*Proctor')
+_TAKING_FILES = ("sample", "import", "calibrate", "compare")
 _COLOURS = {"pass": "green", "not-needed": "green", "warn": "yellow", "fail": "red", "error": "magenta"}
+
+
+class _Output(click.Path):
+    """A file to write a report to. `--json FILE` is easily misread as naming an input, which must survive."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(str(super().convert(value, param, ctx)))
+        command = ctx.info_name if ctx else ""
+        if not path.is_file() or path.is_symlink():
+            return path
+        with path.open("rb") as file:
+            start = file.read(400)
+        if _OUR_REPORT.search(start):
+            if command in ("run", "gate"):  # if this run never writes its report, the last one's pass must not stay
+                path.unlink()
+        elif start and (command in _TAKING_FILES or path.name == CONFIG or _is_among_suites(path)):
+            self.fail(f"{path} is not a report of Proctor's, and would be overwritten.", param, ctx)
+        return path
+
+
+def _is_among_suites(path: Path) -> bool:
+    return any(folder.name == EVALS and (folder.parent / CONFIG).is_file() for folder in path.resolve().parents)
+
+
+OUTPUT = _Output(dir_okay=False, allow_dash=True)
 
 
 def _keep_folder(context: click.Context, _: click.Parameter, folder: Path | None) -> None:
@@ -80,18 +108,11 @@ def _all(*options: Callable[[F], F]) -> Callable[[F], F]:
     return apply
 
 
-def _remove_stale(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
-    """If this run never gets to write its report, the last one's pass must not be read in its place."""
-    if path and path.is_file() and not path.is_symlink() and context.info_name in ("run", "gate"):
-        path.unlink()
-    return path
-
-
 def report_options(function: F) -> F:
     return _all(
-        click.option("--json", "json_file", type=OUTPUT, callback=_remove_stale, help=_JSON_HELP),
-        click.option("--report", type=OUTPUT, callback=_remove_stale, help="Also write a Markdown report."),
-        click.option("--junit", type=OUTPUT, callback=_remove_stale, help="Also write JUnit XML."),
+        json_option,
+        click.option("--report", type=OUTPUT, help="Also write a Markdown report."),
+        click.option("--junit", type=OUTPUT, help="Also write JUnit XML."),
         folder_option,
     )(function)
 

@@ -89,7 +89,7 @@ class Judge:
         `read` raises `ValueError` on a reply that it cannot use. Such a reply is a `TrialError`, and is not cached.
         """
         # A cached verdict makes no call, so it would leave a hole in a recording, or hide one in a replay.
-        if not self._settings.cache or self._table.settings.recordings != "off":
+        if not self._settings.cache or meter.pool.table.settings.recordings != "off":
             value, reply = await self._call(meter, system, text, schema, read)
             return value, reply.route
         address = self._table.provider(split_route(self.policy.route)[0]).base_url

@@ -14,7 +14,9 @@ def suite_advice(project: Project) -> Iterator[Problem]:
         # A safety suite has no score to trust, and runs whole.
         if suite.settings.safety or not suite.selections or name in project.loader.incomplete:
             continue
-        if len(suite.selections) < FEWEST_CASES:
+        # Nor is a score the point where every case must pass.
+        all_must_pass = suite.settings.floor == 1 or all(item.case.pinned for item in suite.selections)
+        if len(suite.selections) < FEWEST_CASES and not all_must_pass:
             yield project.suite_problem(
                 name,
                 (),

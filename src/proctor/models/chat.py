@@ -115,6 +115,8 @@ def _as_tool(tool: Tool | Mapping[str, Any] | Callable[..., Any]) -> Tool:
         spec = tool.get("function", tool)
         parameters = spec.get("parameters") or spec.get("input_schema") or Tool("").parameters
         return Tool(spec["name"], spec.get("description", ""), parameters)
+    if schema := getattr(tool, "input_schema", None):  # as the MCP SDK lists them
+        return Tool(vars(tool)["name"], vars(tool)["description"] or "", schema)
     hints = get_type_hints(tool, include_extras=True)
     fields: list[Any] = [
         (name, hints.get(name, Any)) if each.default is each.empty else (name, hints.get(name, Any), each.default)

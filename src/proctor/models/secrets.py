@@ -8,6 +8,8 @@ import msgspec
 
 from proctor.models.settings import RoleTable
 
+REDACTED = b"[redacted "
+
 # An agent's own SDK reads keys that no provider in the role table names.
 _SECRET_NAME = re.compile(r"(API_?KEY|ACCESS_KEY|_TOKEN|_SECRET|_SECRET_KEY)$", re.IGNORECASE)
 # Local servers take any key, so people set one to a word. Blanking that word would corrupt transcripts.
@@ -45,6 +47,6 @@ def _replacements(named: set[str | None]) -> list[tuple[bytes, bytes]]:
         key = value.strip()
         if (name in named or _SECRET_NAME.search(name)) and key.isascii() and not _PLACEHOLDER.fullmatch(key):
             for spelling in (key.encode(), msgspec.json.encode(key)[1:-1]):
-                marks[spelling] = f"[redacted {name}]".encode()
+                marks[spelling] = REDACTED + f"{name}]".encode()
     # Longest first, since one key may hold another.
     return sorted(marks.items(), key=lambda item: -len(item[0]))

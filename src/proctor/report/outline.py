@@ -84,7 +84,7 @@ def suite_details(suite: SuiteResult) -> Iterator[str]:
         repeats = f", pass^{rounds} {summary.pass_k[rounds]:.2f}, pass@{rounds} {summary.pass_at_k[rounds]:.2f}"
         yield (
             f"spread {summary.spread:.2f}, standard error {summary.standard_error:.3f}{repeats * (rounds != '1')}; "
-            f"a change under {summary.noise:.2f} is noise at this size"
+            f"in the mean alone, a change under {summary.noise:.2f} is noise at this size"
         )
     if suite.corrected:
         yield str(suite.corrected)

@@ -12,12 +12,14 @@ from msgspec import structs
 from proctor.agents.loading import load_agent
 from proctor.agents.protocol import Agent
 from proctor.cases import Selection
+from proctor.errors import RunStopped
 from proctor.models.pool import ModelPool
 from proctor.models.settings import RecordingMode
 from proctor.project.imports import inside, load_reference
 from proctor.project.project import Project
 from proctor.results import Trial
 from proctor.runner.deadlines import Watchdog
+from proctor.runner.model_notes import is_metered
 from proctor.runner.threads import Threads
 from proctor.runner.trial import Attempt
 
@@ -40,6 +42,7 @@ class LocalExecutor:
         self.threads = Threads()
         self.watchdog = Watchdog()
         self.agents: dict[str, Agent] = {}
+        self._has_own_clients = False
         self._tasks: set[asyncio.Task[None]] = set()
 
     def agent(self, name: str) -> Agent:
@@ -56,12 +59,20 @@ class LocalExecutor:
         return self.project.judge()
 
     async def trial(self, selection: Selection, number: int) -> Trial:
+        if self._has_own_clients:  # whose calls ask nobody first
+            self.pool.check_budget()
         attempt = Attempt(self, selection, number)
         # A task of its own keeps the trial's context variables apart, and lets us walk away from it.
         task = self.threads.loop.create_task(attempt.run())
         self._tasks.add(task)
         try:
-            return await attempt.result
+            trial = await attempt.result
+        except RunStopped as stop:
+            stop.uses = attempt.meter.uses
+            raise
+        else:
+            self._has_own_clients = self._has_own_clients or not all(map(is_metered, trial.outcome.uses))
+            return trial
         finally:
             if task.done():
                 self._tasks.discard(task)

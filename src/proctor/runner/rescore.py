@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from proctor.agents.answers import plain
@@ -12,6 +13,7 @@ from proctor.cases import JudgeQuestion, Selection
 from proctor.cases.placeholders import filled_case
 from proctor.checks import Score
 from proctor.errors import SetupError, TrialError
+from proctor.models.secrets import REDACTED
 from proctor.project.project import Project
 from proctor.results import Outcome, Run, Trial
 from proctor.runner.local import LocalExecutor
@@ -35,7 +37,11 @@ class _Rescorer:
     async def trial(self, selection: Selection, number: int) -> Trial:
         old = self.source.trial(selection.key, number)
         meter = self.local.pool.meter(selection.key, number)
-        if old.fault:  # the agent never finished, and no check can change that
+        is_redacted = REDACTED in msgspec.json.encode(old.turns)
+        if is_redacted and old.outcome.status == "passed":
+            reason = "a key was blanked in its transcript, which checks can therefore not read; run the case again"
+            return structs.replace(old, checks=[], outcome=Outcome("errored", None, reason=reason))
+        if old.fault or is_redacted:  # the agent never finished, or what the checks saw is gone
             return structs.replace(old, outcome=structs.replace(old.outcome, uses=()))
 
         def value_of(name: str) -> Any:

@@ -12,11 +12,11 @@ from proctor.cases.selection import SuitePlan, selections_of
 from proctor.errors import SetupError
 from proctor.git import TreeState
 from proctor.lint import find_problems
-from proctor.models.spending import total_uses
 from proctor.project.project import Project, is_a_record
 from proctor.results import Comparison, Finding, JudgePolicy, PromptVersion, Run, SuiteResult
 from proctor.runner.fingerprint import fingerprint
 from proctor.runner.local import Executor, LocalExecutor, local_executor
+from proctor.runner.model_notes import is_metered, model_findings
 from proctor.runner.request import OnProgress, RunRequest
 from proctor.runner.resume import START, Start, find_resumable, new_start, refuse_changes
 from proctor.runner.shards import shard_notes
@@ -65,7 +65,7 @@ class Session:
         self.log.set_note(START, msgspec.json.encode(self.start))
         concurrency = self.request.concurrency or self.project.config.run.concurrency
         self.trials = Trials(selections, self.log, await self._executor(concurrency), concurrency, on_progress)
-        self.local.pool.charge(use for outcome in self.trials.made.values() for use in outcome.uses)
+        self.local.pool.charge(self.trials.uses)
         return self.trials
 
     async def _executor(self, concurrency: int) -> Executor:
@@ -91,7 +91,18 @@ class Session:
             findings = [*findings, Finding("stopped", "error", self.trials.stopped)]
         if policy := self.judge_policy():
             findings = [*findings, *self._weigh_judge(policy, suites)]
-        uses = total_uses(use for outcome in made.values() for use in outcome.uses)
+        uses, recordings = self.trials.uses, self.local.pool.table.settings.recordings
+        if self.command in ("run", "gate"):
+            findings = [
+                *findings,
+                *model_findings(
+                    self.trials.selections,
+                    self.trials.by_case(),
+                    route=self.request.route,
+                    recordings=recordings,
+                    judge=policy,
+                ),
+            ]
         run = Run(
             id=self.start.id,
             command=self.command,
@@ -101,13 +112,14 @@ class Session:
             commit=self.tree.commit if self.tree else None,
             dirty=self._is_dirty(),
             lane=self.request.lane,
+            route=self.request.route,
             shard=self.request.shard,
             shard_notes=self.request.shard and shard_notes(self.project, self.request, self.suites, self.trials),
             agent_calls=0 if self.command == "rescore" else len(made),
             control_calls=sum(slot.control for slot in made),
             judge_calls=sum(use.calls for use in uses if use.role == "judge"),
             uses=uses,
-            replayed=self.local.pool.has_replayed or self.local.pool.table.settings.recordings == "replay",
+            replayed=self.local.pool.has_replayed or (recordings == "replay" and any(map(is_metered, uses))),
             judge=policy,
             prompts=self._keep_prompts(),
             comparison=comparison,

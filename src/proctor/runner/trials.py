@@ -5,12 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from proctor.cases import Selection
 from proctor.errors import RunStopped
+from proctor.models.spending import total_uses
 from proctor.results import Outcome
 from proctor.runner.local import Executor
 from proctor.runner.request import OnProgress, Progress
 from proctor.store.trials import TrialLog
+from proctor.transcript import ModelUse
+
+_CUT_SHORT = "cut short"
 
 
 class Slot(NamedTuple):
@@ -36,6 +42,7 @@ class Trials:
         self.made = {Slot(ending.key, ending.number, ending.control): ending.outcome for ending in log.endings()}
         self.stopped: str | None = None
         """Why no more trials can be made."""
+        self._cut_short = msgspec.json.decode(log.note(_CUT_SHORT) or b"[]", type=list[ModelUse])
         self._log = log
         self._concurrency = concurrency
         self._on_progress = on_progress
@@ -71,12 +78,20 @@ class Trials:
                 self._log.add(trial)
             except RunStopped as stop:
                 self.stopped = self.stopped or str(stop)
+                if stop.uses:
+                    self._cut_short += stop.uses
+                    self._log.set_note(_CUT_SHORT, msgspec.json.encode(self._cut_short))
                 return
             self.made[slot] = trial.outcome
             self._statuses[trial.outcome.status] += 1
             if self._on_progress:
                 counts = self._statuses
                 self._on_progress(Progress(len(self.made), self._planned, counts["failed"], counts["errored"]))
+
+    @property
+    def uses(self) -> list[ModelUse]:
+        """All that was spent, on trials that a stop cut short too."""
+        return total_uses([*self._cut_short, *(use for outcome in self.made.values() for use in outcome.uses)])
 
     def outcomes(self, key: str, *, control: bool = False) -> list[Outcome]:
         """A case's trials in the order in which they were asked for, which the order of their ending cannot bias."""

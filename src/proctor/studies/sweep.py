@@ -125,7 +125,7 @@ async def sweep(
             write_whole(path, msgspec.json.encode(plan))
             rounds = session.rounds(USUAL_ROUNDS)
             await trials.make_rounds(rounds)
-            plan.uses[route] = total_uses(use for outcome in trials.made.values() for use in outcome.uses)
+            plan.uses[route] = trials.uses
             write_whole(path, msgspec.json.encode(plan))
 
             outcomes = trials.by_case()

@@ -88,7 +88,7 @@ def find_baselines(
     wanted = dict(hashes)
     for position, run in enumerate(runs if wanted else ()):
         same_judge = bool(judge and run.judge and run.judge.version == judge.version)
-        cases = run.cases if run.command != "sweep" else {}
+        cases = run.cases if run.command != "sweep" and not run.route else {}
         renamed = {case.hash: case for key, case in cases.items() if existing is not None and key not in existing}
         for key, wanted_hash in list(wanted.items()):
             case = cases.get(key) or renamed.get(wanted_hash)
