@@ -1,4 +1,6 @@
 import datetime
+import re
+import zipfile
 
 import openpyxl
 import pytest
@@ -16,7 +18,7 @@ def read(tmp_path, content, needs=("id", "input"), name="t.csv"):
     return read_sheet(tmp_path / name, needs, name)
 
 
-def workbook(tmp_path, merge=None, **sheets):
+def workbook(tmp_path, merge=None, known=(), **sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
     for name, rows in sheets.items():
@@ -27,7 +29,7 @@ def workbook(tmp_path, merge=None, **sheets):
     if merge:
         sheet.merge_cells(merge)
     book.save(tmp_path / "t.xlsx")
-    return read_sheet(tmp_path / "t.xlsx", ["id", "input"], "t.xlsx")
+    return read_sheet(tmp_path / "t.xlsx", ["id", "input"], "t.xlsx", known=known)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +88,64 @@ def test_a_cell_merged_down_holds_for_each_row(tmp_path):
 def test_a_second_sheet_of_cases_is_not_silently_ignored(tmp_path):
     with pytest.raises(SetupError, match='"one" and "two"'):
         workbook(tmp_path, one=[["id", "input"], ["a", "x"]], two=[["id", "input"], ["b", "y"]])
+
+
+@pytest.mark.parametrize(
+    ("header", "known"),
+    [(["id", "inptu"], ()), (["Id", "Question", "Calls", "Owner", "Due"], ("id", "input", "calls"))],
+)
+def test_a_second_sheet_with_a_wrong_header_is_named(tmp_path, header, known):
+    with pytest.raises(SetupError, match=r't.xlsx:2  The sheet "two" looks like .* no column "input"'):
+        workbook(tmp_path, known=known, one=[["id", "input"], ["a", "x"]], two=[["More"], header, ["b", "y"]])
+
+
+def test_sheets_of_notes_and_of_other_data_are_passed_over(tmp_path):
+    notes = [["Column", "Meaning"], ["id", "A name"], ["input", "What is said"], ["Cases", "=COUNTA(one!A:A)"]]
+    others = {"notes": notes, "staff": [["id", "name"], [1, "Jo"]]}
+    assert len(workbook(tmp_path, known=("id", "input"), one=[["id", "input"], ["a", "x"]], **others).rows) == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([["id", "input", "excludes"], ["a", "x", '="Tues"&"day"']], 't.xlsx:2  The formula under "excludes" has no'),
+        ([["id", "input"], ["a", "x"], [], ["=A2", "=B2"]], 't.xlsx:4  The formula under "id" has no'),
+        ([["id", "input", "=Z1"], ["a", "x"]], "t.xlsx:1  The formula has no"),
+    ],
+)
+def test_a_formula_without_a_result_is_not_an_empty_cell(tmp_path, rows, message):
+    with pytest.raises(SetupError, match=message):
+        workbook(tmp_path, notes=[["Read me"]], cases=rows)
+
+
+def test_a_formula_among_the_notes_needs_no_result(tmp_path):
+    assert workbook(tmp_path, cases=[["id", "input", "#"], ["a", "x", "=ROW()"]]).rows[0].cells["#"] == ""
+
+
+@pytest.mark.parametrize(
+    ("cell", "calculated", "text"),
+    [
+        ('t="str"><f>A1</f><v>Hi</v>', True, "Hi"),
+        ('t="str"><f>A1</f><v></v>', True, ""),
+        ("><f>A1</f><v>0</v>", True, "0"),
+        ("><f>A1</f><v>0</v>", False, None),
+        ('t="str"><f>A1</f>', True, None),
+    ],
+)
+def test_a_formula_gives_its_saved_result_unless_that_is_a_stand_in(tmp_path, cell, calculated, text):
+    book = openpyxl.Workbook()
+    book.calculation.fullCalcOnLoad = not calculated
+    for row in (["id", "input"], ["a", "=A1"]):
+        book.active.append(row)
+    book.save(tmp_path / "first.xlsx")
+    with zipfile.ZipFile(tmp_path / "first.xlsx") as first, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as saved:
+        for name in first.namelist():
+            saved.writestr(name, re.sub('(?<=<c r="B2").*?(?=</c>)', f" {cell}", first.read(name).decode()))
+    if text is None:
+        with pytest.raises(SetupError, match="no saved result"):
+            read_sheet(tmp_path / "t.xlsx", ["id"])
+    else:
+        assert read_sheet(tmp_path / "t.xlsx", ["id"]).rows[0].cells["input"] == text
 
 
 def test_a_value_in_a_far_corner_is_refused_before_the_grid_is_made(tmp_path):

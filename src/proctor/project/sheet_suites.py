@@ -103,7 +103,7 @@ def row_of_case(case: dict[str, Any]) -> dict[str, Any]:
 
 def read_sheet_suite(path: Path, file: str, problems: list[Problem]) -> Document:
     """The rows that can be read. Each that cannot is added to `problems`."""
-    sheet = read_sheet(path, NEEDS, file)
+    sheet = read_sheet(path, NEEDS, file, known=COLUMNS)
     for column, heading in sheet.columns.items():
         if column not in COLUMNS and not column.startswith("#"):
             fix = f'{suggest(column, COLUMNS, "columns")} The heading of a column of notes starts with "#".'

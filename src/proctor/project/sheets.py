@@ -4,14 +4,9 @@ import csv
 import io
 import math
 import re
-import unicodedata
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import date
-from functools import reduce
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +15,17 @@ from msgspec import Struct
 from proctor.checks.base import join, quote
 from proctor.checks.text import fold
 from proctor.errors import SetupError
-from proctor.store.files import MAX_FILE_BYTES, read_bytes, read_text
+from proctor.project.workbooks import UNCALCULATED, Line, tidy, workbook_lines
+from proctor.store.files import MAX_FILE_BYTES, read_text
 
-MAX_CELLS = 10_000_000
 HEADER_WITHIN = 50
 """The header is among this many rows from the top."""
 
 Needs = Sequence[str | tuple[str, ...]]
 """Column names. A tuple is met by any one of its names."""
-_Line = tuple[int, list[str]]
 
 # What a spreadsheet would run as a formula, or turn into a date or another number.
 _REINTERPRETED = re.compile(r"'*(?:[=+\-@\t\r]|(?:0\d+|\d{16,}|\d+[eE]\d+|\d+\.\d*0|\d+(?:[-/:]\d+)+)\Z)")
-_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,10})"[^<>/]*>')
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,. '])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 
 
@@ -84,15 +77,11 @@ def column_name(heading: str) -> str:
     return re.sub(r"[ -]+", "_", fold(heading))
 
 
-def _tidy(text: str) -> str:
-    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
-
-
 class _BadQuotes(SetupError):
     """Above the header, this says only that the separator may be another."""
 
 
-def _csv_lines(text: str, separator: str, file: str) -> Iterator[_Line]:
+def _csv_lines(text: str, separator: str, file: str) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     number = 1
@@ -100,60 +89,12 @@ def _csv_lines(text: str, separator: str, file: str) -> Iterator[_Line]:
         for cells in reader:
             yield (
                 number,
-                [_tidy(cell[1:] if cell[:1] == "'" and _REINTERPRETED.match(cell) else cell) for cell in cells],
+                [tidy(cell[1:] if cell[:1] == "'" and _REINTERPRETED.match(cell) else cell) for cell in cells],
             )
             number = reader.line_num + 1
     except csv.Error:
         fix = 'Put the whole cell in quotes, and double each quote inside it: "She said ""no"" twice".'
         raise _BadQuotes.of("A cell's quotes do not close at its end.", fix, file, number) from None
-
-
-def _cell_text(value: Any) -> str:
-    if isinstance(value, str):
-        return _tidy(value.replace("\r\n", "\n"))
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.15g}"  # as many digits as a spreadsheet keeps
-    return value.isoformat() if isinstance(value, date) else str(getattr(value, "value", value))
-
-
-def _refuse_huge(book: zipfile.ZipFile, file: str) -> None:
-    if sum(part.file_size for part in book.infolist()) > MAX_FILE_BYTES:
-        raise SetupError.of(f"Unpacked, it is over the limit of {MAX_FILE_BYTES >> 20} MiB.", "Split it.", file)
-    # A sheet is read as a full grid, so one value typed in a far corner could take all the memory there is.
-    for name in (name for name in book.namelist() if "worksheets/" in name):
-        letters, rows = b"", 0
-        for cell in _FILLED_CELL.finditer(book.read(name)):
-            letters, rows = max(letters, cell[1].rjust(3)), max(rows, int(cell[2]))
-        if rows * reduce(lambda number, letter: number * 26 + letter - 64, letters.strip(), 0) > MAX_CELLS:
-            message = f"Its values reach column {letters.strip().decode()} and row {rows}: over {MAX_CELLS:,} cells."
-            raise SetupError.of(message, "Delete the values that lie outside the table.", file)
-
-
-def _workbook_lines(path: Path, file: str) -> dict[str, list[_Line]]:
-    """The rows of each visible sheet, by its name."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    content = io.BytesIO(read_bytes(path, file))
-    found = {}
-    try:
-        _refuse_huge(zipfile.ZipFile(content), file)
-        content.seek(0)
-        book = CalamineWorkbook.from_filelike(content)
-        for about in (about for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible):
-            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
-            rows = [list(map(_cell_text, row)) for row in sheet.to_python(False, preserve_errors=True)]
-            # A cell that is merged down several rows holds for each of them.
-            for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-                for row in rows[top + 1 : bottom + 1]:
-                    if any(row) and left < len(row):
-                        row[left] = rows[top][left]
-            found[about.name] = list(enumerate(rows, 1))
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        fix = "Save it again as .xlsx, without a password."
-        raise SetupError.of(f"This is not a workbook that can be read: {error}.", fix, file) from None
-    return found
 
 
 def _lacking(cells: list[str], needs: Needs) -> list[str]:
@@ -162,7 +103,7 @@ def _lacking(cells: list[str], needs: Needs) -> list[str]:
     return [" or ".join(map(quote, option[:3])) for option in options if names.isdisjoint(option)]
 
 
-def _header(lines: Iterator[_Line], needs: Needs, seen: list[_Line]) -> _Line | None:
+def _header(lines: Iterator[Line], needs: Needs, seen: list[Line]) -> Line | None:
     with suppress(_BadQuotes):
         for line in islice(lines, HEADER_WITHIN):
             if not _lacking(line[1], needs):
@@ -171,12 +112,21 @@ def _header(lines: Iterator[_Line], needs: Needs, seen: list[_Line]) -> _Line | 
     return None
 
 
-def _table(lines: Iterable[_Line], needs: Needs, separator: str, file: str, seen: list[_Line]) -> Sheet | None:
+def _refuse_uncalculated(line: Line, header: list[str], file: str) -> None:
+    for cell, heading in zip_longest(line[1], header, fillvalue=""):
+        if cell == UNCALCULATED and not heading.startswith("#"):
+            where = f" under {quote(heading)}" if heading not in ("", UNCALCULATED) else ""
+            fix = "Open the workbook in a spreadsheet program and save it, or type the value."
+            raise SetupError.of(f"The formula{where} has no saved result.", fix, file, line[0])
+
+
+def _table(lines: Iterable[Line], needs: Needs, separator: str, file: str, seen: list[Line]) -> Sheet | None:
     """None without a header. The rows that were tried as one are added to `seen`."""
     filled = (line for line in lines if any(line[1]))
     if not (found := _header(filled, needs, seen)):
         return None
     header_number, header = found
+    _refuse_uncalculated(found, header, file)
     positions: dict[str, int] = {}
     for position, heading in enumerate(header):
         if heading and positions.setdefault(column_name(heading), position) != position:
@@ -185,6 +135,9 @@ def _table(lines: Iterable[_Line], needs: Needs, separator: str, file: str, seen
     accounted = {*range(min(positions.values())), *positions.values()}
     rows = []
     for number, cells in filled:
+        if UNCALCULATED in cells:
+            _refuse_uncalculated((number, cells), header, file)
+            cells = [cell.replace(UNCALCULATED, "") for cell in cells]
         if stray := next((cell for at, cell in enumerate(cells) if cell and at not in accounted), None):
             fix = "Give the column a heading" + (
                 f", or quote a cell that holds {quote(separator)}." if separator else "."
@@ -198,37 +151,65 @@ def _table(lines: Iterable[_Line], needs: Needs, separator: str, file: str, seen
     return Sheet(file, columns, header_number, rows, separator, positions)
 
 
-def read_sheet(path: Path, needs: Needs, file: str = "") -> Sheet:
-    """The table whose header has every column in `needs`. Messages call it `file`."""
+def _resembles_header(cells: list[str], table: Sheet, needs: Needs, known: Collection[str]) -> bool:
+    """It has two of the `known` columns, or, spelling aside, the needed ones and half of the table's."""
+    from difflib import get_close_matches
+
+    wanted = {
+        *known,
+        *table.columns,
+        *(name for need in needs for name in ((need,) if isinstance(need, str) else need)),
+    }
+    names = {name for cell in filter(None, cells) for name in get_close_matches(column_name(cell), wanted, 1, 0.8)}
+    alike = not _lacking(list(names), needs) and 2 * len(names) >= len(table.columns)
+    return alike or len(names.intersection(known)) > 1
+
+
+def _workbook_table(path: Path, needs: Needs, known: Collection[str], file: str) -> Sheet:
+    sheets = workbook_lines(path, file)
+    seen: dict[str, list[Line]] = {name: [] for name in sheets}
+    found = {name: table for name, lines in sheets.items() if (table := _table(lines, needs, "", file, seen[name]))}
+    if not found:
+        raise _no_header([line for lines in seen.values() for line in lines], needs, file)
+    if len(filled := [name for name, table in found.items() if table.rows]) > 1:
+        message = f"The sheets {join(map(quote, filled), ' and ')} each hold such a table."
+        raise SetupError.of(message, "Keep one, and hide the others or save them as files of their own.", file)
+    table = found[chosen := (filled or list(found))[0]]
+    for name in (name for name in sheets if name not in found):
+        for number, cells in seen[name][:-1]:
+            if _resembles_header(cells, table, needs, known):
+                message = (
+                    f"The sheet {quote(name)} looks like the table in {quote(chosen)}, "
+                    f"but has no column {join(_lacking(cells, needs), ', and no column ')}."
+                )
+                fix = "Its rows would be ignored. Move them to that table or to a file of their own, or hide the sheet."
+                raise SetupError.of(message, fix, file, number)
+    return table
+
+
+def read_sheet(path: Path, needs: Needs, file: str = "", *, known: Collection[str] = ()) -> Sheet:
+    """The table whose header has every column in `needs`, and may have those in `known`. Messages call it `file`."""
     file = file or str(path)
-    seen: list[_Line] = []
     if path.suffix.lower() == ".xlsx":
-        books = _workbook_lines(path, file).items()
-        found = {name: table for name, lines in books if (table := _table(lines, needs, "", file, seen))}
-        if len(filled := [name for name, table in found.items() if table.rows]) > 1:
-            message = f"The sheets {join(map(quote, filled), ' and ')} each hold such a table."
-            raise SetupError.of(message, "Keep one, and hide the others or save them as files of their own.", file)
-        if found:
-            return found[(filled or list(found))[0]]
-    else:
-        text, faults = read_text(path, file), []
-        for separator in ",;\t":
-            try:
-                if table := _table(_csv_lines(text, separator, file), needs, separator, file, seen):
-                    return table
-            except SetupError as fault:
-                faults.append(fault)
-        if faults:
-            raise faults[0]
-    raise _no_header(seen, needs, file)
+        return _workbook_table(path, needs, known, file)
+    seen: list[Line] = []
+    text, faults = read_text(path, file), []
+    for separator in ",;\t":
+        try:
+            if table := _table(_csv_lines(text, separator, file), needs, separator, file, seen):
+                return table
+        except SetupError as fault:
+            faults.append(fault)
+    raise faults[0] if faults else _no_header(seen, needs, file)
 
 
-def _no_header(seen: list[_Line], needs: Needs, file: str) -> SetupError:
+def _no_header(seen: list[Line], needs: Needs, file: str) -> SetupError:
     if not seen:
         return SetupError.of("The sheet has no header.", f"It needs the columns {join(_lacking([], needs))}.", file)
     number, cells = min(seen, key=lambda line: (len(_lacking(line[1], needs)), -sum(map(bool, line[1])), line[0]))
+    headings = ("a formula with no saved result" if cell == UNCALCULATED else cell for cell in cells if cell)
     message = f"The header has no column {join(_lacking(cells, needs), ', and no column ')}."
-    return SetupError.of(message, f"Its columns are {join(map(quote, filter(None, cells)), most=12)}.", file, number)
+    return SetupError.of(message, f"Its columns are {join(map(quote, headings), most=12)}.", file, number)
 
 
 def csv_text(rows: Iterable[Iterable[Any]], separator: str = ",") -> str:
