@@ -118,7 +118,12 @@ def status(root, *counted, by="person", policy=POLICY):
 @pytest.mark.parametrize(
     ("counted", "calibrated", "words"),
     [
-        ([(15, 1, 1), (2, 0, 0), (3, 0, 1)], True, "17 of 20"),
+        ([(14, 1, 1), (1, 1, 0), (3, 0, 0), (2, 0, 1)], True, "17 of 20"),
+        ([(15, 1, 1), (2, 0, 0), (3, 0, 1)], False, "2 of the 5 labels short of full marks"),
+        ([(14, 1, 1), (3, 0, 0), (3, 0, 1)], False, "3 of the 6 labels short of full marks"),
+        ([(35, 1, 1), (5, 0, 1)], False, "0 of the 5 labels short of full marks"),
+        ([(35, 1, 1), (3, 0.75, 1), (2, 0, 1)], False, "gave every reply 1,"),
+        ([(18, 0, 0), (2, 1, 0)], False, "gave every reply 0,"),
         ([(15, 1, 1), (1, 0, 0), (4, 0, 1)], False, "16 of 20 labels, and the bar is 85%"),
         ([(14, 1, 1), (5, 0, 0)], False, "needs 20 labels by people, and has 19"),
         ([(16, 1, 1), (4, 0, 0)], False, "needs 5 labels short of full marks, and has 4"),

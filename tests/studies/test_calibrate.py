@@ -140,6 +140,20 @@ def test_only_a_calibrated_judge_may_be_hard_or_block_on_drift(workspace, fake):
     assert workspace.proctor("lint").code == 0
 
 
+def test_a_judge_that_passes_everything_may_not_block_and_its_misses_are_named_by_row(workspace, fake):
+    write_project(workspace, fake, [])
+    write_cases(workspace, ["ask good"], {"hard": ["judge"]})
+    rows = "".join(f"q,good {n},Is good,{int(n >= 5)},person\n" for n in range(40))
+    workspace.write("evals/_labels/ours.csv", f"input,reply,criteria,score,by\n{rows}")
+    result = workspace.reported("calibrate")
+    assert (result.json["agreed"], result.json["calibrated"]) == (35, False)
+    assert [pair["name"] for pair in result.json["disagreements"]] == [
+        f"evals/_labels/ours.csv:{n}" for n in range(2, 7)
+    ]
+    refused = workspace.proctor("run")
+    assert refused.code == 2 and "0 of the 5 labels short of full marks" in refused.text
+
+
 def test_a_run_says_when_the_latest_labels_miss_the_bar(workspace, fake):
     calibrated(workspace, fake)
     assert workspace.reported("run").json["verdict"] == "pass"

@@ -19,7 +19,7 @@ class Pair(Struct, frozen=True, omit_defaults=True):
     human: float
     judge: float
     name: str = ""
-    """The reply's case, or its row in a table."""
+    """The reply's case, or else its file and row."""
     id: str = ""
     note: str = ""
     """Why the labeller gave that score."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from math import inf
 from pathlib import Path
 
 from msgspec import Struct
@@ -51,25 +52,24 @@ def every_version(labels: Labels, settings: CalibrationSettings) -> list[Calibra
 
 def calibration_of(labels: Labels, policy: JudgePolicy, settings: CalibrationSettings) -> Calibration:
     pairs = labels.pairs(policy)
-    agreeing = {pair.id for pair in pairs if pair.agrees}
-    # A reply on which the judge broke is no agreement, or it could pass the bar by failing on the hard ones.
-    marks = [_Count(1, int(reply.score != 1), int(id in agreeing)) for id, reply in labels.labelled().items()]
+    by_id = {pair.id: pair for pair in pairs}
+    marks = [_Count.of(reply.score != 1, by_id.get(id)) for id, reply in labels.labelled().items()]
     so_far = list(accumulate(marks, initial=_Count()))
     whole, unjudged = so_far[-1], len(marks) - len(pairs)
     latest = next((count for count in accumulate(reversed(marks)) if count.is_enough(settings)), whole)
     calibrated = whole.meets(settings)
     lapsed = any(count.meets(settings) for count in so_far) and not (calibrated and latest.meets(settings))
 
-    judge, bar = f"Judge version {policy.version}", f"the bar is {settings.agreement * 100:g}%"
+    judge = f"Judge version {policy.version}"
     if calibrated and lapsed:
         sentence = (
-            f"The latest labels no longer meet the bar for calibration: {judge.lower()} agrees with people on "
-            f"{latest} of them, and {bar}. Over all labels it agrees on {whole}, so it may still block."
+            f"The latest labels no longer meet the bar for calibration: on those, {_lack(latest, 0, settings)}. "
+            f"Over all labels, {judge.lower()} agrees on {whole}, so it may still block."
         )
     elif calibrated:
         sentence = f"{judge} is calibrated: it agrees with people on {whole} labels."
     else:
-        sentence = f"{judge} is {'no longer' if lapsed else 'not'} calibrated: {_lack(whole, unjudged, settings, bar)}."
+        sentence = f"{judge} is {'no longer' if lapsed else 'not'} calibrated: {_lack(whole, unjudged, settings)}."
     draws = [(pair, labels.drawn[pair.id]) for pair in pairs if pair.id in labels.drawn]
     return Calibration(
         judge=policy,
@@ -88,9 +88,25 @@ class _Count(Struct, frozen=True):
     labels: int = 0
     short_of_full: int = 0
     agreed: int = 0
+    agreed_on_short: int = 0
+    lowest: float = inf
+    """Of the judge's scores."""
+    highest: float = -inf
+
+    @classmethod
+    def of(cls, short: bool, pair: Pair | None) -> "_Count":
+        # A reply on which the judge broke is no agreement, or it could pass the bar by failing on the hard ones.
+        return cls(1, short, pair.agrees, short and pair.agrees, pair.judge, pair.judge) if pair else cls(1, short)
 
     def __add__(self, other: "_Count") -> "_Count":
-        return _Count(self.labels + other.labels, self.short_of_full + other.short_of_full, self.agreed + other.agreed)
+        return _Count(
+            self.labels + other.labels,
+            self.short_of_full + other.short_of_full,
+            self.agreed + other.agreed,
+            self.agreed_on_short + other.agreed_on_short,
+            min(self.lowest, other.lowest),
+            max(self.highest, other.highest),
+        )
 
     def __str__(self) -> str:
         return f"{self.agreed:,} of {self.labels:,}"
@@ -99,17 +115,31 @@ class _Count(Struct, frozen=True):
         return self.labels >= settings.labels and self.short_of_full >= settings.short_of_full
 
     def meets(self, settings: CalibrationSettings) -> bool:
-        return self.is_enough(settings) and self.agreed >= settings.agreement * self.labels - 1e-9
+        return self.is_enough(settings) and not self.miss(settings)
+
+    def miss(self, settings: CalibrationSettings) -> str:
+        """The first condition on the judge that it does not meet, if any."""
+        if self.agreed < settings.agreement * self.labels - 1e-9:
+            return f"it agrees with people on {self} labels, and the bar is {settings.agreement * 100:g}%"
+        # Where most replies are alike, a judge that reads nothing reaches any share.
+        if self.short_of_full and 2 * self.agreed_on_short <= self.short_of_full:
+            return (
+                f"it agrees with people on {self.agreed_on_short:,} of the {self.short_of_full:,} labels "
+                "short of full marks, and needs more than half of those"
+            )
+        if self.short_of_full and self.lowest == self.highest:
+            return f"it gave every reply {self.lowest:g}, so nothing shows that it tells good from bad"
+        return ""
 
 
-def _lack(count: _Count, unjudged: int, settings: CalibrationSettings, bar: str) -> str:
+def _lack(count: _Count, unjudged: int, settings: CalibrationSettings) -> str:
     if count.labels < settings.labels:
         return f"it needs {settings.labels} labels by people, and has {count.labels}"
     if count.short_of_full < settings.short_of_full:
         return f"it needs {settings.short_of_full} labels short of full marks, and has {count.short_of_full}"
     if unjudged:
         return f"it has not scored {unjudged:,} of the {count.labels:,} labelled replies"
-    return f"it agrees with people on {count} labels, and {bar}"
+    return count.miss(settings)
 
 
 def corrected_score(

@@ -8,12 +8,13 @@ from proctor.project.sheet_suites import cell_lines
 from proctor.project.sheets import read_sheet
 
 TABLES = (".csv", ".tsv", ".xlsx")
+_NEEDS = ("input", "reply", "criteria", "score", "by")
 _LABELLERS: dict[str, Labeller] = {"person": "person", "model": "model"}
 
 
-def read_label_table(path: Path, file: str) -> list[Reply]:
-    """The rows that have a score."""
-    sheet, replies = read_sheet(path, ["input", "reply", "criteria", "score", "by"], file), []
+def read_label_table(path: Path, file: str) -> dict[int, Reply]:
+    """The rows that have a score, by their number."""
+    sheet, replies = read_sheet(path, _NEEDS, file, known=_NEEDS), {}
     for row in (row for row in sheet.rows if row.cells["score"]):
         cells, score = row.cells, sheet.number(row, "score")
         by, criteria = _LABELLERS.get(cells["by"].lower()), cell_lines(cells["criteria"])
@@ -24,17 +25,15 @@ def read_label_table(path: Path, file: str) -> list[Reply]:
         ):
             if wrong:
                 raise SetupError.of(message, fix, file, row.number)
-        replies.append(
-            Reply(
-                case=cells.get("case", ""),
-                input=cells["input"],
-                reference=cells.get("reference") or None,
-                reply=cells["reply"],
-                criteria=criteria,
-                score=score,
-                note=cells.get("note") or None,
-                by=by,
-                name=cells.get("name") or None,
-            )
+        replies[row.number] = Reply(
+            case=cells.get("case", ""),
+            input=cells["input"],
+            reference=cells.get("reference") or None,
+            reply=cells["reply"],
+            criteria=criteria,
+            score=score,
+            note=cells.get("note") or None,
+            by=by,
+            name=cells.get("name") or None,
         )
     return replies

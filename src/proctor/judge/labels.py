@@ -46,7 +46,7 @@ class Labels:
         self.entries = [
             (reply.id, file, index, reply)
             for file in _files(root, LABELS, ".yaml", ".yml", *TABLES)
-            for index, reply in enumerate(_read(root, file))
+            for index, reply in _read(root, file).items()
         ]
         self.replies = {id: reply for id, _, _, reply in self.entries}
         self.judgements: dict[JudgePolicy, dict[str, Judgement]] = {}
@@ -69,8 +69,13 @@ class Labels:
     def pairs(self, policy: JudgePolicy, by: Labeller = "person") -> list[Pair]:
         """Each label for which this judge has a score."""
         judgements = self.judgements.get(policy, {})
+        places = {
+            id: f"{file}:{at}" if file.lower().endswith(TABLES) else f"{file}, reply {at + 1}"
+            for id, file, at, reply in self.entries
+            if reply.score is not None and reply.by == by
+        }
         return [
-            Pair(reply.score, judged.score, reply.case, id, reply.note or "", judged.reason)
+            Pair(reply.score, judged.score, reply.case or places[id], id, reply.note or "", judged.reason)
             for id, reply in self.labelled(by).items()
             if reply.score is not None and (judged := judgements.get(id))
         ]
@@ -115,10 +120,11 @@ def _new_name() -> str:
     return f"{now:%Y-%m-%d-%H%M%S}{now.microsecond // 1000:03}-{os.urandom(2).hex()}"
 
 
-def _read(root: Path, file: str) -> list[Reply]:
+def _read(root: Path, file: str) -> dict[int, Reply]:
+    """By the row of a table, or by the place in a YAML sheet's list."""
     if file.lower().endswith(TABLES):
         return read_label_table(root / file, file)
-    return parse_sheet(read_text(root / file, file), file)
+    return dict(enumerate(parse_sheet(read_text(root / file, file), file)))
 
 
 def _files(root: Path, folder: str, *suffixes: str) -> list[str]:

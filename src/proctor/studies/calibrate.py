@@ -103,7 +103,7 @@ def calibrate_table(path: Path | str, human: str, judge: str, scale: tuple[float
         elif its is None:
             unjudged += 1
         else:
-            called = (name and row.cells[name]) or f"row {row.number}"
+            called = (name and row.cells[name]) or f"{sheet.file}:{row.number}"
             pairs.append(Pair(theirs, its, called, note=row.cells[note] if note else ""))
     if (agreement := measure(pairs)) is None:
         raise SetupError.of("No row has both scores.", f"Fill in {quote(human)} and {quote(judge)}.", sheet.file)
@@ -122,7 +122,7 @@ def _score(sheet: Sheet, row: Row, column: str, scale: tuple[float, float]) -> f
 
 def _disagreements(pairs: list[Pair], labeller: str) -> list[str]:
     rows = [
-        (one_line(pair.name or pair.id, 60), f"{labeller} {pair.human:.2f}", f"judge {pair.judge:.2f}")
+        (one_line(pair.name, 120), f"{labeller} {pair.human:.2f}", f"judge {pair.judge:.2f}")
         for pair in pairs[:_MOST_LISTED]
     ]
     lines = [f"{counted(len(pairs), 'disagreement')}" + ", the widest" * (len(pairs) > _MOST_LISTED) + ":"]
