@@ -82,6 +82,16 @@ def test_safety_cases_must_have_been_tried(project):
     assert project.proctor("prompt", "promote").code == 0
 
 
+def test_pinned_cases_must_have_been_tried(project):
+    project.write(
+        "evals/bugs.yaml", {"cases": [{"id": "c", "input": "c", "pinned": True, "expect": {"contains": ["Be"]}}]}
+    )
+    assert project.proctor("gate", "--smoke").code == 0
+    assert "the pinned case bugs/c" in refusal(project)
+    project.proctor("gate", "bugs")
+    assert project.proctor("prompt", "promote").code == 0
+
+
 def test_roll_back_steps_through_earlier_versions_and_one_can_return(project):
     hashes = [release(project, f"Be kind, {number}.") for number in range(3)]
     for number in (1, 0):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from proctor.checks.base import join
 from proctor.errors import SetupError
 from proctor.project.project import Project
 from proctor.project.prompt_runs import SHORT_HASH, find_hash, find_prompt, runs_with_prompt
@@ -52,8 +53,9 @@ def _vouching_gate(project: Project, agent: str, hash: str, runs: list[Run]) -> 
     if not passed:
         fix = f"{_GATE_IT} A `run`, a lone shard or a gate with --only does not count."
         raise SetupError.of(f"No gate has passed on {version}.", fix)
-    if untried := [key for key, item in own.items() if item.safety and key not in covered]:
-        raise SetupError.of(f"No gate has passed on {version} with the safety case {untried[0]}.", _GATE_IT)
+    if untried := [item for key, item in own.items() if item.guarded and key not in covered]:
+        cases = join(f"the {'safety' if item.safety else 'pinned'} case {item.name}" for item in untried)
+        raise SetupError.of(f"No gate has passed on {version} with {cases}.", f"{_GATE_IT} Leave out --smoke.")
     return passed[0]
 
 
