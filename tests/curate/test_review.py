@@ -25,7 +25,7 @@ def test_candidates_do_not_count_and_git_ignores_them(workspace):
 
 def test_the_usual_faults_are_pointed_out(workspace):
     project = shop(workspace)
-    offer(workspace, "twin", "where is order 1190", DAY)
+    offer(workspace, "twin", "where is order #7", DAY)
     offer(workspace, "a", "Can I change the address?", DAY)
     offer(workspace, "b", "Can I change the adress?", DAY)
     offer(workspace, "in-document", "Do you take gift cards back?", {"excludes": ["Refunded"]}, document=POLICY)
@@ -74,10 +74,19 @@ def test_kept_cases_join_with_their_attachments_and_run_once(workspace):
     assert workspace.reported("review").json["run"] is None
 
 
+def test_a_decision_counts_those_that_wait_and_shows_only_what_it_changed(workspace):
+    shop(workspace)
+    offer(workspace, "good", "When does it come?", DAY)
+    offer(workspace, "bare", "Hello")
+    offer(workspace, "edited", "Track it")
+    text = workspace.proctor("review", "--keep", "good", "--expect", "edited", "calls: [gone]", "--no-run").text
+    assert "2 waiting.\n  2 with a fault" in text and "orders/edited" in text and "orders/bare" not in text
+
+
 def test_keep_clean_leaves_those_with_a_fault(workspace):
     shop(workspace)
     offer(workspace, "good", "When does it come?", DAY)
-    offer(workspace, "twin", "Where is order 8?", DAY)
+    offer(workspace, "twin", "Where is order 7!", DAY)
     assert workspace.reported("review", "--keep-clean", "--no-run").json["kept"] == ["orders/good"]
     assert workspace.reported("review", "--drop-rest").json["dropped"] == ["orders/twin"]
 

@@ -47,7 +47,7 @@ def test_a_seed_gives_the_same_ones_and_another_seed_others(workspace):
 
 def test_nothing_is_offered_twice_or_after_it_was_dropped(workspace):
     shop(workspace)
-    log = workspace.write("log.txt", "where is order 99\nCancel order 1\ncancel order 2!\nHi")
+    log = workspace.write("log.txt", "where is order 7\nCancel order 2\ncancel order 2!\nHi")
     assert inputs(workspace, log) == ["Hi", "cancel order 2!"]
     assert workspace.proctor("review", "--drop", waiting(workspace)[0].id).code == 0
     assert inputs(workspace, log) == []
@@ -106,6 +106,38 @@ def test_a_labelled_sheet_goes_from_sample_to_suite(workspace):
     assert [(case.input, case.expect.label) for case in cases(workspace, "triage").values()] == [
         ("Cancel it", "cancel")
     ]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_several_label_columns_give_a_mapping(workspace, name):
+    shop(workspace)
+    workspace.write("a.csv", "Message,Team,Priority\nHi,sales,\nIt broke,repairs,0\n")
+    rows = [
+        {"message": "Hi", "team": "sales"},
+        {"role": "user", "content": "It broke", "team": "repairs", "priority": 0},
+    ]
+    json_lines(workspace, "a.jsonl", rows)
+    options = [workspace.root / name, "--source", "synthetic", "--label-column", "team", "--label-column"]
+    misspelt = workspace.proctor("sample", *options, "priorty")
+    assert misspelt.code == 2 and '"priorty"' in misspelt.text
+    assert [(case["expect"]["label"], case["source"]) for case in sampled(workspace, *options, "priority")] == [
+        ({"team": "repairs", "priority": "0"}, "synthetic"),
+        ({"team": "sales"}, "synthetic"),
+    ]
+
+
+def test_a_folders_unrelated_files_are_named_and_passed_over(workspace):
+    shop(workspace)
+    others = {"manifest.csv": "file,size\na,1\n", "package.json": '{"name": "x"}', "cut.json": '{"a'}
+    paths = [workspace.write(f"export/{name}", text) for name, text in others.items()]
+    for source in (paths[0], paths[0].parent):
+        alone = workspace.proctor("sample", source)
+        assert alone.code == 2 and "--column" in alone.text
+    workspace.write("export/LICENSE.txt", "All rights reserved")
+    workspace.write("export/sent.csv", "message\nHi\n")
+    result = workspace.reported("sample", paths[0].parent)
+    assert [candidate["case"]["input"] for candidate in result.json["candidates"]] == ["Hi"]
+    assert all(f"{name}: " in result.text for name in [*others, "LICENSE.txt"])
 
 
 def otlp(*spans):

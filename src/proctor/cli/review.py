@@ -75,12 +75,15 @@ def _decide(project: Project, name: str, place: str, done: _Reviewed) -> bool:
             click.echo(inert(str(error)))
 
 
-def _summary(done: _Reviewed, listing: bool) -> str:
+def _summary(done: _Reviewed, listing: bool, changed: set[str]) -> str:
+    """Without `listing`, only the faults of the candidates that were just changed are spelt out."""
     lines = []
     for item in done.waiting:
-        if listing or item.faults:
+        if listing or (item.faults and changed & {item.candidate.name, item.candidate.id}):
             lines += [inert(item.candidate.name) + f"  {one_line(item.candidate.said, 80)}", *_faults(item)]
     lines.append(f"Kept {len(done.kept):,}, dropped {len(done.dropped):,}; {len(done.waiting):,} waiting.")
+    if not listing and (faulty := sum(bool(item.faults) for item in done.waiting)):
+        lines.append(f"  {faulty:,} with a fault: proctor review --list")
     if done.run:
         cases = done.run.cases.values()
         lines.append(f"Ran {counted(len(cases), 'kept case')} once: {sum(case.passes for case in cases):,} passed.")
@@ -150,5 +153,5 @@ def command(
             with progress() as on_progress:
                 done.run = review.run_kept(project, on_progress)
     finally:
-        emit(_summary(done, listing), done, json_file)
+        emit(_summary(done, listing, {name for name, _ in relabel + expect}), done, json_file)
     click.get_current_context().exit(3 if done.run and any(case.errors for case in done.run.cases.values()) else 0)

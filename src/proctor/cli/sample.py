@@ -1,8 +1,9 @@
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
+from proctor.cases.suite import Source
 from proctor.cli.common import emit, folder_option, json_option, open_project
 from proctor.curate.sample import USUAL_COUNT, sample
 from proctor.report.text import counted, inert
@@ -17,7 +18,14 @@ from proctor.report.text import counted, inert
 @click.option("--seed", type=int, help="At random, and the same ones each time.")
 @click.option("--column", metavar="NAME", help="The column or field that holds the message.")
 @click.option("--time-column", metavar="NAME", help="The one that says when it was sent.")
-@click.option("--label-column", metavar="NAME", help="The one that holds its label.")
+@click.option("--label-column", multiple=True, metavar="NAME", help="The one that holds its label. May be given again.")
+@click.option(
+    "--source",
+    type=click.Choice(get_args(Source)),
+    default="trace",
+    metavar="KIND",
+    help="Record them as trace (the default), synthetic or golden.",
+)
 @click.option("--mask/--no-mask", default=True, help="Mask emails, phone numbers, card numbers and keys (the default).")
 @click.option("--agent", metavar="NAME", help="The agent of a new suite.")
 @json_option

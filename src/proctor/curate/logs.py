@@ -16,6 +16,7 @@ from proctor.transcript import Message
 
 SHEETS = (".csv", ".tsv", ".xlsx")
 _READABLE = (*SHEETS, ".json", ".jsonl", ".ndjson", ".log", ".txt")
+_MOST_NAMED = 20
 _THREADS = ("conversation_id", "session_id", "thread_id", "chat_id")
 _NO_CONTENT = (
     "Instrumentation leaves content out unless it is asked: set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, "
@@ -23,21 +24,20 @@ _NO_CONTENT = (
 )
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
-    for path in paths:
-        if path.is_dir():
-            found = (child for child in sorted(path.rglob("[!.~]*")) if child.suffix.lower() in _READABLE)
-            yield from (child for child in found if child.is_file())
-        elif path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
-            raise SetupError.of("A database needs a query.", 'Add --query "SELECT message FROM ...".', str(path))
-        else:
-            yield path
+def _files_in(folder: Path) -> list[Path]:
+    """Plain text comes last."""
+    found = (path for path in folder.rglob("[!.~]*") if path.suffix.lower() in _READABLE and path.is_file())
+    return sorted(found, key=lambda path: (_is_plain(path), path))
+
+
+def _is_plain(path: Path) -> bool:
+    return path.suffix.lower() == ".txt"
 
 
 def _records(path: Path, notes: list[str]) -> Iterator[tuple[str, Any]]:
     """Each value of a JSON or JSON Lines file, or each line of a text, with where it stands."""
     text, file = read_text(path), str(path)
-    if path.suffix.lower() == ".txt" and not text.lstrip().startswith("{"):
+    if _is_plain(path) and not text.lstrip().startswith("{"):
         yield from ((f"{file}:{number}", line) for number, line in enumerate(text.split("\n"), 1))
         return
     try:
@@ -68,7 +68,7 @@ def _sent_in_log(records: list[tuple[str, Any]], named: Columns) -> Iterator[Sen
         elif named.message or (messages := messages_in(record)) is None:
             yield from sent_in_row(cells, columns, origin)
         else:
-            label = str(cells.get(columns.label or "") or "")
+            label = columns.label_in(cells)
             thread = next((str(cells[key]) for key in _THREADS if cells.get(key)), None)
             earlier = threads.setdefault(thread, []) if thread and "role" in cells else []
             for sent in sent_in(messages, origin, cells.get(columns.time or ""), label):
@@ -77,29 +77,59 @@ def _sent_in_log(records: list[tuple[str, Any]], named: Columns) -> Iterator[Sen
             earlier += messages
 
 
+def _in_file(path: Path, columns: Columns, notes: list[str]) -> tuple[list[Sent], list[Span]]:
+    if path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
+        raise SetupError.of("A database needs a query.", 'Add --query "SELECT message FROM ...".', str(path))
+    if path.suffix.lower() in SHEETS:
+        try:
+            sheet = read_sheet(path, [columns.message_names])
+        except SetupError as error:
+            [wrong] = error.problems
+            hint = " Name the column of messages with --column." * wrong.message.startswith("The header")
+            raise SetupError.of(wrong.message, wrong.fix + hint, wrong.file, wrong.line) from None
+        present = columns.required_in(list(sheet.columns), sheet.file)
+        return [sent for row in sheet.rows for sent in sent_in_row(row.cells, present, f"{path}:{row.number}")], []
+    records = list(_records(path, notes))
+    try:
+        spans = [] if columns.message else list(spans_in([record for _, record in records]))
+        return [] if spans else list(_sent_in_log(records, columns)), spans
+    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        fix = "Export it again, as OTLP JSON or from Langfuse."
+        raise SetupError.of(f"This export is malformed ({error!r:.80}).", fix, str(path)) from None
+
+
+def _in_folder(folder: Path, columns: Columns, notes: list[str]) -> list[tuple[list[Sent], list[Span]]]:
+    """A folder holds other things too, so a file that gives nothing is only named, as long as another gives some."""
+    skipped: list[Problem] = []
+    found, structured = [], False
+    for path in _files_in(folder):
+        try:
+            # Any text would pass for messages, a licence or a readme too.
+            if structured and _is_plain(path):
+                raise SetupError.of("Beside sheets or logs, a text file is read only if you name it.", file=str(path))
+            if not any(content := _in_file(path, columns, notes)):
+                raise SetupError.of("No message from a user was found in it.", file=str(path))
+        except SetupError as error:
+            skipped += error.problems
+        else:
+            found.append(content)
+            structured |= not _is_plain(path)
+    if skipped and not found:
+        raise SetupError(*skipped[:_MOST_NAMED])
+    notes += [f"Skipped {problem.file}: {problem.message}" for problem in skipped[:_MOST_NAMED]]
+    if rest := skipped[_MOST_NAMED:]:
+        notes.append(f"Skipped {counted(len(rest), 'more file')}.")
+    return found
+
+
 def sent_in_files(paths: Sequence[Path], columns: Columns, notes: list[str]) -> list[Sent]:
     """In the files' order. What was passed over is added to `notes`."""
     found: list[Sent] = []
-    spans: list[Span] = []
-    for path in _files(paths):
-        if path.suffix.lower() in SHEETS:
-            try:
-                sheet = read_sheet(path, [columns.message_names])
-            except SetupError as error:
-                [wrong] = error.problems
-                hint = " Name the column of messages with --column." * wrong.message.startswith("The header")
-                raise SetupError.of(wrong.message, wrong.fix + hint, wrong.file, wrong.line) from None
-            present = columns.required_in(list(sheet.columns), sheet.file)
-            found += (sent for row in sheet.rows for sent in sent_in_row(row.cells, present, f"{path}:{row.number}"))
-            continue
-        records = list(_records(path, notes))
-        try:
-            # The spans of one trace may be spread over several files.
-            spans += (own := [] if columns.message else list(spans_in([record for _, record in records])))
-            found += () if own else _sent_in_log(records, columns)
-        except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
-            fix = "Export it again, as OTLP JSON or from Langfuse."
-            raise SetupError.of(f"This export is malformed ({error!r:.80}).", fix, str(path)) from None
+    spans: list[Span] = []  # those of one trace may be spread over several files
+    for path in paths:
+        for sent, own in _in_folder(path, columns, notes) if path.is_dir() else [_in_file(path, columns, notes)]:
+            found += sent
+            spans += own
     from_traces, empty = sent_in_traces(spans)
     if empty:
         message = f"There is no message content in {counted(empty, 'trace')}."

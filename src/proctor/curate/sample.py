@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from proctor.cases.suite import Source
+from proctor.checks.base import quote
 from proctor.checks.text import leaves
 from proctor.curate.candidates import Candidate, Candidates, case_id
 from proctor.curate.destination import Destination
@@ -62,7 +64,8 @@ def sample(
     seed: int | None = None,
     column: str | None = None,
     time_column: str | None = None,
-    label_column: str | None = None,
+    label_column: str | Sequence[str] = (),
+    source: Source = "trace",
     mask: bool = True,
     agent: str | None = None,
 ) -> Sampled:
@@ -72,7 +75,8 @@ def sample(
     """
     destination = Destination(project, suite, agent)
     notes: list[str] = []
-    everything = _read(sources, query, Columns(message=column, time=time_column, label=label_column), notes)
+    labels = (label_column,) if isinstance(label_column, str) else tuple(dict.fromkeys(label_column))
+    everything = _read(sources, query, Columns(message=column, time=time_column, labels=labels), notes)
     if at_random or seed is not None:
         random.Random(seed).shuffle(everything)
     else:
@@ -92,7 +96,7 @@ def sample(
             result.duplicates, masker.counts = result.duplicates + 1, before
             continue
         history, reply, label = hide(_storable([_history(sent), sent.reply, sent.label]))
-        case = {"id": case_id(input), "messages": history, "input": input, "source": "trace"}
+        case = {"id": case_id(input), "messages": history, "input": input, "source": source}
         case["expect"] = {key: value for key, value in (("label", label), ("calls", sent.tools)) if value}
         case = {key: value for key, value in case.items() if value}
         seen.add(said, case["id"])
@@ -123,4 +127,7 @@ def _read(sources: Sequence[Path | str], query: str | None, columns: Columns, no
     if not everything:
         fix = "A log has one JSON record a line, with messages or a field that --column names."
         raise SetupError.of("No message from a user was found.", "The query gave none." if query else fix)
+    for name in columns.labels:
+        if not any(name in sent.label if isinstance(sent.label, dict) else sent.label for sent in everything):
+            raise SetupError.of(f"No message has a label under {quote(name)}.", "Check the name after --label-column.")
     return everything

@@ -29,13 +29,15 @@ _ROLES = {*USER_ROLES, *ASSISTANT_ROLES, "system", "developer", "tool", "functio
 _HOLDERS = ("messages", "contents", "conversation", "conversations", "request", "body", "input", "inputs", "kwargs")
 _WITHHELD = re.compile(r"__REDACTED__|<redacted>|\[redacted\]|", re.IGNORECASE)
 
+Label = str | dict[str, str]
+
 
 class Sent(Struct):
     input: Any
     origin: str
     time: Any = None
     """As the source has it. It is read only if the order matters."""
-    label: str = ""
+    label: Label = ""
     conversation: Sequence[Message] = ()
     position: int = 0
     """That of the input in `conversation`."""
@@ -48,7 +50,7 @@ class Columns(Struct, frozen=True, kw_only=True):
 
     message: str | None = None
     time: str | None = None
-    label: str | None = None
+    labels: tuple[str, ...] = ()
 
     @property
     def message_names(self) -> tuple[str, ...]:
@@ -61,8 +63,14 @@ class Columns(Struct, frozen=True, kw_only=True):
         return Columns(
             message=pick(self.message, MESSAGE_COLUMNS),
             time=pick(self.time, TIME_COLUMNS),
-            label=pick(self.label, LABEL_COLUMNS),
+            labels=self.labels or tuple(filter(None, [pick(None, LABEL_COLUMNS)])),
         )
+
+    def label_in(self, cells: dict[str, Any]) -> Label:
+        """From several columns, a mapping under the names that they were given by."""
+        values = ((name, cells.get(column_name(name))) for name in self.labels)
+        given = {name: text for name, value in values if value is not None and (text := str(value).strip())}
+        return given if len(self.labels) > 1 else "".join(given.values())
 
     def required_in(self, names: Sequence[str], source: str) -> "Columns":
         found = self.among(names)
@@ -70,12 +78,12 @@ class Columns(Struct, frozen=True, kw_only=True):
         for flag, wanted, got in (
             ("--column", self.message or "message", message),
             ("--time-column", self.time, found.time),
-            ("--label-column", self.label, found.label),
+            *(("--label-column", label, column_name(label) in names) for label in self.labels),
         ):
             if wanted and not got:
                 fix = f"Name one with {flag}. There are {join(map(quote, names), most=12)}."
                 raise SetupError.of(f"There is no column {quote(wanted)}.", fix, source)
-        return Columns(message=message, time=found.time, label=found.label)
+        return Columns(message=message, time=found.time, labels=found.labels)
 
 
 def parsed(value: Any) -> Any:
@@ -132,7 +140,7 @@ def messages_in(value: Any) -> list[Message] | None:
     return messages
 
 
-def sent_in(messages: list[Message], origin: str, time: Any = None, label: str = "") -> Iterator[Sent]:
+def sent_in(messages: list[Message], origin: str, time: Any = None, label: Label = "") -> Iterator[Sent]:
     """Each thing that the user said in a conversation."""
     for position, message in enumerate(messages):
         if message.role == "user":
@@ -143,8 +151,7 @@ def sent_in(messages: list[Message], origin: str, time: Any = None, label: str =
 
 def sent_in_row(cells: dict[str, Any], columns: Columns, origin: str) -> Iterator[Sent]:
     value = parsed(cells.get(columns.message or ""))
-    time, label = cells.get(columns.time or ""), cells.get(columns.label or "")
-    label = "" if label is None else str(label).strip()
+    time, label = cells.get(columns.time or ""), columns.label_in(cells)
     if _role(cells) not in (None, *USER_ROLES):
         return
     if (messages := messages_in(value)) is not None:
