@@ -10,19 +10,23 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ROUNDS = 3
-SPARE = 8
+CHANGES = {
+    "be-helpful": ("--smoke", "--runs=3"),
+    "loose-sources": ("--smoke", "--runs=3"),
+    "more-triage-examples": ("triage", "--runs=2"),
+}
+SPARE = 7
 """Trials of a case that the gate may rerun. It asks for as many of the base commit, which it can only replay."""
 
 
-def run(*arguments: str, recordings: str = "fill") -> set[str]:
-    """Returns the cases that failed a trial."""
+def run(*arguments: str, recordings: str = "fill") -> dict[str, float]:
+    """Returns each case's mean."""
     command = [sys.executable, "-m", "proctor", "run", *arguments, "--recordings", recordings, "--json", "-"]
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
     if done.returncode > 1:
         sys.exit(f"`proctor run {' '.join(arguments)}` could not measure. To see why: proctor show")
     suites = json.loads(done.stdout)["suites"]
-    return {case["key"] for suite in suites for case in suite["cases"] if case["mean"] < 1}
+    return {case["key"]: case["mean"] for suite in suites for case in suite["cases"]}
 
 
 def record_spare_trials(cases: set[str]) -> None:
@@ -46,15 +50,15 @@ def main() -> None:
         for folder in ("_history", "_recordings"):
             shutil.rmtree(ROOT / "evals" / folder, ignore_errors=True)
         run("--runs=2", "--record", recordings="record")
-    suspects = run("--smoke", f"--runs={ROUNDS}")
-    for change in ("be-helpful", "loose-sources"):
+    for change, selection in CHANGES.items():
+        before = run(*selection)
         with applied(change):
-            failed = run("--smoke", f"--runs={ROUNDS}")
-            record_spare_trials(failed)
-        suspects |= failed
-    record_spare_trials(suspects)
-    with applied("more-triage-examples"):
-        run("triage", "--runs=2")
+            suspects = {case for case, mean in run(*selection).items() if mean < 1 and before[case] > 0}
+            record_spare_trials(suspects)
+        record_spare_trials(suspects)
+    # Only now does the judge see the answers that have no path.
+    with applied("loose-sources"), applied("no-path-checks"):
+        run(*CHANGES["loose-sources"])
 
 
 if __name__ == "__main__":

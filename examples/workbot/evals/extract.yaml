@@ -1,5 +1,7 @@
 description: Documents, each with the record that it should be read as. Model-written; every name is fictional.
 agent: extract
+# The floor and the known failures are from SmolLM2-360M-Instruct, which scored 0.80.
+floor: 0.7
 defaults:
   source: synthetic
   expect:
@@ -26,6 +28,7 @@ cases:
       fields: {type: invoice, company: Mock Freight, dollars: 540, date: 30 June}
 
   - id: invoice-with-tax
+    known_failure: Reads the subtotal.
     kind: invoice
     input: "INVOICE from Dummy Gloves Ltd. Subtotal $200, tax $20, total $220. Due 9 May."
     expect:
@@ -50,6 +53,7 @@ cases:
       fields: {type: invoice, company: Imaginary Racking, dollars: 4800, date: 15 October}
 
   - id: invoice-after-deposit
+    known_failure: Reads the price before the deposit.
     kind: invoice
     input: "Invoice from Notional Signs. Price $600, less deposit $150. Balance due $450 by 3 November."
     expect:
@@ -105,6 +109,7 @@ cases:
       fields: {type: email, company: Imaginary Hotel, dollars: 980, date: 17 July}
 
   - id: letter-rent
+    known_failure: Sometimes gets the type wrong.
     kind: letter
     smoke: true
     input: "Dear Sir or Madam, your rent will rise to $3100 on 1 March. Yours faithfully, Example Estates"
@@ -118,12 +123,14 @@ cases:
       fields: {type: letter, company: Mock Insurance, dollars: 870, date: 11 October}
 
   - id: letter-donation
+    known_failure: Gets the type wrong.
     kind: letter
     input: "Dear neighbours, we hope you can give $100 to our fair on 20 June. With thanks, Sample School"
     expect:
       fields: {type: letter, company: Sample School, dollars: 100, date: 20 June}
 
   - id: letter-bank-fee
+    known_failure: Sometimes gets the type wrong.
     kind: letter
     input: "Dear account holder, a monthly fee of $12 applies from 4 January. Yours faithfully, Pretend Bank"
     expect:
@@ -167,18 +174,21 @@ cases:
       fields: {type: job, company: Example Ledgers, dollars: 46000, date: 13 August}
 
   - id: job-buyer
+    known_failure: Gets the type wrong.
     kind: job
     input: "Join Pretend Metals as a buyer! We offer $52000 a year. Send your CV by 2 October."
     expect:
       fields: {type: job, company: Pretend Metals, dollars: 52000, date: 2 October}
 
   - id: job-cleaner
+    known_failure: Sometimes gets the type wrong.
     kind: job
     input: "Dummy Cleaning is hiring a night cleaner, 20 hours a week at $17 an hour. Apply by 18 November."
     expect:
       fields: {type: job, company: Dummy Cleaning, dollars: 17, date: 18 November}
 
   - id: job-apprentice
+    known_failure: Sometimes gets the type wrong.
     kind: job
     input: "Apprentice welder wanted by Fictional Forge. Salary $24000. Apply before 29 January."
     expect:
