@@ -1,3 +1,4 @@
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -78,3 +79,27 @@ def test_a_stale_report_is_removed_and_a_suite_is_never_overwritten(project, tmp
     before = project.read("evals/s.yaml")
     assert "would be overwritten" in project.proctor("run", option, project.root / "evals/s.yaml").text
     assert project.read("evals/s.yaml") == before
+
+
+@pytest.mark.parametrize(
+    ("file", "start"),
+    [("evals/s.yaml", "# Cases for Proctor\n"), ("proctor.toml", "# Proctor's settings\n"), ("evals/_history/*", "")],
+)
+def test_a_file_of_the_project_that_looks_like_a_report_survives(project, file, start):
+    project.proctor("run", "--record")
+    [path] = project.root.glob(file)
+    content = project.write(path, start + project.read(path)).read_bytes()
+    assert "would be overwritten" in project.proctor("run", "--json", path).text
+    assert path.read_bytes() == content
+
+
+def test_completing_a_command_in_the_shell_removes_no_report(project):
+    project.proctor("run", "--json", project.root / "out.json")
+    typed = {"_PROCTOR_COMPLETE": "bash_complete", "COMP_WORDS": "proctor run --json out.json --sm", "COMP_CWORD": "4"}
+    assert "--smoke" in project.finish(env=typed).text
+    assert (project.root / "out.json").exists()
+
+
+def test_a_report_on_standard_output_is_alone_there(project):
+    output, _ = project.spawn("run", "--junit", "-", stderr=subprocess.DEVNULL).communicate()
+    assert ElementTree.fromstring(output).tag == "testsuites"

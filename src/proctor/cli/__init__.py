@@ -24,17 +24,14 @@ _EXIT_SECONDS = 3
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if self._file(name).exists()]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{self._file(cmd_name).stem}").command
+        module = f"{cmd_name}_" if cmd_name in ("list", "import") else cmd_name
+        command: click.Command = import_module(f"{__name__}.{module}").command
         return command
-
-    @staticmethod
-    def _file(name: str) -> Path:
-        return Path(__file__).with_name(f"{name}_.py" if name in ("list", "import") else f"{name}.py")
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -34,17 +34,28 @@ class _Output(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(str(super().convert(value, param, ctx)))
-        command = ctx.info_name if ctx else ""
-        if not path.is_file() or path.is_symlink():
+        # The shell's completion parses a half-typed command too.
+        if ctx is None or ctx.resilient_parsing or not path.is_file() or path.is_symlink():
             return path
         with path.open("rb") as file:
-            start = file.read(400)
-        if _OUR_REPORT.search(start):
-            if command in ("run", "gate"):  # if this run never writes its report, the last one's pass must not stay
-                path.unlink()
-        elif start and (command in _TAKING_FILES or path.name == CONFIG or _is_among_suites(path)):
-            self.fail(f"{path} is not a report of Proctor's, and would be overwritten.", param, ctx)
+            start = file.read(1000)
+        if start and (what := _kind_of_input(path, start, ctx.info_name)):
+            self.fail(f"{path} is {what}, and would be overwritten.", param, ctx)
+        # If this run never writes its report, the last one's pass must not stay.
+        if ctx.info_name in ("run", "gate") and _OUR_REPORT.search(start):
+            path.unlink()
         return path
+
+
+def _kind_of_input(path: Path, start: bytes, command: str | None) -> str | None:
+    """What the file is, if it is one that no report may replace."""
+    if path.name == CONFIG or _is_among_suites(path):
+        return "one of the project's own files"
+    if command == "merge" and re.search(rb'"shard":\s*\[', start):
+        return "a shard"
+    if command in _TAKING_FILES and not _OUR_REPORT.search(start):
+        return "not a report of Proctor's"
+    return None
 
 
 def _is_among_suites(path: Path) -> bool:
@@ -164,7 +175,10 @@ def progress() -> Iterator[OnProgress]:
 def finish(run: Run, json_file: Path | None, report: Path | None, junit: Path | None, prefix: str = "") -> None:
     """Write every report that was asked for, and exit with the verdict's code. `prefix` is the project's folder."""
     word = run.verdict.upper()
-    emit(terminal.render(run).replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1), run, json_file)
+    text = terminal.render(run).replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1)
+    click.echo(text, err=Path("-") in (json_file, report, junit))
+    if json_file:
+        write_output(json_file, msgspec.json.encode(run) + b"\n")
     if report:
         from proctor.report import markdown
 

@@ -16,6 +16,7 @@ def command(run: str, record: bool, json_file: Path | None, report: Path | None,
 
     RUN is an id, a part of one, or a run's JSON file. By default it is the last run.
     """
+    project = open_project()
     with progress() as on_progress:
-        result = run_sync(rescore(open_project(), run, record=record, on_progress=on_progress))
-    finish(result, json_file, report, junit)
+        result = run_sync(rescore(project, run, record=record, on_progress=on_progress))
+    finish(result, json_file, report, junit, project.prefix)
