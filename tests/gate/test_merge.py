@@ -171,3 +171,15 @@ def test_a_sharded_lane_that_is_not_needed_stays_so(project):
     project.replace("bot.py", "BROKEN = ()", "BROKEN = []")
     merged = project.reported("merge", *shards(project, 2, *command))
     assert (merged.json["verdict"], merged.json["lane"], len(merged.cases)) == ("pass", "pr", 6)
+
+
+def test_a_shard_that_is_mistaken_for_the_output_survives(project):
+    files = shards(project, 2)
+    before = files[0].read_bytes()
+    assert (project.proctor("merge", "--json", *files).code, files[0].read_bytes()) == (2, before)
+
+
+def test_shards_that_were_merged_on_their_own_machine_can_still_be_shown_and_accepted(project):
+    project.proctor("merge", *shards(project, 2))
+    assert project.proctor("show", "good0").code == 0
+    assert project.proctor("accept", "good0", "--reason", "A test.").code == 0

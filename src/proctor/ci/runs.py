@@ -10,14 +10,12 @@ from proctor.project.project import Project
 from proctor.report import junit, markdown
 from proctor.results import Run
 from proctor.store.files import private_folder, write_whole
-from proctor.store.runs import read_run
 from proctor.store.trials import TrialLog
 
 
 def lane_run(project: Project, lane: str | None) -> Run | None:
     """The newest run, of `lane` if one is named, unless it was made at another commit."""
-    runs = (read_run(project.store.folder / f"{run_id}.json") for run_id in project.store.ids())
-    run = next((run for run in runs if lane in (None, run.lane)), None)
+    run = next((run for run in project.store.runs() if lane in (None, run.lane)), None)
     head = project.repository.resolve("HEAD") if project.repository else None
     return run if run and run.commit == head else None
 

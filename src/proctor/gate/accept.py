@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
 from proctor.cases import Selection
@@ -47,7 +48,7 @@ def _seen_to_fail(project: Project, names: set[str]) -> set[str]:
     """Those that failed, as they are now, in the newest stored run that has them."""
     waiting = {key: item for key, item in project.selections.items() if item.name in names}
     failed = set()
-    for run in map(project.store.find, project.store.ids()[:_RUNS_SEARCHED]):
+    for run in islice(project.store.runs(), _RUNS_SEARCHED):
         for key, case in run.cases.items():
             if key in waiting and (item := waiting.pop(key)).hash == case.hash and case.passes < case.tally.runs:
                 failed.add(item.name)

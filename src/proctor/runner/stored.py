@@ -16,7 +16,7 @@ def _logs(project: Project, run: str | None) -> Iterator[tuple[Path, Run | None]
         yield Path(run), None
         return
     for run_id in [store.find(run).id] if run else store.ids(unfinished_too=True):
-        yield store.folder / f"{run_id}.db", store.find(run_id) if store.has_ended(run_id) else None
+        yield store.folder / f"{run_id}.db", store.read(run_id) if store.has_ended(run_id) else None
 
 
 def _keys(reference: str, stored: set[str], run: Run | None) -> list[str]:

@@ -1,7 +1,7 @@
 """The local run store: for each run, ID.db holds its trials, and ID.json its record once it has ended."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from proctor.results import FORMAT, Run
 from proctor.store.files import decode_stored, private_folder, read_bytes, write_whole
 from proctor.store.history import HISTORY
 from proctor.store.trials import TrialLog
+
+_RECENT = ("last", "previous")
 
 
 def new_run_id(started: datetime) -> str:
@@ -40,6 +42,13 @@ class RunStore:
     def reader(self, run_id: str) -> TrialLog:
         return TrialLog(self.folder / f"{run_id}.db")
 
+    def read(self, run_id: str) -> Run:
+        return read_run(self.folder / f"{run_id}.json")
+
+    def runs(self) -> Iterator[Run]:
+        """Those that have ended, newest first. Each is read only when it is reached."""
+        return map(self.read, self.ids())
+
     def save(self, run: Run) -> None:
         write_whole(private_folder(self.root, "runs") / f"{run.id}.json", msgspec.json.encode(run))
 
@@ -54,13 +63,14 @@ class RunStore:
         """A run by a JSON file's path, by a unique part of its id, or as "last" or "previous"."""
         if Path(reference).is_file():
             return read_run(Path(reference))
-        local = self.ids()
-        if reference in ("last", "previous"):
-            if chosen := local[reference == "previous" :][:1]:
-                return read_run(self.folder / f"{chosen[0]}.json")
+        if reference in _RECENT:
+            local, place = self.ids(), _RECENT.index(reference)
+            if place < len(local):
+                return self.read(local[place])
             raise SetupError.of(f"There is no {reference} run.", "Make one with: proctor run")
         paths = {path.stem: path for folder in (self.root / HISTORY, self.folder) for path in folder.glob("*.json")}
-        matching = [run_id for run_id in paths if reference in run_id]
+        # A shard's whole id is also a part of the merged run's.
+        matching = [reference] if reference in paths else [run_id for run_id in paths if reference in run_id]
         if len(matching) != 1:
             count = f"{len(matching)} runs match" if matching else "No run or file matches"
             raise SetupError.of(f'{count} "{reference}".', suggest(reference, matching or paths, "runs"))

@@ -63,7 +63,7 @@ class _Source:
         self.policy: JudgePolicy = project.judge().policy
         self.named = run is not None
         store = project.store
-        runs = [store.find(run)] if run else [store.find(run_id) for run_id in store.ids()[:_RUNS_SEARCHED]]
+        runs = [store.find(run)] if run else islice(store.runs(), _RUNS_SEARCHED)
         self.runs = [each for each in runs if each.judge == self.policy and (run or each.command != "sweep")]
 
     async def latest(self, on_progress: OnProgress | None) -> list[_Candidate]:

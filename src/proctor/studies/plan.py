@@ -1,6 +1,6 @@
 """`plan`: what the suites can detect, what a smaller change would take, and what the gate will cost."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from statistics import fmean, harmonic_mean
 
@@ -11,7 +11,6 @@ from proctor.errors import SetupError
 from proctor.project.project import Project
 from proctor.report.terminal import table
 from proctor.report.text import counted, dollars, one_line
-from proctor.results import Run
 from proctor.stats import power
 from proctor.stats.protocol import SequentialSettings
 from proctor.stats.summary import summarize
@@ -73,10 +72,10 @@ def plan(
     chosen = project.select(suites)
     selections = selections_of(chosen)
     hashes = {key: selection.hash for key, selection in selections.items()}
-    newest = next(chain(project.history(), _local_runs(project)), None)
+    newest = next(chain(project.history(), project.store.runs()), None)
     judge = newest.judge if newest else None
     known = find_baselines(project.history(), hashes, judge)
-    known |= find_baselines(_local_runs(project), {key: hashes[key] for key in hashes.keys() - known}, judge)
+    known |= find_baselines(project.store.runs(), {key: hashes[key] for key in hashes.keys() - known}, judge)
 
     price = cost_a_call(project)
     # One failure fails a safety suite, so it has no smallest drop to speak of.
@@ -132,13 +131,9 @@ def _check(change: float, pull_requests: int) -> None:
         raise SetupError.of(f"There cannot be {pull_requests} pull requests.", "Give how many there are in a month.")
 
 
-def _local_runs(project: Project) -> Iterator[Run]:
-    return (project.store.find(run_id) for run_id in project.store.ids())
-
-
 def cost_a_call(project: Project) -> float | None:
     """From the newest run that called the agent, here or in the history."""
-    sources = (_local_runs(project), project.history())
+    sources = (project.store.runs(), project.history())
     newest = [
         next((run for run in runs if run.command in ("run", "gate") and run.agent_calls), None) for runs in sources
     ]
