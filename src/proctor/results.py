@@ -285,3 +285,9 @@ class Run(Struct, kw_only=True):
     def cost(self) -> float | None:
         costs = [use.cost for use in self.uses if use.cost is not None]
         return sum(costs) if costs and len(costs) == len(self.uses) else None
+
+    def mark_replayed(self) -> None:
+        """Reading a file says nothing of a model's speed or price."""
+        self.replayed = True
+        for suite in self.suites:
+            suite.latency = suite.trial_cost = None

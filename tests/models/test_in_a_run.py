@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.fake_provider import HANG, Fail, FakeProvider, Say, verdicts
+from tests.fake_provider import HANG, Fail, FakeProvider, Raw, Say, verdicts
 
 CHAT = "async def answer(input, context): return (await context.model().chat(input)).text"
 KEY = "sk-test-4f9a8b7c6d5e4f3a2b1c"
@@ -99,3 +99,33 @@ def test_no_key_reaches_a_file_or_the_terminal(project, monkeypatch):
     assert [
         path for path in workspace.root.rglob("*") if path.is_file() and KEY[:16].encode() in path.read_bytes()
     ] == []
+
+
+def test_no_key_is_kept_in_the_reason_for_a_stop(project, monkeypatch):
+    monkeypatch.setenv("MINE", KEY)
+    source = "import os, proctor\ndef answer(input): raise proctor.RunStopped('refused ' + os.environ['MINE'])"
+    workspace = project(source, provider='key_env = "MINE"')
+    result = workspace.proctor("run", "--record")
+    assert (result.code, "refused [redacted MINE]" in result.text) == (3, True)
+    assert not any(KEY.encode() in path.read_bytes() for path in workspace.root.rglob("*.json"))
+
+
+@pytest.mark.parametrize("fault", [Fail(500), Fail(429), Raw("<html>Bad gateway</html>", 502, "text/html")])
+def test_a_provider_that_fails_one_call_in_three_changes_no_verdict(project, fake, fault):
+    workspace = project(config="[models]\nbackoff = 0\n[run]\nconcurrency = 1")
+    workspace.proctor("run", "--record")
+    workspace.commit()
+    fake.answer = lambda _: fault if len(fake.requests) % 3 == 0 else "Tuesday."
+    clean = workspace.reported("gate", "--runs", 6)
+    assert (clean.code, clean.json["suites"][0]["trials"]) == (0, {"passed": 12, "failed": 0, "errored": 0})
+
+    fake.answer = lambda seen: fault if len(fake.requests) % 3 == 0 else "Never." if "2" in seen.last else "Tuesday."
+    broken = workspace.reported("gate")
+    assert (broken.code, broken.statuses) == (1, {"c1": "passed", "c2": "regressed"})
+
+
+def test_with_no_retries_one_call_in_three_is_an_error_and_no_lower_score(project, fake):
+    fake.answer = lambda _: Fail(500) if len(fake.requests) % 3 == 0 else "Tuesday."
+    result = project(config="[models]\nretries = 0").reported("run", "--runs", 6, "--concurrency", 1)
+    [suite] = result.json["suites"]
+    assert (result.code, suite["mean"], suite["trials"]) == (3, 1, {"passed": 8, "failed": 0, "errored": 4})

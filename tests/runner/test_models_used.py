@@ -61,3 +61,27 @@ def test_rescore_cannot_pass_a_trial_that_leaked_a_key(workspace, monkeypatch):
     workspace.agent("import os\ndef answer(text): return os.environ['SOME_API_KEY']")
     workspace.write("evals/s.yaml", [{"id": "a", "input": "Hi", "expect": {"never_matches": ["sk-"]}}])
     assert workspace.proctor("run").code == workspace.proctor("rescore").code == 1
+
+
+def test_resume_alone_takes_the_route_of_the_run(workspace, fake):
+    set_up(workspace, fake, TWO_CALLS, "[budget]\ncalls = 4")
+    assert workspace.proctor("run", "--route", "local:other").code == 3
+    workspace.replace("proctor.toml", "calls = 4", "calls = 40")
+    assert workspace.proctor("run", "--resume").code == 0
+    assert {request.body["model"] for request in fake.requests} == {"other"}
+
+
+def test_a_replay_gives_no_latency_once_it_is_rescored_or_merged_either(workspace, fake, tmp_path):
+    set_up(workspace, fake, TWO_CALLS)
+    workspace.proctor("run", "--recordings", "record")
+    workspace.proctor("run", "--recordings", "replay", "--shard", "1/1", "--json", tmp_path / "shard.json")
+    for run in (workspace.reported("rescore").json, workspace.reported("merge", tmp_path / "shard.json").json):
+        assert (run["replayed"], run["suites"][0].get("latency")) == (True, None)
+
+
+def test_merged_shards_keep_the_cost_of_a_trial(workspace, fake, tmp_path):
+    set_up(workspace, fake, TWO_CALLS, '[prices."local:small"]\ninput = 1\noutput = 2')
+    files = [tmp_path / f"{index}.json" for index in (1, 2)]
+    for file in files:
+        workspace.proctor("run", "--shard", f"{file.stem}/2", "--json", file)
+    assert workspace.reported("merge", *files).json["suites"][0]["trial_cost"] == pytest.approx(40e-6)

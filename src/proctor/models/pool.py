@@ -41,6 +41,9 @@ class ModelPool:
         self.loop = self.loop or asyncio.get_running_loop()
         return Meter(self, self.loop, case, trial)
 
+    def redact_text(self, text: str) -> str:
+        return self.redact(text.encode(errors="replace")).decode()
+
     def check_budget(self) -> None:
         """Raise `RunStopped` if the budget leaves no room to start more work."""
         self.ledger.check()
@@ -118,7 +121,7 @@ class Meter:
 
     def note(self, fault: TrialError | RunStopped) -> TrialError | RunStopped:
         """Keep a fault, with no key in its text, and return it to be raised."""
-        fault.args = (self.pool.redact(str(fault).encode(errors="replace")).decode(),)
+        fault.args = (self.pool.redact_text(str(fault)),)
         if not isinstance(self.fault, RunStopped):
             self.fault = fault
         return fault

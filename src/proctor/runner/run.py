@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from proctor.project.project import Project
 from proctor.results import Run
 from proctor.runner.request import OnProgress, RunRequest
+from proctor.runner.resume import find_resumable
 from proctor.runner.session import Command, Session, open_session
 from proctor.store.accepted import read_acceptances
 from proctor.verdict import decide
@@ -27,6 +28,8 @@ def conclude(session: Session, rounds: dict[str, int], answers_from: Run | None 
     if answers_from:  # the scores are of the agent as it was then
         run.commit, run.dirty, run.prompts = answers_from.commit, answers_from.dirty, answers_from.prompts
         run.route = answers_from.route
+        if answers_from.replayed:
+            run.mark_replayed()
         run.command = "sweep" if answers_from.command == "sweep" else run.command
     session.save(run)
     return run
@@ -35,8 +38,9 @@ def conclude(session: Session, rounds: dict[str, int], answers_from: Run | None 
 async def run_suites(
     project: Project, request: RunRequest, on_progress: OnProgress | None = None, command: Command = "run"
 ) -> Run:
-    if request.route:
-        project = project.on_route(request.route, list(project.suites.values()))
+    resumed = find_resumable(project.store, command, request) if request.resume else None
+    if route := (resumed.request if resumed else request).route:
+        project = project.on_route(route, list(project.suites.values()))
     async with open_session(project, command, request) as session:
         request = session.request
         suites = project.select(request.suites, smoke=request.smoke, only=request.only, shard=request.shard)

@@ -88,7 +88,7 @@ class Session:
     def end(self, suites: list[SuiteResult], findings: list[Finding], comparison: Comparison | None = None) -> Run:
         made = self.trials.made
         if self.trials.stopped:
-            findings = [*findings, Finding("stopped", "error", self.trials.stopped)]
+            findings = [*findings, Finding("stopped", "error", self.local.pool.redact_text(self.trials.stopped))]
         if policy := self.judge_policy():
             findings = [*findings, *self._weigh_judge(policy, suites)]
         uses, recordings = self.trials.uses, self.local.pool.table.settings.recordings
@@ -119,13 +119,14 @@ class Session:
             control_calls=sum(slot.control for slot in made),
             judge_calls=sum(use.calls for use in uses if use.role == "judge"),
             uses=uses,
-            replayed=self.local.pool.has_replayed or (recordings == "replay" and any(map(is_metered, uses))),
             judge=policy,
             prompts=self._keep_prompts(),
             comparison=comparison,
             findings=findings,
             suites=suites,
         )
+        if self.local.pool.has_replayed or (recordings == "replay" and any(map(is_metered, uses))):
+            run.mark_replayed()
         self._annotate(run)
         return run
 
@@ -161,15 +162,13 @@ class Session:
 
     def _annotate(self, run: Run) -> None:
         """Add what only the project knows: each suite's route, and where each troubled case is written."""
-        config, redact = self.project.config, self.local.pool.redact
+        config, redact = self.project.config, self.local.pool.redact_text
         for suite in run.suites:
-            if run.replayed:  # reading a file says nothing of a model's speed or price
-                suite.latency = suite.trial_cost = None
             if (suite.role or "agent") in config.roles:
                 suite.route = config.table.routes(suite.role or "agent")[0]
             for case in suite.cases:
                 if case.reason:
-                    case.reason, case.error = (redact(text.encode()).decode() for text in (case.reason, case.error))
+                    case.reason, case.error = redact(case.reason), redact(case.error)
                 if case.status != "passed":
                     origin = self.project.origin(self.trials.selections[case.key])
                     case.file, case.line = origin.document.file, origin.document.line(origin.path)

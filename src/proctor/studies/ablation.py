@@ -205,7 +205,7 @@ async def ablate(
             with patch.dict(project.prompt_texts), patch.dict(promoted.swapped):
                 await study.fill(result)
         except RunStopped as stop:
-            result.stopped = session.local.pool.redact(str(stop).encode()).decode()
+            result.stopped = session.local.pool.redact_text(str(stop))
         made = [outcome for trials in study.tried for outcome in trials.made.values()]
         result.agent_calls, result.uses = len(made), total_uses(use for outcome in made for use in outcome.uses)
         return result

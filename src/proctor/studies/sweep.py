@@ -163,6 +163,5 @@ def _result(route: str, run: Run, session: Session, rounds: dict[str, int]) -> R
 
     errored = (each.reason for made in outcomes.values() for each in made if each.status == "errored")
     cells = [cell(suite) for suite in run.suites]
-    why = session.trials.stopped or next(errored, "")
-    why = session.local.pool.redact(why.encode()).decode()
+    why = session.local.pool.redact_text(session.trials.stopped or next(errored, ""))
     return RouteResult(route, run.id, cells, None if all(cell.complete for cell in cells) else why)

@@ -68,6 +68,9 @@ def _suite(parts: list[_Part]) -> tuple[SuitePlan, SuiteResult]:
     suite.latency = median_seconds([seconds for _, _, own in parts for seconds in own.seconds])
     costs = [part.cost for run, part, _ in parts if part.cost is not None or (run.uses and run.cost is None)]
     suite.cost = sum(filter(None, costs)) if costs and None not in costs else None
+    scored = [(part.trial_cost, count) for part in results if (count := part.trials.passed + part.trials.failed)]
+    priced = [(cost, count) for cost, count in scored if cost is not None]
+    suite.trial_cost = _weighted(priced) if len(priced) == len(scored) else None
     before = [(part.baseline_mean, len(part.cases)) for part in results if part.baseline_mean is not None]
     suite.baseline_mean = _weighted(before) if len(before) == len(results) else None
     return plan, suite
@@ -137,6 +140,8 @@ def merged(shards: Sequence[Run], run_id: str) -> Run:
         comparison=_comparison(shards),
         suites=[suite for _, suite in suites],
     )
+    if any(run.replayed for run in shards):
+        whole.mark_replayed()
     whole.findings = _findings(shards, [plan for plan, _ in suites], whole)
     if any(run.verdict != "not-needed" for run in shards):
         whole.verdict = worst(whole.findings)
