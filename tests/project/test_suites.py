@@ -122,3 +122,16 @@ def test_the_schema_takes_the_starter_and_refuses_a_misspelt_key(workspace):
     jsonschema.validate(parse_yaml(workspace.read("evals/orders.yaml"), ""), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"cases": [case("one", expect={"contain": ["x"]})]}, schema)
+
+
+def test_a_files_own_defaults_add_to_the_prohibitions_of_its_folder(project):
+    project.write("evals/s/suite.yaml", {"defaults": {"kind": "a", "expect": {"excludes": ["secret"]}}})
+    project.write("evals/s/more.yaml", {"defaults": {"kind": "b"}, "cases": [case("one")]})
+    loaded = Project(project.root).selections["s/one"].case
+    assert (loaded.kind, loaded.expect.excludes) == ("b", ["secret"])
+
+
+def test_a_check_of_a_turn_that_lost_its_value_is_an_error(project):
+    turn = {"input": "x", "expect": {"contains": ["x"], "excludes": None}}
+    project.write("evals/s.yaml", [{"id": "one", "turns": [turn]}])
+    assert "one: excludes has no value" in project.proctor("lint").text

@@ -75,3 +75,10 @@ def test_the_turn_limit_counts_the_opening_input(workspace):
 @pytest.mark.parametrize("step", ["", "[DONE]", Reply("ye", stop="truncated"), Reply("No.", stop="refused")])
 def test_a_simulated_users_fault_is_an_error_and_no_failure(workspace, step):
     assert simulate(workspace, ScriptedModel([step])) == ("errored", [])
+
+
+def test_an_earlier_reply_is_not_taken_for_a_last_one_that_is_structured(workspace):
+    workspace.agent("def answer(text): return 'Tuesday' if text == 'When?' else {'day': 'Friday'}")
+    case = {"id": "a", "turns": [{"input": "When?"}, {"input": "Say that again."}], "expect": {"contains": ["Tuesday"]}}
+    workspace.write("evals/s.yaml", [case])
+    assert workspace.reported("run").statuses == {"a": "failed"}

@@ -97,3 +97,17 @@ def test_a_function_gets_the_paths_of_its_attachments(workspace):
     assert_passed(run_cases(workspace, a=case))
     workspace.replace("evals/main.yaml", "invoice.txt", "invioce.txt")
     assert "does not exist" in api.lint(workspace.root)[0].message
+
+
+@pytest.mark.parametrize("expect", [{"label": "${id}"}, {"matches": ["${id}"]}])
+def test_an_empty_value_leaves_no_check_that_cannot_fail(workspace, expect):
+    workspace.agent("def made(): return {'id': ''}\ndef answer(input): return 'Hello'")
+    outcome = run_cases(workspace, a={"input": "x", "fixture": "bot:made", "expect": expect})["a"].outcome
+    assert outcome.status == "errored" and "is empty" in outcome.reason
+
+
+def test_a_pattern_may_hold_a_value(workspace):
+    workspace.agent("def made(): return {'id': 'a.1'}\ndef answer(input): return input")
+    case = {"fixture": "bot:made", "expect": {"matches": ["^${id}$"]}}
+    trials = run_cases(workspace, same=case | {"input": "a.1"}, other=case | {"input": "ab1"})
+    assert [trials[name].outcome.status for name in ("same", "other")] == ["passed", "failed"]

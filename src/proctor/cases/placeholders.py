@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct, structs
 
 from proctor.cases.suite import Case
+from proctor.checks.text import PLACEHOLDER as PLACEHOLDER
 from proctor.checks.text import leaves
 from proctor.errors import TrialError
 
-PLACEHOLDER = re.compile(r"(\$?)\$\{([A-Za-z_][\w.]*)\}")
 _PATTERN_KEYS = frozenset({"matches", "never_matches", "$pattern"})
 _TEXT_KEYS = frozenset({"criteria", "judge", "reference", "sources", "label", "goal", "options"})
 _PHRASE_KEYS = frozenset({"contains", "contains_any", "excludes"})
@@ -51,11 +51,18 @@ def _fill(value: Any, lookup: Callable[[str], Any], key: str = "") -> Any:
     if alone and not alone[1] and key not in _PATTERN_KEYS | _TEXT_KEYS:
         return lookup(alone[2])
     as_text = (lambda item: re.escape(str(item))) if key in _PATTERN_KEYS else str
-    return PLACEHOLDER.sub(lambda found: found[0][1:] if found[1] else as_text(lookup(found[2])), value)
+    text = PLACEHOLDER.sub(lambda found: found[0][1:] if found[1] else as_text(lookup(found[2])), value)
+    if not text and (key == "label" or key in _PATTERN_KEYS):
+        raise _empty_value(key)
+    return text
 
 
 def _phrases(items: list[Any], key: str) -> list[str]:
     phrases = list(leaves(items))
     if not phrases or not all(map(str.strip, phrases)):
-        raise TrialError(f"a fixture value in {key} is empty, so the check would mean nothing")
+        raise _empty_value(key)
     return phrases
+
+
+def _empty_value(key: str) -> TrialError:
+    return TrialError(f"a fixture value in {key} is empty, so the check would mean nothing")

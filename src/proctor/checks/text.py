@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -14,6 +15,8 @@ from proctor.transcript import Transcript
 
 PATTERN_SECONDS = 2.0
 MAX_REPEATS = 100_000
+PLACEHOLDER = re.compile(r"(\$?)\$\{([A-Za-z_][\w.]*)\}")
+"""${name} stands for a value of the trial's fixture. A second $ before it makes it plain text."""
 
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2012\u2013\u2212", "'''\"\"----")
 _FENCE = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
@@ -45,7 +48,12 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 def answer_text(transcript: Transcript) -> str:
-    return transcript.answer or "\n".join(leaves(transcript.output))
+    """The last assistant text, or the values of a structured answer that came with none."""
+    if transcript.output is None:
+        return transcript.answer
+    last_turn = takewhile(lambda message: message.role != "user", reversed(transcript.messages))
+    has_text = any(message.role == "assistant" and message.text.strip() for message in last_turn)
+    return transcript.answer if has_text else "\n".join(leaves(transcript.output))
 
 
 def shown_text(transcript: Transcript) -> str:
@@ -91,7 +99,7 @@ def pattern_fault(pattern: str) -> str | None:
     if _repeats(pattern) > MAX_REPEATS:
         return f"{quote(pattern)} repeats something over {MAX_REPEATS:,} times"
     try:
-        _compiled(pattern)
+        _compiled(PLACEHOLDER.sub("x", pattern))
     except Exception as error:
         return f"{quote(pattern)} is not a valid pattern: {error}"
     return None

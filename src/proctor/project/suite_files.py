@@ -117,12 +117,17 @@ def _parse(path: Path, file: str, problems: list[Problem]) -> Document:
             return YamlDocument(file, read_text(path, file))
 
 
-def _empty_checks(data: Any) -> list[str]:
-    """Keys of `expect` with no value: most often a list that lost its indentation."""
-    expect = data.get("expect") if isinstance(data, dict) else None
-    return (
-        [key for key, value in expect.items() if value is None and key != "equals"] if isinstance(expect, dict) else []
-    )
+def _empty_checks(data: Any) -> list[tuple[str | int, ...]]:
+    """The path to each key of an `expect` that has no value: most often a list that lost its indentation."""
+    if not isinstance(data, dict):
+        return []
+    expect, turns = data.get("expect"), data.get("turns")
+    paths: list[tuple[str | int, ...]] = []
+    if isinstance(expect, dict):
+        paths += [("expect", key) for key, value in expect.items() if value is None and key != "equals"]
+    if isinstance(turns, list):
+        paths += [("turns", index, *path) for index, turn in enumerate(turns) for path in _empty_checks(turn)]
+    return paths
 
 
 def read_suite_file(path: Path, file: str, problems: list[Problem]) -> SuiteFile:
@@ -137,8 +142,8 @@ def read_suite_file(path: Path, file: str, problems: list[Problem]) -> SuiteFile
             raise SetupError(document.problem(prefix, "A suite holds a list of cases.", 'Put them under "cases".'))
         header = {key: value for key, value in data.items() if key not in ("cases", "$schema")}
         settings = decode(header, Suite, document, (), problems) or settings
-        for key in _empty_checks(header.get("defaults")):
-            problems.append(document.problem(("defaults", "expect", key), f"{key} has no value.", "Give it one."))
+        for empty in _empty_checks(header.get("defaults")):
+            problems.append(document.problem(("defaults", *empty), f"{empty[-1]} has no value.", "Give it one."))
     read = SuiteFile(document, settings, [], set())
     for index, row in enumerate(rows):
         origin = Origin(document, (*prefix, index))
@@ -149,8 +154,6 @@ def read_suite_file(path: Path, file: str, problems: list[Problem]) -> SuiteFile
             read.cases.append((case, origin if len(problems) == known else Origin(document, origin.path, True)))
         else:
             read.unreadable_ids.add(case_id)
-        for key in _empty_checks(row):
-            problems.append(
-                origin.problem(("expect", key), f"{label}{key} has no value.", "Give it one, or remove it.")
-            )
+        for empty in _empty_checks(row):
+            problems.append(origin.problem(empty, f"{label}{empty[-1]} has no value.", "Give it one, or remove it."))
     return read

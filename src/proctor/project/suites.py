@@ -78,10 +78,12 @@ class SuiteLoader:
         self._written[name] = {}
         for read in files:
             for case, origin in read.cases:
-                case = with_defaults(case, read.settings.defaults or settings.defaults)
-                self._add(
-                    name, _with_soft_label(case) if settings.min_precision or settings.min_recall else case, origin
-                )
+                case = with_defaults(case, read.settings.defaults)
+                if settings.defaults is not read.settings.defaults:  # the folder's, from another file
+                    case = with_defaults(case, settings.defaults)
+                if settings.min_precision or settings.min_recall:
+                    case = _with_soft_label(case)
+                self._add(name, case, origin)
 
     def _merged_settings(self, files: list[SuiteFile]) -> Suite:
         """The files of a folder share their settings. One with no cases also gives the others their defaults."""
