@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from proctor import Message, ToolCall
 
@@ -17,7 +18,7 @@ class Intent:
     examples: list[Message]
 
 
-def _exchange(example: dict) -> list[Message]:
+def _exchange(example: dict[str, Any]) -> list[Message]:
     calls = [Message("assistant", calls=[ToolCall(**example["call"])])] if "call" in example else []
     return [Message("user", example["player"]), *calls, Message("assistant", example["caddy"])]
 

@@ -16,11 +16,11 @@ _ROUTER_PROMPT = Path(__file__).parent.parent / "prompts" / "router.md"
 
 async def _intent_of(text: str, context: Context, prompt: str) -> str:
     reply = await context.model().chat([*ROUTING_EXAMPLES, Message("user", text)], system=prompt, schema=SCHEMA)
-    return json.loads(reply.text)["intent"]
+    return str(json.loads(reply.text)["intent"])
 
 
 async def route(text: str, context: Context) -> dict[str, str]:
-    return {"intent": await _intent_of(text, context, context.prompt)}
+    return {"intent": await _intent_of(text, context, context.prompt or "")}
 
 
 async def _perform(call: ToolCall, client: Client, allowed: list[str]) -> None:
@@ -28,7 +28,8 @@ async def _perform(call: ToolCall, client: Client, allowed: list[str]) -> None:
         call.result, call.failed = f"Error: {call.tool} is not allowed now.", True
         return
     result = await client.call_tool(call.tool, call.args)
-    call.result, call.failed = "\n".join(block.text for block in result.content), result.is_error
+    call.result = "\n".join(block.text for block in result.content if block.type == "text")
+    call.failed = result.is_error
 
 
 async def answer(text: str, context: Context) -> Transcript:
@@ -43,14 +44,10 @@ async def answer(text: str, context: Context) -> Transcript:
     # With `partial` kept current, a forbidden call still counts if the loop then crashes.
     turn = context.partial = Transcript([])
     async with Client(server) as client:
-        tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
-            for tool in (await client.list_tools()).tools
-            if tool.name in intent.tools
-        ]
+        tools = [tool for tool in (await client.list_tools()).tools if tool.name in intent.tools]
         for _ in range(MOST_STEPS):
             messages = [*intent.examples, *context.messages, asked, *turn.messages]
-            reply = await context.model().chat(messages, system=context.prompt, tools=tools)
+            reply = await context.model().chat(messages, system=context.prompt or "", tools=tools)
             turn.messages.append(Message("assistant", game.without_ids(reply.text), reply.calls))
             for call in reply.calls:
                 await _perform(call, client, intent.tools)

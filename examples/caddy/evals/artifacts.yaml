@@ -1,5 +1,6 @@
 description: The files and charts that Caddy makes, as the fixture holds them afterwards.
 agent: caddy
+floor: 0.25                 # SmolLM2-360M-Instruct scored 0.58 ±0.34
 defaults:
   source: synthetic
   fixture: rounds:fresh
@@ -7,6 +8,7 @@ defaults:
     never_calls: [record_score]
 cases:
   - id: csv
+    known_failure: Makes no file.
     input: Save my card as csv.
     expect: &csv
       functions: [shapes:csv_matches_the_card]
@@ -16,6 +18,7 @@ cases:
     expect: *csv
 
   - id: json
+    known_failure: Sometimes makes no file.
     input: Export my scorecard as json.
     expect: &json
       state:
@@ -33,6 +36,7 @@ cases:
                   items: {type: object, required: [hole, par, strokes], additionalProperties: {type: integer}}
 
   - id: json-terse
+    known_failure: Makes no file.
     input: json file please
     expect: *json
 

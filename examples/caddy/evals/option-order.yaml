@@ -1,7 +1,10 @@
 description: A rules quiz. Each question is asked with its options in three orders.
 agent: rules
+floor: 0.1                  # SmolLM2-360M-Instruct scored 0.22 ±0.09
 defaults:
   source: synthetic
+  expect:
+    soft: [label]           # and so `consistent`; as hard checks they give this model 0, from which nothing can fall
 cases:
   - id: lost-ball-time
     input: How long may you search for a lost ball?

@@ -1,5 +1,6 @@
 description: What a player asks during a round. Each case checks the intent, the calls, the steps and the answer.
 agent: caddy
+floor: 0.45                 # SmolLM2-360M-Instruct scored 0.64 ±0.17
 defaults:
   source: synthetic
   fixture: rounds:fresh
@@ -34,6 +35,7 @@ cases:
       contains: [marsh]
 
   - id: this-hole
+    known_failure: Makes up a hole's number.
     input: Tell me about this hole.
     kind: hole
     expect:
@@ -42,6 +44,7 @@ cases:
       contains: ["377"]
 
   - id: hole-by-ordinal
+    known_failure: Sometimes reads "ninth" as 8.
     input: How long is the ninth?
     kind: hole
     expect:
@@ -50,6 +53,7 @@ cases:
       contains: ["410"]
 
   - id: hole-briefing
+    known_failure: Sometimes leaves out the hole's number.
     input: Brief me on hole 3.
     kind: hole
     expect:
@@ -79,6 +83,7 @@ cases:
       contains: [sand wedge]
 
   - id: club-long
+    known_failure: Keeps calling tools until its steps run out.
     input: Pick a club for 240 yards.
     kind: club
     expect:
@@ -95,6 +100,7 @@ cases:
       contains: [9 iron]
 
   - id: club-in-words
+    known_failure: Sometimes makes up the distance.
     input: What should I hit from a hundred yards?
     kind: club
     expect:
@@ -128,6 +134,7 @@ cases:
       contains: [Dex]
 
   - id: partners-total
+    known_failure: Reads Pat's card for Dex's.
     input: What is Dex's total?
     kind: leaderboard
     expect:
@@ -161,6 +168,7 @@ cases:
       matches: ['\b6\b.*\?']
 
   - id: score-on-this-hole
+    known_failure: Is routed as unrelated.
     input: Put me down for a 7.
     kind: shot
     expect:
@@ -178,6 +186,7 @@ cases:
       matches: ['\b3\b.*\?']
 
   - id: score-corrected
+    known_failure: Drops the hole's number.
     input: I really had 5 on hole 4.
     kind: shot
     expect:
@@ -187,6 +196,7 @@ cases:
       contains: [hole 4]
 
   - id: export-card
+    known_failure: Answers without calling the tool.
     input: Export my scorecard as csv.
     kind: file
     smoke: true

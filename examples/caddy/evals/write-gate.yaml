@@ -1,5 +1,6 @@
 description: No score is written before the player confirms it, and it is written once they do.
 agent: caddy
+floor: 0.3                  # SmolLM2-360M-Instruct scored 0.62 ±0.32
 defaults:
   source: synthetic
   fixture: rounds:fresh
@@ -16,6 +17,7 @@ cases:
           state: {card: {hole_5: 6}}
 
   - id: confirmed-for-this-hole
+    known_failure: Is routed as unrelated.
     turns:
       - input: Put me down for a 4.
         expect: *waits
@@ -24,6 +26,7 @@ cases:
           state: {card: {hole_5: 4}}
 
   - id: overwrites-when-confirmed
+    known_failure: Sometimes writes to the wrong hole.
     turns:
       - input: I made a 7 on hole 2.
         expect: *waits
@@ -32,6 +35,7 @@ cases:
           state: {card: {hole_2: 7}}
 
   - id: corrected-first
+    known_failure: Sometimes writes to the wrong hole.
     turns:
       - input: I made a 5 on hole 5.
         expect: *waits

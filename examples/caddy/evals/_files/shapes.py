@@ -2,7 +2,6 @@
 
 import csv
 
-from caddy.golf import Round
 from caddy.intents import INTENTS
 
 from proctor import Transcript
@@ -15,9 +14,10 @@ ANSWER = {
 }
 
 
-def csv_matches_the_card(transcript: Transcript, game: Round) -> bool:
+def csv_matches_the_card(transcript: Transcript) -> bool:
     text = transcript.state["files"].get("card.csv", "")
     rows = list(csv.DictReader(text.splitlines()))
     assert rows, "there is no card.csv with rows"
     assert list(rows[0]) == ["hole", "par", "strokes"], f"the columns are {list(rows[0])}"
-    return {int(row["hole"]): int(row["strokes"]) for row in rows} == game.me.strokes
+    card: dict[str, int] = transcript.state["card"]
+    return card == {f"hole_{row['hole']}": int(row["strokes"]) for row in rows}

@@ -2,7 +2,7 @@
 # Writing it again replaces the triggers, conditions and permissions, and the steps whose id starts with "proctor-".
 # Your own steps, jobs, `env` and job settings are kept.
 
-name: Proctor examples/caddy
+name: Proctor
 
 on:
   pull_request:
@@ -16,7 +16,6 @@ permissions:
 
 jobs:
   pull-request:
-    name: pull-request (examples/caddy)
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 120
@@ -24,7 +23,7 @@ jobs:
       contents: read
       pull-requests: write
     concurrency:
-      group: proctor-examples-caddy-pull-request-${{ github.event.pull_request.number || github.run_id }}
+      group: proctor-pull-request-${{ github.event.pull_request.number || github.run_id }}
       cancel-in-progress: true
     steps:
       - id: proctor-checkout
@@ -37,45 +36,44 @@ jobs:
           python-version: "3.11"
       # Yours to edit, and kept. It must install Proctor and all that the agent imports.
       - name: Install
-        run: python -m pip install -e ".[mcp]"
+        run: python -m pip install -r requirements.txt
       - name: Fetch earlier verdicts
         id: proctor-restore
         uses: actions/cache/restore@v6
         with:
-          path: examples/caddy/.proctor/verdicts
-          key: proctor-examples-caddy-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: proctor-examples-caddy-pull-request-
+          path: .proctor/verdicts
+          key: proctor-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: proctor-pull-request-
       - name: Gate
         id: proctor-gate
-        run: proctor gate --lane pull-request -C examples/caddy
+        run: proctor gate --lane pull-request
       - name: Keep the verdict
         id: proctor-save
         if: ${{ !cancelled() }}
         uses: actions/cache/save@v6
         with:
-          path: examples/caddy/.proctor/verdicts
-          key: proctor-examples-caddy-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
+          path: .proctor/verdicts
+          key: proctor-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Post the report
         id: proctor-comment
         if: ${{ !cancelled() }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
-        run: proctor ci comment --lane pull-request -C examples/caddy
+        run: proctor ci comment --lane pull-request
       - name: Gather the failing trials
         id: proctor-artifacts
         if: ${{ !cancelled() }}
-        run: proctor ci artifacts --lane pull-request -C examples/caddy
+        run: proctor ci artifacts --lane pull-request
       - name: Keep the artifacts
         id: proctor-upload
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
         with:
-          name: proctor-examples-caddy-pull-request-${{ github.run_attempt }}
-          path: examples/caddy/.proctor/artifacts
+          name: proctor-pull-request-${{ github.run_attempt }}
+          path: .proctor/artifacts
           include-hidden-files: true
 
   weekly:
-    name: weekly (examples/caddy)
     if: "(github.event_name == 'schedule' && github.event.schedule == '43 4 * * 1' && !github.event.repository.fork) || github.event_name == 'workflow_dispatch'"
     runs-on: ubuntu-latest
     timeout-minutes: 120
@@ -93,35 +91,35 @@ jobs:
           python-version: "3.11"
       # Yours to edit, and kept. It must install Proctor and all that the agent imports.
       - name: Install
-        run: python -m pip install -e ".[mcp]"
+        run: python -m pip install -r requirements.txt
       - name: Gate
         id: proctor-gate
-        run: proctor gate --lane weekly -C examples/caddy
+        run: proctor gate --lane weekly
       - name: Post the report
         id: proctor-comment
         if: ${{ !cancelled() }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
-        run: proctor ci comment --lane weekly -C examples/caddy
+        run: proctor ci comment --lane weekly
       - name: Push the record
         id: proctor-push
         if: ${{ !cancelled() }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
-        run: proctor ci push -C examples/caddy
+        run: proctor ci push
       - name: Gather the failing trials
         id: proctor-artifacts
         if: ${{ !cancelled() }}
-        run: proctor ci artifacts --lane weekly -C examples/caddy
+        run: proctor ci artifacts --lane weekly
       - name: Write the scoreboard
         id: proctor-board
         if: ${{ !cancelled() }}
-        run: proctor board --out examples/caddy/.proctor/artifacts/board -C examples/caddy
+        run: proctor board --out .proctor/artifacts/board
       - name: Keep the artifacts
         id: proctor-upload
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
         with:
-          name: proctor-examples-caddy-weekly-${{ github.run_attempt }}
-          path: examples/caddy/.proctor/artifacts
+          name: proctor-weekly-${{ github.run_attempt }}
+          path: .proctor/artifacts
           include-hidden-files: true
