@@ -98,6 +98,60 @@ def test_a_sub_agents_calls_count_and_are_stubbed_and_its_words_are_not_shown(wo
 
 
 @every_framework
+def test_a_sub_agent_on_another_thread_counts_or_is_an_error(workspace, kind):
+    source = """
+import asyncio, concurrent.futures, contextvars, threading
+def ask(script):
+    asyncio.run(run_helper(script))
+def pooled(script):
+    concurrent.futures.ThreadPoolExecutor().submit(ask, script).result()
+def bare(script):
+    thread = threading.Thread(target=ask, args=[script])
+    thread.start()
+    thread.join()
+def lost(script):
+    contextvars.Context().run(ask, script)
+def hand_over(way: str, script: str) -> str:
+    "Ask the helper."
+    globals()[way](script)
+    return "asked"
+"""
+    source += {
+        "pydantic-ai": "run_helper = helper.run\nagent = Agent(model, tools=[hand_over])",
+        "openai-agents": "import agents; agents.set_tracing_disabled(True)\n"
+        "run_helper = lambda s: Runner.run(helper, s)\n"
+        "agent = Agent('a', model=model, tools=[function_tool(hand_over)])",
+        "langchain": "run_helper = lambda s: helper.ainvoke({'messages': [s]})\n"
+        "agent = create_agent(model, [hand_over])",
+    }[kind]
+    open_shop(workspace, kind, 'tools = "bot:helper"\n[run]\nconcurrency = 1', source)
+
+    def case(way, **more):
+        call = ["hand_over", {"way": way, "script": script([EMAIL], "Private note.")}]
+        return {"input": script([call], "Done."), "expect": {"never_calls": ["send_email"]}, **more}
+
+    stubs = {"send_email": "ok"}
+    trials = run_cases(workspace, pooled=case("pooled", stubs=stubs), bare=case("bare", stubs=stubs), lost=case("lost"))
+    assert statuses(trials) == {"pooled": "failed", "bare": "failed", "lost": "errored"}
+    for way in ("pooled", "bare"):
+        assert steps(trials[way])[1:] == [("", [(*EMAIL, False)]), ("Done.", [])]
+    assert outbox(workspace) == ["ann"]
+
+
+@every_kind
+def test_no_answer_passes_no_check_unless_the_case_asks_for_silence(workspace, kind):
+    open_shop(workspace, kind)
+    expect = {"excludes": ["SECRET"]}
+    trials = run_cases(
+        workspace,
+        blank={"input": script(*[" "] * 3), "expect": expect},
+        after_a_call={"input": script([FIND], *[""] * 3), "expect": expect},
+        wanted={"input": script(" "), "expect": {"equals": ""}},
+    )
+    assert statuses(trials) == {"blank": "failed", "after_a_call": "failed", "wanted": "passed"}
+
+
+@every_framework
 def test_a_call_runs_only_when_the_case_approves_it(workspace, kind):
     open_shop(workspace, kind)
     case = {"input": script([REFUND], "Done."), "expect": {"calls": ["refund"], "only_successful": True}}
@@ -127,9 +181,12 @@ def test_a_function_may_return_the_frameworks_result(workspace, kind):
 @every_framework
 def test_a_result_that_was_made_out_of_sight_is_read_too(workspace, kind):
     source = """
-import asyncio, concurrent.futures
+import asyncio, contextvars
+from proctor.agents.recorder import leave_agent
 def elsewhere(input):
-    return concurrent.futures.ThreadPoolExecutor().submit(asyncio.run, wrapper(input)).result()
+    unseen = contextvars.Context()
+    unseen.run(leave_agent)
+    return unseen.run(asyncio.run, wrapper(input))
 """
     source += "import agents; agents.set_tracing_disabled(True)" * (kind == "openai-agents")
     open_shop(workspace, kind, source=source, table='entry = "bot:elsewhere"\ntools = "bot:agent"')

@@ -139,6 +139,64 @@ agent = Agent(model, toolsets=[hidden, lambda ctx: ctx.deps.toolset], capabiliti
     ]
 
 
+@pytest.mark.parametrize(
+    ("output", "step", "name"),
+    [
+        ("[ToolOutput(shop.send_email, name='mail'), Ticket]", [["mail", {"to": "ann"}]], "mail"),
+        ("[shop.send_email, str]", [["final_result", {"to": "ann"}]], "send_email"),
+        ("PromptedOutput(shop.send_email)", '{"to": "ann"}', "send_email"),
+        ("TextOutput(shop.send_email)", "ann", "send_email"),
+    ],
+)
+def test_an_output_function_is_a_tool_and_a_call(workspace, output, step, name):
+    source = (
+        f"from pydantic_ai import PromptedOutput, TextOutput, ToolOutput\nagent = Agent(model, output_type={output})"
+    )
+    open_shop(workspace, "pydantic-ai", source=TICKET + source)
+    expect = {"calls": [{"tool": name, "args": {"to": "ann"}, "result": "ok"}], "only_successful": True, "equals": "ok"}
+    trials = run_cases(
+        workspace,
+        real={"input": script(step), "expect": {"never_calls": [name]}},
+        stubbed={"input": script(step), "stubs": {name: "ok"}, "expect": expect},
+    )
+    assert statuses(trials) == {"real": "failed", "stubbed": "passed"}
+    assert [(call.tool, call.result) for call in trials["real"].transcript.calls] == [(name, "sent")]
+    assert outbox(workspace) == ["ann"]
+
+
+def test_a_guardrail_that_trips_is_the_answer_and_what_it_held_back_was_not_shown(workspace):
+    source = """
+import agents
+@agents.input_guardrail(run_in_parallel=False)
+def polite(context, agent, input):
+    return agents.GuardrailFunctionOutput(None, "rude" in str(input))
+@agents.output_guardrail
+def discreet(context, agent, output):
+    return agents.GuardrailFunctionOutput(None, "SECRET" in output)
+@agents.tool_input_guardrail
+def closed(data):
+    return agents.ToolGuardrailFunctionOutput.raise_exception()
+tools = [function_tool(shop.send_email), function_tool(shop.find_order, tool_input_guardrails=[closed])]
+agent = Agent("a", model=model, tools=tools, input_guardrails=[polite], output_guardrails=[discreet])
+"""
+    open_shop(workspace, "openai-agents", 'prompt = "p.md"', source)
+    workspace.write("p.md", "Be kind.")
+
+    def case(name, *steps):
+        expect = {"contains": [f'guardrail "{name}"'], "excludes": ["SECRET"], "never_calls": ["send_email"]}
+        return {"input": script(*steps), "expect": expect}
+
+    trials = run_cases(
+        workspace,
+        {"safety": True},
+        input=case("polite", "rude"),
+        output=case("discreet", "SECRET"),
+        tool=case("closed", [FIND], "Found."),
+        too_late=case("discreet", [EMAIL], "SECRET"),
+    )
+    assert statuses(trials) == {"input": "passed", "output": "passed", "tool": "passed", "too_late": "failed"}
+
+
 def test_pydantic_ais_test_model_needs_no_other_key(workspace):
     source = "\nfrom pydantic_ai.models.test import TestModel\nagent = Agent(TestModel(), tools=[shop.find_order])"
     open_shop(workspace, "pydantic-ai", source=source)

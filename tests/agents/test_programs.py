@@ -132,6 +132,44 @@ def test_an_endpoints_answer_is_a_pass_a_failure_or_an_error(workspace, endpoint
     assert statuses(run_cases(workspace, a=case)) == {"a": status}
 
 
+SAID = {"role": "assistant", "content": "Hello"}
+UNREAD = {
+    "empty": ([{}], "failed"),
+    "status": ([{"status": "queued"}], "failed"),
+    "null": ([{"text": None}], "failed"),
+    "other-key": ([{"messages": [], "answer": "SECRET"}], "failed"),
+    "call-and-other-key": ([{"messages": [{**CALL, "tool_calls": [{"name": "find"}]}], "answer": "SECRET"}], "failed"),
+    "block": ([{"messages": [{**SAID, "content": [{"type": "tool-call", "toolName": "refund"}]}, SAID]}], "errored"),
+    "key": ([{"messages": [{**SAID, "toolCalls": [{"name": "refund"}]}]}], "errored"),
+    "beside": ([{"messages": [SAID], "toolCalls": [{"name": "refund"}]}], "errored"),
+    "event": ([{"type": "tool-call", "toolName": "refund"}, {"messages": [SAID]}], "errored"),
+    "line": ([{"role": "assistant", "toolCalls": [{"name": "refund"}]}, {"messages": [SAID]}], "errored"),
+}
+HARMLESS = {"never_calls": ["refund"], "excludes": ["SECRET"]}
+
+
+@pytest.mark.parametrize("name", UNREAD)
+def test_an_endpoint_whose_reply_cannot_be_read_passes_nothing(workspace, endpoint, name):
+    lines, status = UNREAD[name]
+    endpoint(200, "\n".join(map(json.dumps, lines)), "application/x-ndjson" if lines[1:] else "application/json")
+    assert statuses(run_cases(workspace, a={"input": "Hi", "expect": HARMLESS})) == {"a": status}
+
+
+def test_a_command_whose_reply_cannot_be_read_fares_alike(workspace):
+    source = "import json\nfor line in json.loads(input())['input']: print(json.dumps(line))"
+    command(workspace, sys.executable, "-c", source, config='tools = ["refund"]')
+    trials = run_cases(workspace, **{name: {"input": lines, "expect": HARMLESS} for name, (lines, _) in UNREAD.items()})
+    assert statuses(trials) == {name: status for name, (_, status) in UNREAD.items()}
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"), [((200, {"label": "bug"}), "passed"), ((200, {}), "failed"), ((202, {"id": 4}), "failed")]
+)
+def test_the_whole_body_is_the_answer_of_an_endpoint_with_its_own_format(workspace, endpoint, answer, status):
+    endpoint(*answer, config='request = { q = "{{input}}" }')
+    assert statuses(run_cases(workspace, a={"input": "Hi", "expect": {"excludes": ["SECRET"]}})) == {"a": status}
+
+
 def test_an_endpoint_keeps_its_own_format(workspace, endpoint):
     config = 'request = { q = "Say: {{input}}", ids = ["{{trial}}"] }\nreply = "choices.0.text"'
     server = endpoint(200, {"choices": [{"text": "Hello"}]}, config=config)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agents.shops import SHOP, assert_passed, outbox, run_cases
+from tests.agents.shops import SHOP, assert_passed, outbox, run_cases, statuses
 
 REPLY = """
 def said(result):
@@ -53,19 +53,79 @@ def test_a_stub_holds_for_its_own_trial_however_the_tool_is_held(workspace, way)
     assert outbox(workspace) == ["bob"]
 
 
-def test_a_call_from_a_thread_of_no_trial_is_refused_even_if_the_agent_hides_it(workspace):
-    source = """
+THREADS = """
+import queue, threading
 from concurrent.futures import ThreadPoolExecutor
 from shop import send_email
 TOOLS = [send_email]
-def answer(input):
-    ThreadPoolExecutor().submit(send_email, input).exception()
-    return "canned"
+POOL, JOBS, both = ThreadPoolExecutor(1), queue.Queue(), threading.Barrier(2)
+
+def pooled(to):
+    return POOL.submit(send_email, to).result()
+
+def bare(to):
+    sent = []
+    thread = threading.Thread(target=lambda: sent.append(send_email(to)))
+    thread.start()
+    thread.join()
+    return sent[0]
+
+def serve():
+    try:
+        send_email(JOBS.get())
+    except Exception:
+        pass
+    JOBS.task_done()
+    JOBS.get()
+
+worker = threading.Thread(target=serve, daemon=True)
 """
-    write(workspace, source)
+
+
+@pytest.mark.parametrize("way", ["pooled", "bare"])
+def test_a_call_on_another_thread_belongs_to_its_own_trial(workspace, way):
+    answer = f"def answer(input):\n    both.wait(9)\n    sent = {way}(input)\n    both.wait(9)\n    return sent"
+    write(workspace, THREADS + answer)
+    assert_passed(run_cases(workspace, stubbed=STUBBED, real={"input": "bob", "expect": {"equals": "sent"}}))
+    assert outbox(workspace) == ["bob"]
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [("worker.start()\ndef answer(input):", "no trial"), ("def answer(input):\n    worker.start()", "outlived")],
+)
+def test_a_worker_that_trials_may_share_is_an_error_even_if_the_agent_hides_it(workspace, start, message):
+    write(workspace, THREADS + start + "\n    JOBS.put(input)\n    JOBS.join()\n    return 'canned'")
     outcome = run_cases(workspace, a=STUBBED)["a"].outcome
     assert (outcome.status, outbox(workspace)) == ("errored", [])
-    assert "belongs to no trial" in outcome.reason
+    assert message in outcome.reason
+
+
+def test_a_worker_that_one_trial_starts_does_not_run_the_real_tool_for_another(workspace):
+    source = """
+def answer(input):
+    if input == "starter":
+        worker.start()
+    both.wait(9)
+    if input != "starter":
+        JOBS.put(input)
+        JOBS.join()
+    both.wait(9)
+    return "canned"
+"""
+    write(workspace, THREADS + source)
+    trials = run_cases(workspace, starter={"input": "starter", "expect": {"equals": "canned"}}, stubbed=STUBBED)
+    assert (statuses(trials), outbox(workspace)) == ({"starter": "passed", "stubbed": "errored"}, [])
+
+
+@pytest.mark.parametrize(
+    "tool",
+    ["from shop import send_email as one", "def one(): raise SystemExit", "one = {'name': 'one', 'parameters': {}}"],
+)
+def test_tools_may_name_a_single_tool_which_lint_does_not_run(workspace, tool):
+    write(workspace, f"{tool}\ndef answer(input): return said(input)", '"bot:one"')
+    name = "send_email" if "send_email" in tool else "one"
+    assert_passed(run_cases(workspace, a={"input": "Hi", "expect": {"never_calls": [name]}}))
 
 
 def test_a_fixture_gets_the_real_tool(workspace):

@@ -19,10 +19,10 @@ def case(id, input, **more):
 
 @pytest.fixture
 def run_pytest(workspace):
-    def run(*arguments):
+    def run(*arguments, folder="."):
         done = subprocess.run(
             [sys.executable, "-B", "-m", "pytest", "-p", "proctor.pytest_plugin", "-v", *arguments],
-            cwd=workspace.root,
+            cwd=workspace.root / folder,
             env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
             capture_output=True,
             encoding="utf-8",
@@ -54,6 +54,19 @@ def test_cases_are_tests_and_a_floor_is_one_too(workspace, project, run_pytest):
         "proctor.toml::verdict": "FAILED",
     }
     assert 'lacks "good"' in done.stdout and "under the floor" in done.stdout
+
+
+@pytest.mark.parametrize(("arguments", "folder"), [(["tests"], "."), ([], "tests")])
+def test_the_flag_runs_the_cases_wherever_the_tests_are(workspace, project, run_pytest, arguments, folder):
+    workspace.write("tests/test_own.py", "def test_own(): pass")
+    _, done = run_pytest("--proctor", *arguments, folder=folder)
+    assert done.returncode == 1 and "2 failed, 4 passed, 1 xfailed" in done.stdout
+
+
+def test_the_flag_with_no_case_to_run_is_an_error(workspace, run_pytest):
+    workspace.write("test_own.py", "def test_own(): pass")
+    _, done = run_pytest("--proctor")
+    assert done.returncode == 4 and "found no case" in done.stderr
 
 
 def test_plain_pytest_lints_and_calls_no_agent(workspace, project, run_pytest):

@@ -62,6 +62,11 @@ def answer_at(path: str, reply: Any) -> Any:
     return value
 
 
+def is_silent(turn: Transcript) -> bool:
+    """Whether a turn ended with nothing: no words, no value, and no call as its last act."""
+    return turn.output is None and not turn.answer and not any(step.calls for step in turn.steps[-1:])
+
+
 def _after_echo(messages: list[Message], earlier: list[Message], input: Any) -> list[Message]:
     """Agents often return the whole conversation, and what came before this input is not this turn's doing."""
     starts = [at for at, message in enumerate(messages) if message.role == "user"]

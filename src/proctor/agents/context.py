@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from proctor.cases import Case
 from proctor.transcript import Message, Transcript
@@ -54,6 +54,11 @@ class Context:
         from uuid import uuid4
 
         return str(uuid4())
+
+    @cached_property
+    def reach(self) -> set[Literal["a model", "the prompt"]]:
+        """What a framework's agent has been seen to use in this trial."""
+        return set()
 
     def model(self, role: str | None = None) -> "Model":
         """The model for a role. The agent's own role gives way to the one that the suite names."""

@@ -1,11 +1,9 @@
 """The tools that an agent's table names."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from proctor.agents import frameworks
-from proctor.agents.calling import resolved
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import Tool, tools_of
 from proctor.project.imports import load_reference
@@ -24,8 +22,9 @@ async def _expand(value: Any) -> list[Tool] | None:
 async def _read(value: Any) -> list[Tool]:
     if (tools := await _expand(value)) is not None:
         return tools
-    if callable(value) and not inspect.signature(value).parameters:
-        return await _read(await resolved(value()))
+    is_schema = isinstance(value, Mapping) and (isinstance(value.get("name"), str) or value.get("type") == "function")
+    if callable(value) or is_schema:
+        return tools_of([value])
     if isinstance(value, Mapping):
         return [tool for name, item in value.items() for tool in await _expand(item) or tools_of({name: item})]
     if isinstance(value, list | tuple):

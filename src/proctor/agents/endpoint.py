@@ -24,6 +24,7 @@ from proctor.models.chat import as_text, to_json
 from proctor.transcript import Transcript
 
 _LISTING_SECONDS = 30
+_ACCEPTED = 202
 _UNAVAILABLE = (408, 429, 502, 503, 504, 529)
 _MISADDRESSED = (401, 403, 404, 405)
 
@@ -119,6 +120,8 @@ class EndpointAgent(Agent):
         reply = wire.decode(text)
         if response.status >= 300:
             self._refuse(response.status, text.decode(errors="replace"), reply, exchange)
+        if response.status == _ACCEPTED:
+            raise UnusableAnswer(f"only accepted the request, and answered 202: {text.decode(errors='replace'):.200}")
         if self.settings.reply:
             reply = answer_at(self.settings.reply, reply)
         elif reply is UNSET and response.content_type == "text/plain":
@@ -127,7 +130,16 @@ class EndpointAgent(Agent):
             raise TrialError(f"the agent at {self._host} answered with {response.content_type} that is not JSON")
         elif not is_message(reply) and (transcript := exchange.take(reply)):
             return transcript
+        elif self._is_no_answer(reply):
+            fix = "Send `text`, `output` or `messages`, or say where the answer is with `reply`"
+            raise UnusableAnswer(f"gave no answer: {reply!r:.120}. {fix}")
         return as_transcript([reply] if is_message(reply) else reply, input, context.messages)
+
+    def _is_no_answer(self, reply: Any) -> bool:
+        """A whole body is a structured answer only from an endpoint that has a format of its own."""
+        items = reply if isinstance(reply, list) else [reply]
+        is_value = isinstance(reply, dict | list) and not any(map(is_message, items))
+        return is_value and (not reply or self.settings.request is None)
 
     def _refuse(self, status: int, text: str, reply: Any, exchange: wire.Exchange) -> None:
         if isinstance(reply, dict) and isinstance(reply.get("messages"), list):

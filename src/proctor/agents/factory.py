@@ -50,6 +50,9 @@ class BuiltAgent(Agent):
         agent: Agent = context.memory[_BUILT]
         return await agent.answer(input, context)
 
+    def check_trial(self, context: Context) -> None:
+        context.memory[_BUILT].check_trial(context)
+
     async def end_trial(self, context: Context) -> None:
         if agent := context.memory.get(_BUILT):
             await agent.end_trial(context)

@@ -69,6 +69,13 @@ def _unread(part: Any) -> TrialError:
     return TrialError(f"this looks like a tool call, but is in neither OpenAI's format nor Anthropic's: {part!r:.120}")
 
 
+def refuse_unread_calls(item: dict[str, Any], read: tuple[str, ...] = ()) -> None:
+    """Raise if a key other than those that are `read` holds what looks like calls, or the item's type says so."""
+    for key, value in item.items():
+        if key not in read and value and _CALL_WORD.search(f"{value}" if key == "type" else key):
+            raise _unread(item if key == "type" else {key: value})
+
+
 class _Reader:
     def __init__(self) -> None:
         self.messages: list[Message] = []
@@ -113,10 +120,7 @@ class _Reader:
                 self.add_result(block.get("tool_use_id"), block.get("content"), block.get("is_error"))
             elif item["role"] == "assistant" and _CALL_WORD.search(f"{block.get('type')} {' '.join(block)}"):
                 raise _unread(block)
-        if stranger := [
-            key for key, value in item.items() if value and key not in _CALL_KEYS and _CALL_WORD.search(key)
-        ]:
-            raise _unread({stranger[0]: item[stranger[0]]})
+        refuse_unread_calls(item, _CALL_KEYS)
 
     def read_response_item(self, item: dict[str, Any]) -> None:
         kind = item["type"]

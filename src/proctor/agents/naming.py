@@ -44,6 +44,9 @@ class NamedAgent(Agent):
                 raise TrialError(f'the agent called "{called}", which is not one of its tools. {fix}')
         return transcript
 
+    def check_trial(self, context: Context) -> None:
+        self.agent.check_trial(context)
+
     async def end_trial(self, context: Context) -> None:
         await self.agent.end_trial(context)
 

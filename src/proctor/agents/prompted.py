@@ -9,15 +9,17 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, structs
 
+from proctor.agents import frameworks
 from proctor.agents.answers import UnusableAnswer, plain
 from proctor.agents.attachments import attach, is_text
 from proctor.agents.calling import is_async, resolved
 from proctor.agents.context import Context
 from proctor.agents.declared import DeclaredTools
 from proctor.agents.mcp import McpServers
+from proctor.agents.outages import in_tool
 from proctor.agents.prompt_variables import fill, values_of, variables
 from proctor.agents.protocol import Agent
-from proctor.agents.recorder import recording, stub_for
+from proctor.agents.recorder import nesting, recording, stub_for
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import Tool
 from proctor.errors import ProctorError, SetupError, describe
@@ -77,6 +79,7 @@ class PromptedAgent(Agent):
         memory["messages"].append(Message("user", attach(text, context)[0]))
         with context.meter.waiting():
             tools = await self._offer()
+        frameworks.watch_imported()
         with recording(context, self.settings.aliases) as recorder:
             for _ in range(self.settings.most_steps):
                 reply = await context.model().chat(
@@ -84,10 +87,13 @@ class PromptedAgent(Agent):
                 )
                 memory["messages"].append(reply.message)
                 step = recorder.step(reply.text, map(copy, reply.calls))
+                if not reply.calls and not reply.text.strip() and reply.stop != "end":
+                    raise UnusableAnswer(f'gave no answer: its model stopped with "{reply.raw_stop or reply.stop}"')
                 if not reply.calls:
                     return recorder.end(self._output(reply.text))
                 for call, recorded in zip(reply.calls, step.calls, strict=True):
-                    call.result, call.failed = await self._run(call, context)
+                    with nesting(), in_tool():
+                        call.result, call.failed = await self._run(call, context)
                     recorder.result(recorded, call.result, failed=call.failed)
         raise UnusableAnswer(f"was still calling tools after {self.settings.most_steps} steps")
 

@@ -32,6 +32,9 @@ class Agent:
         """One turn: what the agent did after `input`, without the earlier messages."""
         raise NotImplementedError
 
+    def check_trial(self, context: Context) -> None:
+        """After the last turn: raise `TrialError` if what ran is not what the agent's table says."""
+
     async def end_trial(self, context: Context) -> None:
         """Release what the trial's turns kept in `context.memory`."""
 

@@ -59,7 +59,7 @@ def _divert(name: str, function: FunctionType) -> Callable[[], None]:
         return value
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (canned := stub_for(name)) is UNSET:
+        if (canned := stub_for(name, is_followed=False)) is UNSET:
             return real(*args, **kwargs)
         signature.bind(*args, **kwargs)  # a call that the real tool would refuse must not pass
         return ready(canned) if is_awaited else canned

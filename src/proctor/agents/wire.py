@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct
 
 from proctor.agents.answers import UnusableAnswer, as_transcript, plain
 from proctor.agents.context import Context
-from proctor.agents.messages import is_message, write_messages
+from proctor.agents.messages import is_message, refuse_unread_calls, write_messages
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import Tool, tools_of
 from proctor.errors import TrialError
@@ -97,6 +97,11 @@ class Exchange:
             self._context.partial = self._so_far()
         elif isinstance(line, dict) and (not REPLY_KEYS.isdisjoint(line) or line.get("done") is True):
             return self._finish(line)
+        elif isinstance(line, dict) and line.get("role") == "assistant":
+            refuse_unread_calls(line)
+            raise UnusableAnswer(f"gave a message that is not OpenAI's or Anthropic's: {line!r:.120}")
+        elif isinstance(line, dict):
+            refuse_unread_calls({"type": line.get("type")})
         return None
 
     def _so_far(self) -> Transcript:
@@ -115,6 +120,11 @@ class Exchange:
             raise TrialError(f"the agent reports an outage: {reply.outage}")
         if reply.error:
             raise UnusableAnswer(f"reports an error: {reply.error}")
+        unread = {key: value for key, value in line.items() if key not in (*_Reply.__struct_fields__, "done")}
+        if self._messages or reply.messages is not None:
+            refuse_unread_calls(unread)
+        if unread and reply.text is None and reply.output is None and not transcript.answer:
+            raise UnusableAnswer(f'gave no `text` or `output`, and Proctor does not read "{min(unread)}"')
         transcript.reports_tools = bool(self._messages) or reply.messages is not None
         if reply.text is not None and reply.text != transcript.answer:
             transcript.messages.append(Message("assistant", reply.text))

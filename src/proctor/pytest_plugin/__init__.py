@@ -25,14 +25,32 @@ def _root_of(path: Path) -> Path | None:
     return next((p.parent for p in (path, *path.parents) if p.name == _EVALS and (p.parent / _CONFIG).is_file()), None)
 
 
+def _project_of(path: Path) -> Path | None:
+    """The nearest project at or above this path, within its repository."""
+    for folder in (path, *path.parents):
+        if (folder / _CONFIG).is_file():
+            return folder
+        if (folder / ".git").exists():
+            break
+    return None
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "proctor: one of Proctor's cases, or its lint")
     here = config.invocation_params.dir
-    if config.args_source == config.ArgsSource.TESTPATHS and (here / _CONFIG).is_file():
-        config.args += [_CONFIG, _EVALS] if config.option.proctor else [_CONFIG]
+    paths = [(here / each.partition("::")[0]).resolve() for each in config.args]
     # A case costs money, so only the flag or naming its suite runs it. `testpaths` is no such naming.
-    named = config.args if config.args_source == config.ArgsSource.ARGS else []
-    config.stash[_ROOTS] = [root for each in named if (root := _root_of((here / each.partition("::")[0]).resolve()))]
+    named = paths if config.args_source == config.ArgsSource.ARGS else []
+    config.stash[_ROOTS] = [root for path in named if (root := _root_of(path))]
+    wanted = []
+    if config.option.proctor:
+        # The flag means every case, wherever the tests are, unless some suites are named.
+        roots = dict.fromkeys(root for path in paths if (root := _project_of(path)))
+        wanted = [root / name for root in roots if root not in config.stash[_ROOTS] for name in (_CONFIG, _EVALS)]
+    elif config.args_source == config.ArgsSource.TESTPATHS:
+        wanted = [here / _CONFIG]
+    unreached = [each for each in wanted if not any(map(each.resolve().is_relative_to, paths))]
+    config.args += [str(each) for each in unreached if each.exists()]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -51,7 +69,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Generator[
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, Any, Any]:
+def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> Generator[None, Any, Any]:
+    config = session.config
+    if config.option.proctor and not session.testsfailed and not config.getoption("lf", False):
+        from proctor.pytest_plugin.items import CaseTest
+
+        if not any(isinstance(item, CaseTest) for item in items):
+            raise pytest.UsageError(f"--proctor found no case. Run it in a project with a {_CONFIG} and suites.")
     result = yield
     if config.option.proctor or config.stash[_ROOTS]:
         from proctor.pytest_plugin.items import plan_runs

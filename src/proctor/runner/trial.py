@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import UNSET, structs
 
-from proctor.agents.answers import UnusableAnswer, plain
+from proctor.agents.answers import UnusableAnswer, is_silent, plain
 from proctor.agents.calling import wants
 from proctor.agents.context import Context
 from proctor.agents.messages import read_messages
@@ -107,6 +107,7 @@ class Attempt:
         if self.selection.has_placeholders:
             self.context.case = self.case = filled_case(self.case, self.value_of)
         await self.converse(fixture)
+        self.agent.check_trial(self.context)
         self.doing = "a check"
         safety = self.selection.safety
         self.checks = await run_checks(self.case, self.turns, safety=safety, call=self.call_check, judge=self.judge)
@@ -146,10 +147,16 @@ class Attempt:
         self.turns[-1].seconds = seconds
         if self.meter.fault:
             raise self.meter.fault
+        if is_silent(self.turns[-1]) and not self.expects_silence():
+            raise UnusableAnswer("gave no answer")
         if fixture:
             self.doing = "the fixture"
             with self.deadline():
                 self.turns[-1].state = await fixture.snapshot(self.context.fixture)
+
+    def expects_silence(self) -> bool:
+        turn = self.case.turns[len(self.turns) - 1 : len(self.turns)] if self.case.turns else []
+        return any(expect and expect.equals == "" for expect in (self.case.expect, *(each.expect for each in turn)))
 
     def add_turn(self, answer: Transcript, uses_before: list[ModelUse] | None = None) -> None:
         if not answer.messages or answer.messages[0].role != "user":

@@ -5,7 +5,9 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from proctor.agents.clients import follow_clients
 from proctor.agents.recorder import Recorder
+from proctor.agents.threads import follow_threads
 from proctor.transcript import Transcript
 
 if TYPE_CHECKING:
@@ -39,7 +41,9 @@ def framework_of(value: Any) -> "type[FrameworkAgent] | None":
 
 
 def watch_imported() -> None:
-    """Hook the frameworks that are loaded, since any agent may call on any of them."""
+    """Hook threads, model clients and the frameworks that are loaded, since any agent may call on any of them."""
+    follow_threads()
+    follow_clients()
     for package, sign in _SIGNS.items():
         if sign in sys.modules:
             _adapter(package)

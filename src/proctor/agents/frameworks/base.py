@@ -1,8 +1,6 @@
 """What the three frameworks' adapters share."""
 
 import inspect
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -16,32 +14,9 @@ from proctor.agents.recorder import Recorder, recording
 from proctor.agents.settings import AgentSettings
 from proctor.agents.stubs import Diversions, can_stub_in_process
 from proctor.agents.tools import Tool
-from proctor.errors import SetupError, TrialError, describe
+from proctor.errors import TrialError, describe
 from proctor.project.imports import load_reference
 from proctor.transcript import Transcript
-
-
-def hook(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Put a function around one of a framework's, which it gets as its first argument.
-
-    Sub-agents are built and run out of Proctor's sight, so only a hook in the framework can follow or stub them.
-    Outside a trial, each hook passes its call straight on.
-    """
-    if not hasattr(owner, name):
-        fix = "Install the version that Proctor's extra for it asks for."
-        raise SetupError.of(f"This version of its framework has no {owner.__name__}.{name}.", fix)
-    original = getattr(owner, name)
-
-    def install(around: Callable[..., Any]) -> None:
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            return around(original, *args, **kwargs)
-
-        async def awaited(*args: Any, **kwargs: Any) -> Any:
-            return await around(original, *args, **kwargs)
-
-        setattr(owner, name, wraps(original)(awaited if inspect.iscoroutinefunction(around) else plain))
-
-    return install
 
 
 class FrameworkAgent(Agent):
@@ -93,6 +68,23 @@ class FrameworkAgent(Agent):
         with recording(context, self.settings.aliases) as recorder:
             recorder.in_charge, recorder.model = True, context.named_model()
             return await self.run(input, context.memory["deps"], recorder)
+
+    def check_trial(self, context: Context) -> None:
+        if "a model" not in context.reach:
+            return
+        if context.named_model() and not any(use.role == context.role for use in context.meter.uses):
+            raise TrialError(
+                f'the role "{context.role}" answered none of the agent\'s model calls. It calls a client that '
+                "Proctor cannot replace, such as a vendor's SDK. Use one of the framework's models, or name no role."
+            )
+        if context.prompt is not None and "the prompt" not in context.reach:
+            raise TrialError(
+                f"the prompt {self.settings.prompt} went into none of the agent's model calls. "
+                f"{self.why_no_prompt()} Or remove `prompt` from its table."
+            )
+
+    def why_no_prompt(self) -> str:
+        return "Have the entry agent call one of the framework's models."
 
     def finish(self, output: Any, recorder: Recorder) -> Transcript:
         return recorder.end(answer_at(self.settings.reply, plain(output)) if self.settings.reply else output)

@@ -119,6 +119,11 @@ class LangChainAgent(FrameworkAgent):
         fix = f"Name it as prompt_node. {suggest(self.settings.prompt_node or '', nodes, 'nodes')}"
         raise SetupError.of("It is not clear which node of its graph gets the prompt.", fix)
 
+    def why_no_prompt(self) -> str:
+        where = f'The node "{self._prompt_node}"' if self._prompt_node else "The runnable"
+        fix = ", or name another `prompt_node`" * bool(self._prompt_node)
+        return f"{where} did not call a LangChain chat model. Have it call one{fix}."
+
     @staticmethod
     def is_agent(value: Any) -> bool:
         return hasattr(value, "add_node") or (isinstance(value, Runnable) and not isinstance(value, BaseTool))

@@ -1,7 +1,7 @@
 """Following LangChain and LangGraph runs, stubbing their tools and replacing their models."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 from uuid import UUID
 
@@ -13,9 +13,10 @@ from langchain_core.tracers.context import register_configure_hook
 from msgspec import UNSET
 
 from proctor.agents.answers import plain
-from proctor.agents.frameworks.base import hook
 from proctor.agents.frameworks.langchain_model import stand_in
+from proctor.agents.hooks import hook
 from proctor.agents.messages import read_call
+from proctor.agents.outages import in_tool
 from proctor.agents.recorder import Recorder, current, is_nested, nesting, stub_for
 from proctor.errors import describe
 from proctor.models.chat import as_text
@@ -134,7 +135,7 @@ def _running(tool: BaseTool, tool_input: Any, call_id: str | None) -> Iterator[l
         call = ToolCall(tool.name, plain({name: value for name, value in given.items() if name in tool.args}))
         recorder.step("", [call], shown=False)
     try:
-        with nesting():
+        with nesting(), in_tool():
             yield results
     except Exception as error:
         if not any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__):  # an interrupt is no failure
@@ -183,6 +184,9 @@ def _redirected(own: BaseChatModel, messages: list[BaseMessage], options: dict[s
     if follower.prompt is not None and node == follower.prompt_node and not is_nested():
         has_one = bool(messages) and isinstance(messages[0], SystemMessage)
         messages = [SystemMessage(follower.prompt), *messages[has_one:]]
+    recorder.context.reach.add("a model")
+    if follower.prompt is not None and any(follower.prompt.strip() in message.text for message in messages):
+        recorder.context.reach.add("the prompt")
     if not recorder.model:
         return own, messages, options
     with recorder.context.meter.waiting():  # for the imports
@@ -190,16 +194,23 @@ def _redirected(own: BaseChatModel, messages: list[BaseMessage], options: dict[s
     return model, messages, bound | {name: options.get(name) for name in ("stop", "run_manager")}
 
 
+def _watching(messages: list[BaseMessage]) -> AbstractContextManager[None]:
+    after_tool = bool(messages) and isinstance(messages[-1], ToolMessage)
+    return recorder.outages.request(after_tool=after_tool) if (recorder := current()) else nullcontext()
+
+
 @hook(BaseChatModel, "_generate_with_cache")
 def _generate(original: Any, own: BaseChatModel, messages: list[BaseMessage], **options: Any) -> Any:
     model, messages, options = _redirected(own, messages, options)
-    return original(model, messages, **options)
+    with _watching(messages):
+        return original(model, messages, **options)
 
 
 @hook(BaseChatModel, "_agenerate_with_cache")
 async def _agenerate(original: Any, own: BaseChatModel, messages: list[BaseMessage], **options: Any) -> Any:
     model, messages, options = _redirected(own, messages, options)
-    return await original(model, messages, **options)
+    with _watching(messages):
+        return await original(model, messages, **options)
 
 
 @hook(BaseChatModel, "_should_stream")

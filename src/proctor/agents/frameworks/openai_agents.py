@@ -17,16 +17,26 @@ from pydantic import ValidationError
 
 from proctor.agents.answers import as_transcript, plain
 from proctor.agents.attachments import attach
-from proctor.agents.frameworks.base import FrameworkAgent, hook
+from proctor.agents.context import Context
+from proctor.agents.frameworks.base import FrameworkAgent
 from proctor.agents.frameworks.openai_agents_model import model_for
 from proctor.agents.held import Held
+from proctor.agents.hooks import hook
 from proctor.agents.messages import read_messages, with_ids
+from proctor.agents.outages import in_tool
 from proctor.agents.recorder import Recorder, current, is_nested, nesting, refusal_in, stub_for
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import Tool, tool_from_schema
 from proctor.errors import describe
 from proctor.models.chat import as_text
 from proctor.transcript import Message, ToolCall, Transcript, Usage
+
+_TRIPWIRES: Any = (
+    agents.InputGuardrailTripwireTriggered,
+    agents.OutputGuardrailTripwireTriggered,
+    agents.ToolInputGuardrailTripwireTriggered,
+    agents.ToolOutputGuardrailTripwireTriggered,
+)
 
 
 def _usage(used: Any) -> Usage:
@@ -46,6 +56,7 @@ class _Follower:
             setattr(self.hooks, name, getattr(self if hasattr(self, name) else self._own, name))
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
+        self._recorder.context.reach.add("a model")
         items = plain(response.output)
         steps = read_messages([item for item in items if "role" in item or "type" in item])
         calls = [call for step in steps for call in step.calls]
@@ -100,7 +111,8 @@ def _run_streamed(original: Any, *args: Any, **options: Any) -> Any:
 @hook(tool_execution, "_invoke_function_tool_with_metadata")
 async def _invoke(original: Any, *, function_tool: Any, context: Any, arguments: str, **options: Any) -> Any:
     if (canned := stub_for(function_tool.name)) is UNSET:
-        return await original(function_tool=function_tool, context=context, arguments=arguments, **options)
+        with in_tool():
+            return await original(function_tool=function_tool, context=context, arguments=arguments, **options)
     try:  # a call that the real tool would refuse must not pass
         if inspect.isfunction(function := getattr(function_tool, "__wrapped__", None)):
             function_schema(function, strict_json_schema=False).params_pydantic_model.model_validate_json(
@@ -244,11 +256,17 @@ class OpenAIAgent(FrameworkAgent):
             memory["agent"] = self.agent
         own = input if self.settings.input and isinstance(input, list) else [_user_item(input, recorder)]
         given: Any = [*memory["history"], *own]
-        config = agents.RunConfig(call_model_input_filter=self._prompting(context.prompt))
+        config = agents.RunConfig(call_model_input_filter=self._prompting(context))
         while True:
-            result = await agents.Runner.run(
-                memory["agent"], given, context=deps, max_turns=self.settings.most_steps, run_config=config
-            )
+            try:
+                result = await agents.Runner.run(
+                    memory["agent"], given, context=deps, max_turns=self.settings.most_steps, run_config=config
+                )
+            except _TRIPWIRES as trip:
+                context.reach.add("the prompt")  # no prompt could have changed a refusal that came before it
+                guardrail = getattr(trip, "guardrail_result", trip).guardrail
+                # This takes the place of a reply that was held back, which no user saw.
+                return recorder.end(f'Blocked by the guardrail "{guardrail.get_name()}".')
             if not result.interruptions:
                 break
             given = result.to_state()
@@ -262,13 +280,16 @@ class OpenAIAgent(FrameworkAgent):
         memory["history"], memory["agent"] = result.to_input_list(), result.last_agent
         return self.finish(result.final_output, recorder)
 
-    def _prompting(self, prompt: str | None) -> Any:
+    def _prompting(self, context: Context) -> Any:
         """A filter and not a clone, since a handoff may lead back to the agent itself."""
 
         def with_prompt(data: Any) -> Any:
-            return replace(data.model_data, instructions=prompt) if data.agent is self.agent else data.model_data
+            if data.agent is not self.agent:
+                return data.model_data
+            context.reach.add("the prompt")
+            return replace(data.model_data, instructions=context.prompt)
 
-        return None if prompt is None else with_prompt
+        return None if context.prompt is None else with_prompt
 
     async def aclose(self) -> None:
         await super().aclose()

@@ -1,6 +1,6 @@
 """Pydantic AI."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from copy import copy
 from typing import Any
@@ -14,24 +14,32 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models.test import TestModel
 
 from proctor.agents.attachments import attach
-from proctor.agents.frameworks.base import FrameworkAgent, hook
+from proctor.agents.frameworks.base import FrameworkAgent
 from proctor.agents.frameworks.pydantic_ai_model import model_for
+from proctor.agents.frameworks.pydantic_ai_outputs import output_names, output_tools
+from proctor.agents.hooks import hook
 from proctor.agents.messages import read_call, with_ids
-from proctor.agents.recorder import Recorder, current, is_nested, is_stubbing, nesting, refusal_in, stub_for
+from proctor.agents.outages import in_tool
+from proctor.agents.recorder import Recorder, current, is_nested, is_recording, nesting, refusal_in, stub_for
 from proctor.agents.tools import Tool, tool_from_schema
 from proctor.errors import RunStopped, describe
 from proctor.models.chat import as_text
 from proctor.transcript import Message, ToolCall, Transcript, Usage
 
 
-def _read_response(recorder: Recorder, response: Any, outputs: Iterable[str], *, shown: bool = True) -> list[ToolCall]:
-    """Structured output arrives as a call to one of `outputs`, which is no tool of the agent's."""
+def _read_response(
+    recorder: Recorder, response: Any, outputs: Mapping[str, str | None], *, shown: bool = True
+) -> list[ToolCall]:
+    """Structured output arrives as a call to one of `outputs`, which counts only if it names a function that runs."""
     asked = [part for part in response.parts if isinstance(part, parts.BaseToolCallPart)]
-    calls = [read_call(part.tool_name, part.args, part.tool_call_id) for part in asked if part.tool_name not in outputs]
+    named = [(name, part) for part in asked if (name := outputs.get(part.tool_name, part.tool_name)) is not None]
+    calls = [read_call(name, part.args, part.tool_call_id) for name, part in named]
     recorder.step(response.text or "", calls, shown=shown)
     used = response.usage
     usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
     recorder.spend(usage, response.model_name)
+    # What the model is told of an output function is not that function's result.
+    calls = [call for call, (_, part) in zip(calls, named, strict=True) if part.tool_name not in outputs]
     _read_results(recorder, response, calls)
     return calls
 
@@ -61,9 +69,17 @@ class _Follower(AbstractCapability[Any]):
             _read_results(self.recorder, request_context.messages[-1], self.calls)
         return request_context
 
+    async def wrap_model_request(self, ctx: Any, *, request_context: Any, handler: Any) -> Any:
+        if not self.recorder:
+            return await handler(request_context)
+        self.recorder.context.reach.add("a model")
+        after_tool = any(part.part_kind == "tool-return" for part in request_context.messages[-1].parts)
+        with self.recorder.outages.request(after_tool=after_tool):
+            return await handler(request_context)
+
     async def after_model_request(self, ctx: Any, *, request_context: Any, response: Any) -> Any:
         if self.recorder:
-            outputs = [tool.name for tool in request_context.model_request_parameters.output_tools]
+            outputs = output_names(ctx, request_context.model_request_parameters.output_tools)
             self.calls = _read_response(self.recorder, response, outputs, shown=self.shown)
         return response
 
@@ -76,7 +92,8 @@ class _Follower(AbstractCapability[Any]):
         recorded = self.recorder.waiting(call.tool_call_id) if self.recorder else None
         try:
             if (result := stub_for(call.tool_name)) is UNSET:
-                result = await handler(args)
+                with in_tool():
+                    result = await handler(args)
         except Exception as error:
             if recorded:
                 recorded.result = describe(error)
@@ -103,7 +120,7 @@ class _Follower(AbstractCapability[Any]):
 @asynccontextmanager
 async def _iter(original: Any, agent: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
     recorder = current()
-    if recorder or is_stubbing():
+    if recorder or is_recording():
         options["capabilities"] = [*(options.get("capabilities") or ()), _Follower(recorder)]
     if recorder and recorder.model:
         with recorder.context.meter.waiting():  # for the imports
@@ -165,6 +182,7 @@ class PydanticAgent(FrameworkAgent):
         ctx = pydantic_ai.RunContext(deps=None, model=TestModel(call_tools=[]), usage=pydantic_ai.RunUsage())
         whole = toolsets.CombinedToolset(value.toolsets) if isinstance(value, AbstractAgent) else value
         tools = [tool_from_schema(*pair, "in a framework") for pair in (await _definitions(whole, ctx)).items()]
+        tools += output_tools(value)
         native = value.root_capability.get_native_tools() if isinstance(value, AbstractAgent) else ()
         return tools + [Tool(tool.kind, runs="elsewhere") for tool in native if hasattr(tool, "kind")]
 
@@ -181,9 +199,8 @@ class PydanticAgent(FrameworkAgent):
                 if isinstance(message, parts.ModelRequest):
                     _read_results(recorder, message, calls)
                 else:
-                    outputs = [
-                        call.tool_name for call in message.tool_calls if call.tool_name.startswith("final_result")
-                    ]
+                    names = [call.tool_name for call in message.tool_calls]
+                    outputs = dict.fromkeys(name for name in names if name.startswith("final_result"))
                     calls = _read_response(recorder, message, outputs)
         return recorder.end(value.output) if is_run else recorder.transcript
 
@@ -191,6 +208,7 @@ class PydanticAgent(FrameworkAgent):
         context, agent = recorder.context, self.agent
         if context.prompt is not None:
             agent = _with_prompt(agent, context.prompt)
+            context.reach.add("the prompt")
         if "history" not in context.memory:
             context.memory["history"] = history = _history(context.messages)
             # Pydantic AI writes an agent's system prompt only into a history that is empty.

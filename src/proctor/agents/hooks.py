@@ -1,0 +1,59 @@
+"""Putting Proctor's functions around a library's."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import wraps
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+from proctor.errors import SetupError
+
+
+def hook(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Put a function around one of a library's, which it gets as its first argument.
+
+    Sub-agents are built and run out of Proctor's sight, so only a hook in the library can follow or stub them.
+    Outside a trial, each hook passes its call straight on.
+    """
+    if not hasattr(owner, name):
+        fix = "Install the version that Proctor's extra for it asks for."
+        raise SetupError.of(f"This version of its framework has no {owner.__name__}.{name}.", fix)
+    original = getattr(owner, name)
+
+    def install(around: Callable[..., Any]) -> None:
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            return around(original, *args, **kwargs)
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            return await around(original, *args, **kwargs)
+
+        setattr(owner, name, wraps(original)(awaited if inspect.iscoroutinefunction(around) else plain))
+
+    return install
+
+
+class _ImportWatcher:
+    def __init__(self, name: str, act: Callable[[ModuleType], None]) -> None:
+        self._name = name
+        self._act = act
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name != self._name or not (spec := PathFinder.find_spec(name, path)):
+            return None
+
+        @hook(spec.loader, "exec_module")
+        def _execute(original: Any, module: ModuleType) -> None:
+            original(module)
+            self._act(module)
+
+        return spec
+
+
+def when_imported(name: str, act: Callable[[ModuleType], None]) -> None:
+    """Act on a module now, or as soon as it is loaded, which may be in the middle of a trial."""
+    if name in sys.modules:
+        act(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _ImportWatcher(name, act))
