@@ -12,6 +12,7 @@ from proctor.transcript import ModelUse, Transcript, join_turns
 
 FORMAT = 1
 
+Command = Literal["run", "gate", "rescore", "sweep"]
 Verdict = Literal["pass", "warn", "not-needed", "fail", "error"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "not-needed": 0, "fail": 1, "error": 3}
 
@@ -192,7 +193,10 @@ class Finding(Struct, omit_defaults=True):
     """One reason for the verdict. Its message never quotes the agent."""
 
     kind: str
-    """A case status, or one of: safety, strict, floor, slip, drift, errors, stopped, bar, acceptance, note."""
+    """A case status, or one of: safety, pinned, strict, floor, slip, drift, errors, stopped, bar, acceptance, note.
+
+    A lane adds: contract, reused, override, next.
+    """
     level: Literal["fail", "error", "warn", "info"]
     message: str
     """For people. If it is about cases, it reads on from their count: "2 cases" + " regressed"."""
@@ -245,7 +249,7 @@ class Run(Struct, kw_only=True):
     format: int = FORMAT
     id: str
     """Sorts by time."""
-    command: Literal["run", "gate", "rescore", "sweep"]
+    command: Command
     verdict: Verdict
     started: datetime
     seconds: float = 0.0

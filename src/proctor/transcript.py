@@ -90,6 +90,10 @@ class Transcript(Struct, omit_defaults=True):
         return [message for message in self.messages if message.role == "assistant"]
 
     @property
+    def first_input(self) -> str:
+        return next((message.text for message in self.messages if message.role == "user"), "")
+
+    @property
     def answer(self) -> str:
         """The last assistant text."""
         for message in reversed(self.messages):

@@ -48,8 +48,11 @@ def opened(project: Where) -> Project:
 
 
 def request_of(options: Any) -> RunRequest:
-    names = {key: options.get(key, ()) for key in ("suites", "only")}
-    return RunRequest(**options | {key: (v,) if isinstance(v, str) else tuple(v) for key, v in names.items()})
+    def names(key: str) -> tuple[str, ...]:
+        given = options.get(key, ())
+        return (given,) if isinstance(given, str) else tuple(given)
+
+    return RunRequest(**options | {"suites": names("suites"), "only": names("only")})
 
 
 async def lint_async(project: Where = ".") -> list[Problem]:

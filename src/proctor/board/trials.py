@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from proctor.cases import Case, Expect, Selection
+from proctor.cases import Expect, Selection
 from proctor.cases.compile import checks_of
 from proctor.cases.expect import as_calls
-from proctor.cases.placeholders import filled_case
 from proctor.checks.pairing import pair_unordered
 from proctor.checks.tools import Call, Calls, NeverCalls
 from proctor.errors import TrialError
 from proctor.results import Trial
-from proctor.runner.scoring import parts_of
+from proctor.runner.scoring import case_as_run, parts_of
+from proctor.runner.stored import worst_first
 from proctor.transcript import Message, ToolCall, Transcript
 
 TRIALS_A_PAGE = 20
@@ -87,21 +87,14 @@ def _call_table(expect: Expect, transcript: Transcript, turn: int | None) -> Cal
     return CallTable(turn, order, list(_call_rows(check, never, transcript.calls)), never.forbidden)
 
 
-def _as_it_ran(selection: Selection, trial: Trial) -> Case:
-    if not selection.has_placeholders:
-        return selection.case
-    return filled_case(selection.case, lambda name: trial.values.get(name, f"${{{name}}}"))
-
-
 def call_tables(selection: Selection, trial: Trial) -> list[CallTable]:
     try:
-        tables = [_call_table(*part) for part in parts_of(_as_it_ran(selection, trial), trial.turns)]
+        tables = [_call_table(*part) for part in parts_of(case_as_run(selection, trial), trial.turns)]
     except TrialError:  # the trial broke on the same thing, and its reason says so
         return []
     return [table for table in tables if table]
 
 
 def in_pages(trials: list[Trial]) -> list[list[Trial]]:
-    order = {"failed": 0, "errored": 1, "passed": 2}
-    ranked = sorted(trials, key=lambda trial: (trial.control, order[trial.outcome.status], trial.outcome.score or 0))
+    ranked = worst_first(trials)
     return [ranked[start : start + TRIALS_A_PAGE] for start in range(0, len(ranked), TRIALS_A_PAGE)]

@@ -87,9 +87,14 @@ def _repeats(pattern: str) -> int:
     """The largest product of nested counts, as in (a{9}){9}. The engine writes each repeat out in memory."""
     groups, last = [1], 1
     for token in re.finditer(r"\\.|\[(?:\\.|[^\]])*\]|\{(\d{1,30})[,}]\d*\}?|.", pattern, re.DOTALL):
+        if token[1]:  # a count, which multiplies the item or group before it
+            last *= int(token[1])
+        elif token[0] == ")" and len(groups) > 1:
+            last = groups.pop()
+        else:
+            last = 1
         if token[0] == "(":
             groups.append(1)
-        last = last * int(token[1]) if token[1] else groups.pop() if token[0] == ")" and len(groups) > 1 else 1
         groups[-1] = max(groups[-1], last)
     return max(groups)
 

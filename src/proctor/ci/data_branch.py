@@ -18,7 +18,7 @@ _ATTEMPTS = 8
 _AUTHOR = {"NAME": "Proctor", "EMAIL": "proctor@users.invalid"}
 
 
-def _credentials(repository: Repository, remote: str) -> tuple[str, dict[str, str]]:
+def _credentials(remote: str) -> tuple[str, dict[str, str]]:
     """Where to push, and CI's token for that one host. It goes in the environment, so that no file holds it."""
     event, environment = current_event(), {"GIT_TERMINAL_PROMPT": "0"}
     server = os.environ.get("CI_SERVER_URL" if event and event.forge == "gitlab" else "GITHUB_SERVER_URL")
@@ -62,7 +62,7 @@ def push_records(project: Project, remote: str = "origin") -> list[str]:
     ref = f"refs/heads/{project.config.ci.data_branch}"
     files = {f"{HISTORY}/{path.name}" for path in (project.root / HISTORY).glob("*.json")}
     files -= repository.files("HEAD", HISTORY).keys()
-    address, environment = _credentials(repository, remote)
+    address, environment = _credentials(remote)
     refusal, tried = None, set()
     try:
         for attempt in range(_ATTEMPTS if files else 0):

@@ -28,7 +28,12 @@ def command(
         return
     trials = find_trials(project, case, run, held_out=held_out)
     own = [trial for trial in trials if not trial.control]
-    shown = trials if every else [trial for trial in own if trial.number == number] if number else [most_telling(own)]
+    if every:
+        shown = trials
+    elif number:
+        shown = [trial for trial in own if trial.number == number]
+    else:
+        shown = [most_telling(own)]
     if not shown:
         raise SetupError.of(f"There is no trial {number}.", f"This case has {len(own)}.")
     text = "\n\n".join(map(trial_report.render, shown))

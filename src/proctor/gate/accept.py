@@ -63,8 +63,7 @@ async def accept(
         raise SetupError.of("An acceptance needs cases and a reason.", "Say why, for those who review it.")
     if days is not None and not 1 <= days <= LONGEST_FOR_GUARDED.days:
         raise SetupError.of(f"An acceptance cannot last {days} days.", f"Give 1 to {LONGEST_FOR_GUARDED.days}.")
-    if project.loader.problems:
-        raise SetupError(*project.loader.problems)
+    project.require_readable()
     edits = Edits(await _manifest_of_base(project, base), manifest_of(project))
     known = {name_of(key) for key in (*edits.ours.cases, *edits.base.cases)}
     names = set()

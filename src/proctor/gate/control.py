@@ -75,7 +75,7 @@ class Control:
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "proctor.gate.control_process"),
                 *(repository.root, checkout, repository.prefix, self._pool.table.settings.recordings),
-                "capped" * (self._pool.table.budget != Budget()),
+                "" if self._pool.table.budget == Budget() else "capped",
                 cwd=checkout / repository.prefix,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,

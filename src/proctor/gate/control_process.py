@@ -50,7 +50,7 @@ class _Server:
             executor.use_recordings("fill" if recordings == "fill" else "replay" if recordings == "replay" else "off")
             ledger = RemoteLedger(lambda spending: self.send(Reply(0, spending=spending)), is_capped=is_capped)
             executor.pool.ledger = ledger
-            tasks = []
+            tasks = []  # the loop keeps only weak references
             while line := await queue.get():
                 if (order := msgspec.json.decode(line, type=Order)).permits:
                     ledger.receive(order.permits)

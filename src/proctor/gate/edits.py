@@ -43,7 +43,7 @@ class Edits:
 
     def selected_on_base(self, names: Sequence[str], smoke: bool) -> tuple[set[str], set[str]]:
         """The keys now of the cases that this selection gave on the base: as smoke, and in whole suites."""
-        as_smoke, in_whole = set(), set()
+        as_smoke, in_whole = set[str](), set[str]()
         for name, bar in self.base.suites.items():
             whole = name in names if names else bar.when != "sweep"
             if whole and not smoke:
@@ -68,13 +68,11 @@ class Edits:
         now = self.ours.cases.get(self.moved.get(key, key))
         if now is None or key in self._dropped:
             return "removed"
-        other_agent = before.agent != now.agent and self.base.agents.get(before.agent) != self.ours.agents.get(
-            now.agent
-        )
+        only_renamed = self.base.agents.get(before.agent) == self.ours.agents.get(now.agent)
         ways = {
             "taken out of safety": before.safety and not now.safety,
             "edited": before.hash != now.hash and before.safety == now.safety,
-            "given to another agent": other_agent,
+            "given to another agent": before.agent != now.agent and not only_renamed,
             "unpinned": before.pinned and not now.pinned,
             "marked as known to fail": now.known_failure and not before.known_failure,
         }
@@ -91,13 +89,17 @@ class Edits:
 
     def findings(self, accepted: Collection[str], left_selection: Collection[str]) -> list[Finding]:
         """`accepted` names the cases that a new acceptance covers; `left_selection`, those that run only this once."""
-        groups: dict[tuple[bool, str], list[str]] = defaultdict(list)
+        blocking: dict[str, list[str]] = defaultdict(list)
+        warning: dict[str, list[str]] = defaultdict(list)
         for key, how in self.weakened.items():
             before, now = self.base.cases[key], self.moved.get(key, key)
-            how = "moved out of these suites" if how == _MOVED and now in left_selection else how
-            if name_of(key) not in accepted and name_of(now) not in accepted:
-                groups[(before.safety or before.pinned) and how not in (_MOVED, _UNSMOKED), how].append(key)
+            if name_of(key) in accepted or name_of(now) in accepted:
+                continue
+            if how == _MOVED and now in left_selection:
+                how = "moved out of these suites"
+            blocks = (before.safety or before.pinned) and how not in (_MOVED, _UNSMOKED)
+            (blocking if blocks else warning)[how].append(key)
         return [
-            Finding("bar", "fail" if guarded else "warn", f"{how} by this change{_WAY_THROUGH * guarded}", keys)
-            for (guarded, how), keys in sorted(groups.items(), key=lambda group: not group[0][0])
+            *(Finding("bar", "fail", f"{how} by this change{_WAY_THROUGH}", keys) for how, keys in blocking.items()),
+            *(Finding("bar", "warn", f"{how} by this change", keys) for how, keys in warning.items()),
         ]

@@ -15,13 +15,14 @@ from proctor.gate.control import Control
 from proctor.gate.edits import Edits
 from proctor.gate.manifest import Manifest, manifest_of
 from proctor.gate.reruns import run_test
-from proctor.project.config import CONFIG
+from proctor.project.config import CONFIG, Config
 from proctor.project.event import current_event
 from proctor.project.suite_files import EVALS
-from proctor.results import Comparison, Finding, Run
+from proctor.results import Comparison, Finding, Outcome, Run, SuiteResult
 from proctor.runner.request import OnProgress
 from proctor.runner.session import Session
 from proctor.runner.trials import Slot
+from proctor.stats.protocol import Decision, Observation
 from proctor.store.accepted import ACCEPTED, read_acceptances
 from proctor.store.history import HISTORY, History
 from proctor.verdict import decide
@@ -35,6 +36,16 @@ ROUNDS_BEFORE_BLAME = 3
 """For a case with nothing to compare with, and for a suite that looks to be under its floor."""
 
 
+def _replays(config: Config) -> bool:
+    return config.models.recordings in ("replay", "fill")
+
+
+def _short_of_rounds(suites: list[SuitePlan], results: list[SuiteResult], evidence: Evidence) -> set[str]:
+    """The cases of suites that look to be under a floor, on too few trials to be blamed for it."""
+    under = {key for _, keys in shortfalls(suites, results) for key in keys}
+    return {key for key in under if evidence.planned[key] < ROUNDS_BEFORE_BLAME}
+
+
 class Gate:
     def __init__(self, session: Session, base: Base | None, lane_suites: Sequence[str] = ()) -> None:
         """`lane_suites` may name some that only the base has."""
@@ -46,19 +57,18 @@ class Gate:
         self.now = datetime.now(UTC)
         self.base_config = (base and base.config) or project.config
         self.settings = stricter_settings(project.config.gate, self.base_config.gate)
-        replays = [config.models.recordings in ("replay", "fill") for config in (project.config, self.base_config)]
-        if replays == [True, False] and not self.request.recordings:  # or a change could bring its own answers
+        # Only the base may turn replay on, or a change could bring its own answers.
+        if _replays(project.config) and not _replays(self.base_config) and not self.request.recordings:
             session.local.use_recordings("off")
         self.ours = manifest_of(project)
         self.control = Control(base, session.local.pool) if base and base.has_project else None
         if self.control:
             session.stack.push_async_callback(self.control.aclose)
-        self.acceptances = read_acceptances(project.root)
-        if session.tree and current_event():  # in CI, one that no reviewer saw counts for nothing
-            untracked = session.tree.untracked
-            self.acceptances = {
-                file: one for file, one in self.acceptances.items() if project.prefix + file not in untracked
-            }
+        # In CI, an acceptance that no reviewer saw counts for nothing.
+        unseen = session.tree.untracked if session.tree and current_event() else []
+        self.acceptances = {
+            file: one for file, one in read_acceptances(project.root).items() if project.prefix + file not in unseen
+        }
         # Only the base commit's own history counts, so that a change cannot bring a baseline that suits it.
         commits = [*project.data_commits(self.base_config), base.commit] if base else []
         self.history = History(None, base.repository, commits) if base else History(project.root)
@@ -77,12 +87,7 @@ class Gate:
         )
         evidence = await self.gather()
         results, findings = decide(suites, evidence, rules)
-        while low := {
-            key
-            for _, keys in shortfalls(suites, results)
-            for key in keys
-            if evidence.planned[key] < ROUNDS_BEFORE_BLAME
-        }:
+        while low := _short_of_rounds(suites, results, evidence):
             evidence = await self.topped_up(evidence, low)
             results, findings = decide(suites, evidence, rules)
 
@@ -127,48 +132,75 @@ class Gate:
 
     async def gather(self) -> Evidence:
         """Make every trial that the verdicts on cases need."""
-        trials, selections = self.trials, self.trials.selections
-        policy = self.session.judge_policy()
+        selections = self.trials.selections
         hashes = {key: item.hash for key, item in selections.items()}
-        baselines = find_baselines(self.history, hashes, policy, existing=self.ours.cases)
+        baselines = find_baselines(self.history, hashes, self.session.judge_policy(), existing=self.ours.cases)
         fitted = fitting(self.acceptances, self.project.selections, self.now)
         accepted = in_force(fitted, selections, baselines)
-        control = self.control if self.settings.control and self.base and not self.base.is_the_change else None
-        trials.control_executor = control
-        if control:
-            control.former_keys = self.edits.former
+        control = self.usable_control()
+        self.trials.control_executor = control
         on_base = set(filter(self.edits.is_on_base, selections)) if control else set()
+
+        # A safety case is decided by its own trials. Any other is compared with its baseline or the base, or is new.
+        ordinary = [key for key, item in selections.items() if not item.safety and key not in accepted]
         recorded = {
             key: baselines[key].trials if key in baselines else []
-            for key, item in selections.items()
-            if (key in baselines or key in on_base) and not item.safety and key not in accepted
+            for key in ordinary
+            if key in baselines or key in on_base
         }
         planned = self.session.rounds(1)
-        new = [key for key in selections if key not in recorded and key not in accepted and not selections[key].safety]
-        planned |= {key: max(planned[key], ROUNDS_BEFORE_BLAME) for key in new}
-        await trials.make_rounds(planned)
+        planned |= {key: max(planned[key], ROUNDS_BEFORE_BLAME) for key in ordinary if key not in recorded}
+        await self.trials.make_rounds(planned)
+        decision = await self.test_for_regression(recorded, planned, control)
 
-        decision = None
-        if recorded and not trials.stopped:
-            settings = self.settings.test
-            if self.request.shard:  # the shards share one false-block rate
-                settings = structs.replace(settings, alpha=settings.alpha / self.request.shard[1])
-            same_judge = self.base_config.judge.version == self.project.config.judge.version
-            rounds = min(planned[key] for key in recorded)
-            decision = await run_test(trials, recorded, settings, rounds=rounds, control=control, same_judge=same_judge)
-
-        failing = [key for key, outcomes in trials.by_case().items() if any(o.status == "failed" for o in outcomes)]
+        made = self.trials.by_case()
+        failing = [key for key in made if any(outcome.status == "failed" for outcome in made[key])]
+        # The base cannot excuse a safety or pinned case, but the report says whether it fails there too.
         guarded = [key for key in failing if selections[key].guarded and key in on_base and key not in accepted]
-        await trials.make(Slot(key, number, True) for key in guarded for number in range(1, ROUNDS_BEFORE_BLAME + 1))
-        trusted = trials.by_case(control=True) if control and not control.broken else {}
-        on_base_too = {key: outcomes for key, outcomes in trusted.items() if outcomes and tally(outcomes).runs}
-        uncompared = {key for key in failing if key not in baselines and key not in on_base_too}
+        await self.trials.make(
+            Slot(key, number, control=True) for key in guarded for number in range(1, ROUNDS_BEFORE_BLAME + 1)
+        )
+        base_outcomes = self.scored_on_base(control)
+        uncompared = {key for key in failing if key not in baselines and key not in base_outcomes}
         evidence = Evidence(
-            {}, planned, accepted, baselines, on_base_too, recorded.keys() - uncompared, decision, fitted
+            outcomes=made,
+            planned=planned,
+            accepted=accepted,
+            baselines=baselines,
+            control=base_outcomes,
+            compared=recorded.keys() - uncompared,
+            decision=decision,
+            fitted=fitted,
         )
         return await self.topped_up(evidence, uncompared - accepted)
 
+    def usable_control(self) -> Control | None:
+        """None where the settings turn it off, or where the base is the change itself."""
+        if not self.control or not self.settings.control or self.control.base.is_the_change:
+            return None
+        self.control.former_keys = self.edits.former
+        return self.control
+
+    async def test_for_regression(
+        self, recorded: dict[str, list[Observation]], planned: dict[str, int], control: Control | None
+    ) -> Decision | None:
+        if not recorded or self.trials.stopped:
+            return None
+        settings = self.settings.test
+        if self.request.shard:  # the shards share one false-block rate
+            settings = structs.replace(settings, alpha=settings.alpha / self.request.shard[1])
+        same_judge = self.base_config.judge.version == self.project.config.judge.version
+        rounds = min(planned[key] for key in recorded)
+        return await run_test(self.trials, recorded, settings, rounds=rounds, control=control, same_judge=same_judge)
+
+    def scored_on_base(self, control: Control | None) -> dict[str, list[Outcome]]:
+        """The base commit's trials of each case that has a scored one, if they can be trusted."""
+        if not control or control.broken:
+            return {}
+        return {key: outcomes for key, outcomes in self.trials.by_case(control=True).items() if tally(outcomes).runs}
+
     async def topped_up(self, evidence: Evidence, keys: set[str]) -> Evidence:
+        """The evidence once each of `keys` has had enough rounds to be blamed."""
         more = {key: max(rounds, ROUNDS_BEFORE_BLAME) for key, rounds in evidence.planned.items() if key in keys}
         await self.trials.make_rounds(more)
         return structs.replace(evidence, outcomes=self.trials.by_case(), planned={**evidence.planned, **more})

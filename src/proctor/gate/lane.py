@@ -18,7 +18,7 @@ from proctor.project.project import SMOKE, Project
 from proctor.project.watch import Watch
 from proctor.results import Comparison, Finding, Run, Verdict
 from proctor.runner.request import OnProgress, RunRequest
-from proctor.runner.resume import find_resumable
+from proctor.runner.resume import find_resumable, resumed_request
 from proctor.store.runs import new_run_id
 
 _NAMED_PATHS = 3
@@ -181,8 +181,7 @@ def _override(run: Run, label: str) -> None:
 async def gate_suites(project: Project, request: RunRequest, on_progress: OnProgress | None = None) -> Run:
     start = find_resumable(project.store, "gate", request) if request.resume and not request.lane else None
     if start and start.request.lane:
-        how = {"concurrency": request.concurrency, "executor": request.executor}
-        request = structs.replace(start.request, suites=(), resume=True, **how)
+        request = structs.replace(resumed_request(start, request), suites=(), resume=True)
     if request.lane is not None:
         return await LaneGate(project, request, request.lane).run(on_progress)
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from proctor.errors import SetupError
 from proctor.project.project import Project
 from proctor.results import Finding, Run
-from proctor.runner.session import record_run
+from proctor.runner.history import record_run
 from proctor.store.runs import new_run_id, read_run
 from proctor.verdict.merged import merged
 

@@ -8,6 +8,7 @@ from proctor.gate.manifest import Manifest
 from proctor.project.config import Config
 from proctor.results import Finding
 from proctor.store.history import History
+from proctor.verdict.baselines import NO_BASELINE
 from proctor.verdict.evidence import Evidence
 
 
@@ -19,7 +20,7 @@ def on_baseline(evidence: Evidence, history: History, now: datetime, stale_days:
     if evidence.recorded is None:
         instead = " Failing cases are compared with the base commit alone." if evidence.compared else ""
         how = "Make one on the main branch with `proctor run --record`, and commit evals/_history."
-        yield Finding("note", "info", f"There is no baseline for these cases.{instead} {how}")
+        yield Finding("note", "info", f"{NO_BASELINE}{instead} {how}")
     elif (age := now - evidence.recorded) > timedelta(stale_days):
         yield _warning(f"The baseline is {age.days} days old. Renew it with `proctor run --record`.")
     if count := sum(not baseline.scores_compare for baseline in evidence.baselines.values()):

@@ -13,18 +13,24 @@ _WITNESSES = 3
 
 
 def _observation(outcome: Outcome, keep_soft: bool) -> Observation | None:
-    return outcome.observation if keep_soft or not outcome.observation else Observation(outcome.status == "passed")
+    observation = outcome.observation
+    return observation if keep_soft or observation is None else Observation(observation.passed)
 
 
-async def _control_is_hollow(trials: Trials, batch: list[Slot], sound: list[str]) -> bool:
-    """Whether the base fails even what the change passes, as a checkout does that lacks an untracked file."""
-    made = [outcome.status for slot, outcome in trials.made.items() if slot.control]
-    if "passed" in made or not any(slot.control for slot in batch):
+async def _control_is_hollow(trials: Trials, sound: list[str]) -> bool:
+    """Whether the base fails even what the change passes, as a checkout does that lacks an untracked file.
+
+    The regression test has a like guard, but only for cases with a baseline. This one needs none, and its answer
+    also keeps the base's trials from making a case a known failure.
+    """
+    so_far = {outcome.status for slot, outcome in trials.made.items() if slot.control}
+    if "passed" in so_far:
         return False
-    witnesses = [Slot(key, 1, True) for key in sound[:_WITNESSES]]
+    witnesses = [Slot(key, 1, control=True) for key in sound[:_WITNESSES]]
     await trials.make(witnesses)
-    statuses = [trials.made[slot].status for slot in witnesses if slot in trials.made]
-    return "passed" not in statuses and (bool(statuses) or "failed" not in made)
+    if witnessed := {trials.made[slot].status for slot in witnesses if slot in trials.made}:
+        return "passed" not in witnessed
+    return "failed" not in so_far  # with no witness to ask, only a base that gave nothing but errors is hollow
 
 
 async def run_test(
@@ -42,6 +48,7 @@ async def run_test(
     first = {key: trials.outcomes(key)[:rounds] for key in recorded}
     groups = {key: trials.selections[key].home for key in recorded}
     test = RegressionTest(recorded, settings, control=control is not None, groups=groups, rounds=rounds)
+    # The cases that the change passes, with those first that the baseline passes too.
     sound = [key for key, outcomes in first.items() if outcomes and tally(outcomes).passes == len(outcomes)]
     sound.sort(key=lambda key: not all(trial.passed for trial in recorded[key]))
     used: Counter[tuple[str, bool]] = Counter()
@@ -51,7 +58,8 @@ async def run_test(
             used[request.case, request.control] += 1
             batch.append(Slot(request.case, used[request.case, request.control], request.control))
         await trials.make(batch)
-        if control and not control.broken and await _control_is_hollow(trials, batch, sound):
+        asked_base = any(slot.control for slot in batch)
+        if asked_base and control and not control.broken and await _control_is_hollow(trials, sound):
             control.broken = "it passes nothing, not even what the change passes"
         if trials.stopped:
             return None

@@ -45,12 +45,13 @@ def _faults(project: Project, suite: SuitePlan, serving_roles: list[str]) -> Ite
         )
     if settings.safety:
         yield from _safety_faults(suite, serving_roles)
-    labels = (
-        set(filter(None, (item.label for item in suite.selections)))
-        if settings.min_precision or settings.min_recall
-        else set()
-    )
-    for key, floors in (("min_precision", settings.min_precision), ("min_recall", settings.min_recall)):
+    if settings.min_precision or settings.min_recall:
+        yield from _label_floor_faults(suite)
+
+
+def _label_floor_faults(suite: SuitePlan) -> Iterator[_Fault]:
+    labels = set(filter(None, (item.label for item in suite.selections)))
+    for key, floors in (("min_precision", suite.settings.min_precision), ("min_recall", suite.settings.min_recall)):
         if floors and not labels:
             yield (key,), f"{key} is set, but no case expects a label.", "Give the cases `label`."
         for label in floors if isinstance(floors, dict) and labels else ():

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from proctor.errors import SetupError
 from proctor.project.project import Project
 
 
@@ -30,8 +29,7 @@ class ListedSuite(Struct):
 
 
 def list_suites(project: Project, names: Sequence[str] = ()) -> list[ListedSuite]:
-    if project.loader.problems:
-        raise SetupError(*project.loader.problems)
+    project.require_readable()
     listed = []
     for suite in project.select(names) if names else project.suites.values():
         cases = [

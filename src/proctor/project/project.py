@@ -74,6 +74,11 @@ class Project:
     def selections(self) -> dict[str, Selection]:
         return selections_of(list(self.suites.values()))
 
+    def require_readable(self) -> None:
+        """Raise unless every suite could be read whole. A command that does not lint must not work on just a part."""
+        if errors := [problem for problem in self.loader.problems if not problem.warning]:
+            raise SetupError(*errors)
+
     def origin(self, selection: Selection) -> Origin:
         return self.loader.origins[selection.name]
 
@@ -132,28 +137,25 @@ class Project:
 
         `also_smoke` has the keys of cases to treat as marked, and `also` of cases to run whatever suite they are in.
         """
+
+        def is_smoke(item: Selection) -> bool:
+            return bool(item.case.smoke) or item.key in also_smoke
+
         wanted = [self._suite_name(name) for name in names]
         usual = [name for name, suite in self.suites.items() if suite.settings.when != "sweep" or only]
+        named = wanted or usual
+        whole = [] if smoke else named
+        # Among the names, "smoke" stands for the smoke cases of every usual suite.
+        for_smoke = [*named, *usual] if SMOKE in wanted else named
         chosen = []
         for name, suite in self.suites.items():
-            whole = name in (wanted or usual)
-            takes_smoke = (smoke and whole) or (not whole and SMOKE in wanted and name in usual)
-            part = (
-                []
-                if whole and not smoke
-                else [
-                    item
-                    for item in suite.selections
-                    if item.key in also or (takes_smoke and (item.case.smoke or item.key in also_smoke))
-                ]
-            )
-            if (whole and not smoke) or (also and all(item.key in also for item in suite.selections)):
+            if name in whole or (also and all(item.key in also for item in suite.selections)):
                 chosen.append(suite)
             else:  # parts of suites meet the floor together, as the smoke cases do
+                part = [item for item in suite.selections if item.key in also or (name in for_smoke and is_smoke(item))]
                 chosen.append(structs.replace(suite, selections=part, subset="smoke"))
-        wants_smoke = smoke or (SMOKE in wanted and SMOKE not in self.suites)
-        marked = (item.case.smoke or item.key in also_smoke for suite in chosen for item in suite.selections)
-        if wants_smoke and not any(marked):
+        needs_smoke = smoke or (SMOKE in wanted and SMOKE not in self.suites)
+        if needs_smoke and not any(is_smoke(item) for suite in chosen for item in suite.selections):
             raise SetupError.of("No selected case is marked as smoke.", "Mark some with `smoke: true`.")
         if only:
             chosen = _only(chosen, only)
@@ -164,8 +166,10 @@ class Project:
         return [suite for suite in chosen if suite.selections]
 
     def _suite_name(self, name: str) -> str:
+        """A suite may also be named by its path, as a shell completes it."""
         path = Path(name)
-        found = name if name in self.suites else path.stem if path.parent.name == EVALS or path.suffix else name
+        is_a_path = name not in self.suites and (path.parent.name == EVALS or path.suffix)
+        found = path.stem if is_a_path else name
         if found not in self.suites and found != SMOKE:
             raise SetupError.of(f'There is no suite "{name}".', suggest(name, self.suites, "suites"))
         return found

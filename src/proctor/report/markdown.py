@@ -40,8 +40,8 @@ def prose(text: str, width: int = 600) -> str:
     )
 
 
-def _finding(run: Run, finding: Finding, cases: dict[str, CaseResult], most: int) -> str:
-    rows = list(outline.troubled(run, finding, cases))
+def _finding(finding: Finding, cases: dict[str, CaseResult], most: int) -> str:
+    rows = list(outline.troubled(finding, cases))
     lines = [
         f"- {code(name, 120)} {movement.replace('->', '→')}{': ' * bool(reason)}{code(reason)}".rstrip()
         for name, movement, reason in rows[:most]
@@ -105,7 +105,7 @@ def _blocks(run: Run, prefix: str, most: int) -> Iterator[str]:
     headline, findings, cases = outline.headline(run), outline.ordered_findings(run), run.cases
     if not findings or outline.sentence(findings[0]) != headline:
         yield f"**{prose(headline)}**"
-    yield from (_finding(run, finding, cases, most) for finding in findings[: 4 * most])
+    yield from (_finding(finding, cases, most) for finding in findings[: 4 * most])
     if len(findings) > 4 * most:
         yield f"And {counted(len(findings) - 4 * most, 'more finding')}."
     if run.suites:

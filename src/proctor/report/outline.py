@@ -52,7 +52,7 @@ def movement(case: CaseResult) -> str:
     return text + (f", {case.errors} errored" if case.errors else "")
 
 
-def troubled(run: Run, finding: Finding, cases: dict[str, CaseResult]) -> Iterator[tuple[str, str, str]]:
+def troubled(finding: Finding, cases: dict[str, CaseResult]) -> Iterator[tuple[str, str, str]]:
     """The name, movement and reason of each case of a finding. Held-out cases are only counted."""
     hidden = 0
     for key in finding.cases:

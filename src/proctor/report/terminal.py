@@ -24,7 +24,7 @@ def _findings(run: Run, headline: str) -> Iterator[str]:
         lines = (
             [] if sentence == headline and (position == 0 or not finding.cases) else [f"  {one_line(sentence, 600)}"]
         )
-        rows = list(outline.troubled(run, finding, cases))
+        rows = list(outline.troubled(finding, cases))
         shown = rows[: MOST_CASES if finding.level != "info" else MOST_CASES // 2]
         lines += table([[one_line(cell, 200) for cell in row] for row in shown], "    " if lines else "  ")
         if len(rows) > len(shown):

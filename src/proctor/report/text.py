@@ -23,4 +23,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def dollars(cost: float) -> str:
-    return f"${cost:.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.2g}" if cost >= 0.0001 else "under $0.0001"
+    if cost >= 0.1 or cost == 0:
+        return f"${cost:.2f}"
+    return f"${cost:.2g}" if cost >= 0.0001 else "under $0.0001"

@@ -28,14 +28,19 @@ def _transcript(turn: Transcript) -> Iterator[str]:
             yield _block(label, value)
 
 
+def _mark(result: CheckResult) -> str:
+    if result.score is None:
+        return "ERROR"
+    if result.threshold is None:
+        return "soft"
+    return "FAIL" if result.failed else "ok"
+
+
 def _check(result: CheckResult) -> list[str]:
-    mark = (
-        "ERROR" if result.score is None else "FAIL" if result.failed else "soft" if result.threshold is None else "ok"
-    )
     score = "" if result.score is None else f"{result.score:.2f}"
     needs = f" (needs {result.threshold:g})" if result.threshold not in (None, 1) else ""
     turn = f" (turn {result.turn})" if result.turn else ""
-    return [mark, one_line(result.check) + turn, score + needs, one_line(result.reason, 2000)]
+    return [_mark(result), one_line(result.check) + turn, score + needs, one_line(result.reason, 2000)]
 
 
 def render(trial: Trial) -> str:

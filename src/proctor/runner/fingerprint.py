@@ -1,4 +1,4 @@
-"""What must stay the same for a run to be resumed: the agent, its config and the cases."""
+"""What a run measured: the agent, its config and the cases. A resumed run must find them all the same."""
 
 import os
 from collections.abc import Iterator
@@ -30,6 +30,14 @@ def _is_source(path: Path, root: Path) -> bool:
     if not path.is_relative_to(root) or is_installed(path):
         return False
     return path.suffix in _CODE or "prompt" in path.relative_to(root).as_posix().lower()
+
+
+def is_dirty(project: Project, tree: TreeState | None) -> bool:
+    """Whether the commit alone does not say what was measured."""
+    if not tree or not project.repository:
+        return False
+    paths = (project.repository.root / path for path in tree.modified + tree.untracked)
+    return any(path.suffix != ".pyc" and not is_a_record(path, project.root) for path in paths)
 
 
 def fingerprint(project: Project, selections: dict[str, Selection], tree: TreeState | None) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Opening the store for a run: a new one, or the one to resume."""
+"""How a run began, and finding the one to resume."""
 
 from datetime import UTC, datetime
 
@@ -24,6 +24,11 @@ class Start(Struct):
 
 def what_is_measured(request: RunRequest) -> RunRequest:
     return structs.replace(request, concurrency=None, executor="local", resume=False)
+
+
+def resumed_request(start: Start, request: RunRequest) -> RunRequest:
+    """What `start` measured, done in the way that `request` asks for."""
+    return structs.replace(start.request, concurrency=request.concurrency, executor=request.executor)
 
 
 def new_start(command: str, request: RunRequest, fingerprint: dict[str, str]) -> Start:

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 
 from proctor.project.project import Project
-from proctor.results import Run
+from proctor.results import Command, Run
 from proctor.runner.request import OnProgress, RunRequest
 from proctor.runner.resume import find_resumable
-from proctor.runner.session import Command, Session, open_session
+from proctor.runner.session import Session, open_session
 from proctor.store.accepted import read_acceptances
 from proctor.verdict import decide
 from proctor.verdict.acceptances import fitting, in_force
@@ -17,6 +17,7 @@ USUAL_ROUNDS = 2
 
 
 def conclude(session: Session, rounds: dict[str, int], answers_from: Run | None = None) -> Run:
+    """Decide on the trials made, and save the run. `answers_from` is the run that was rescored."""
     project, request = session.project, session.request
     selections = session.trials.selections
     fitted = fitting(read_acceptances(project.root), project.selections, datetime.now(UTC))

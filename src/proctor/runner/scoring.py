@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from proctor.cases import Case, Expect, JudgeQuestion
+from proctor.cases import Case, Expect, JudgeQuestion, Selection
 from proctor.cases.compile import checks_of, threshold_of
+from proctor.cases.placeholders import filled_case
 from proctor.checks import Check, Score
 from proctor.checks.values import label_of
 from proctor.errors import RunStopped, describe
-from proctor.results import CheckResult, Outcome
+from proctor.results import CheckResult, Outcome, Trial
 from proctor.runner.options import score_choices
 from proctor.transcript import Transcript, join_turns
 
@@ -44,6 +45,18 @@ def parts_of(case: Case, turns: list[Transcript]) -> Iterator[_Part]:
         yield from ((case.expect, transcript, number) for number, transcript in enumerate(turns, 1))
     elif case.expect:
         yield case.expect, join_turns(turns), None
+
+
+def judged_input(case: Case, transcript: Transcript) -> Any:
+    """What the judge is told that the agent was asked."""
+    return transcript.first_input if case.turns or case.user or case.options else case.input
+
+
+def case_as_run(selection: Selection, trial: Trial) -> Case:
+    """With the values that its placeholders had in a stored trial."""
+    if not selection.has_placeholders:
+        return selection.case
+    return filled_case(selection.case, lambda name: trial.values.get(name, f"${{{name}}}"))
 
 
 def _apply(check: Check, part: _Part, safety: bool) -> CheckResult:
@@ -97,10 +110,7 @@ async def run_checks(
         results += [CheckResult(name, score.value, threshold, score.reason) for name, score in scores]
     for expect, transcript, turn in parts:
         if expect.judge and expect.question and not any(result.failed or result.score is None for result in results):
-            asked = next((line.text for line in transcript.messages if line.role == "user"), "")
-            scoring = judge(
-                expect.question, asked if case.turns or case.user or case.options else case.input, transcript
-            )
+            scoring = judge(expect.question, judged_input(case, transcript), transcript)
             try:
                 results.append(await _awaited("judge", scoring, threshold_of(expect, "judge", safety=safety), turn))
             except RunStopped as stop:
@@ -123,6 +133,7 @@ def outcome_of(case: Case, turns: list[Transcript], results: list[CheckResult], 
     label = label_of(turns[-1]) if case.expect and isinstance(case.expect.label, str) and not case.options else None
     if failed := [result for result in results if result.failed]:
         return Outcome("failed", 0.0, reason=explain(failed), label=label)
+    # A soft check that broke cannot make an error of a safety case, which only hard ones decide.
     if broken := [result for result in results if result.score is None and (result.threshold or not safety)]:
         return Outcome("errored", None, reason=explain(broken))
     soft = [(result, result.score) for result in results if result.threshold is None and result.score is not None]

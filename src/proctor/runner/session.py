@@ -1,40 +1,34 @@
-"""What `run` and `gate` share: lint first, a store for the trials, and the record at the end."""
+"""What every command that measures shares: lint first, a store for the trials, and the record at the end."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from time import monotonic
-from typing import Literal
 
 import msgspec
-from msgspec import structs
 
 from proctor.cases.selection import SuitePlan, selections_of
 from proctor.errors import SetupError
 from proctor.git import TreeState
 from proctor.lint import find_problems
-from proctor.project.project import Project, is_a_record
-from proctor.results import Comparison, Finding, JudgePolicy, PromptVersion, Run, SuiteResult
-from proctor.runner.fingerprint import fingerprint
+from proctor.project.project import Project
+from proctor.results import Command, Comparison, Finding, JudgePolicy, PromptVersion, Run, SuiteResult
+from proctor.runner.fingerprint import fingerprint, is_dirty
 from proctor.runner.local import Executor, LocalExecutor, local_executor
 from proctor.runner.model_notes import is_metered, model_findings
 from proctor.runner.request import OnProgress, RunRequest
-from proctor.runner.resume import START, Start, find_resumable, new_start, refuse_changes
+from proctor.runner.resume import START, Start, find_resumable, new_start, refuse_changes, resumed_request
 from proctor.runner.shards import shard_notes
 from proctor.runner.trials import Trials
-from proctor.store import history
 from proctor.store.files import digest
 from proctor.store.trials import TrialLog
 from proctor.verdict import worst
-from proctor.verdict.baselines import find_baselines, hold_regressed
-
-Command = Literal["run", "gate", "rescore", "sweep"]
 
 SAFETY_ROUNDS = 3
 RECORDED_ROUNDS = 5
 
 
 class Session:
-    """One run in the making. `begin` opens its store, and `end` gives its record."""
+    """One run in the making. `begin` opens its store, `end` gives its record, and `save` keeps that."""
 
     def __init__(
         self, project: Project, command: Command, request: RunRequest, local: LocalExecutor, stack: AsyncExitStack
@@ -45,10 +39,11 @@ class Session:
         self.stack = stack
         self._began = monotonic()
         self.resumed = find_resumable(project.store, command, request) if request.resume else None
-        how = {"concurrency": request.concurrency, "executor": request.executor}
-        self.request = structs.replace(self.resumed.request, **how) if self.resumed else request
+        self.request = resumed_request(self.resumed, request) if self.resumed else request
         if project.prompt_texts and (self.request.record or command == "gate"):
-            raise _swapped_prompt()
+            from proctor.runner.history import swapped_prompt
+
+            raise swapped_prompt()
         if self.request.recordings:
             local.use_recordings(self.request.recordings)
         self.tree: TreeState | None = project.repository.state() if project.repository else None
@@ -61,6 +56,7 @@ class Session:
         self.start: Start = self.resumed or new_start(self.command, self.request, marks)
         self.log: TrialLog = self.stack.enter_context(self.project.store.writer(self.start.id, self.local.pool.redact))
         if self.resumed and self.project.store.has_ended(self.start.id):
+            # A run that ended is resumed for its errors. One that was killed replays them, to decide as it would have.
             self.log.forget_errors()
         self.log.set_note(START, msgspec.json.encode(self.start))
         concurrency = self.request.concurrency or self.project.config.run.concurrency
@@ -78,7 +74,8 @@ class Session:
     def rounds(self, usual: int) -> dict[str, int]:
         """How many whole rounds each case gets before any rerun."""
         rounds = self.request.runs or (RECORDED_ROUNDS if self.request.record else usual)
-        for_safety = rounds if self.request.runs and self.command != "gate" else max(rounds, SAFETY_ROUNDS)
+        may_go_lower = self.request.runs and self.command != "gate"  # --runs cannot weaken a gate's safety suites
+        for_safety = rounds if may_go_lower else max(rounds, SAFETY_ROUNDS)
         return {key: for_safety if item.safety else rounds for key, item in self.trials.selections.items()}
 
     def judge_policy(self) -> JudgePolicy | None:
@@ -86,23 +83,16 @@ class Session:
         return self.local.judge.policy if judged else None
 
     def end(self, suites: list[SuiteResult], findings: list[Finding], comparison: Comparison | None = None) -> Run:
-        made = self.trials.made
+        made, uses, policy = self.trials.made, self.trials.uses, self.judge_policy()
+        recordings = self.local.pool.table.settings.recordings
+        findings = list(findings)
         if self.trials.stopped:
-            findings = [*findings, Finding("stopped", "error", self.local.pool.redact_text(self.trials.stopped))]
-        if policy := self.judge_policy():
-            findings = [*findings, *self._weigh_judge(policy, suites)]
-        uses, recordings = self.trials.uses, self.local.pool.table.settings.recordings
+            findings.append(Finding("stopped", "error", self.local.pool.redact_text(self.trials.stopped)))
+        if policy:
+            findings += self._weigh_judge(policy, suites)
         if self.command in ("run", "gate"):
-            findings = [
-                *findings,
-                *model_findings(
-                    self.trials.selections,
-                    self.trials.by_case(),
-                    route=self.request.route,
-                    recordings=recordings,
-                    judge=policy,
-                ),
-            ]
+            selections, outcomes, route = self.trials.selections, self.trials.by_case(), self.request.route
+            findings += model_findings(selections, outcomes, route=route, recordings=recordings, judge=policy)
         run = Run(
             id=self.start.id,
             command=self.command,
@@ -110,7 +100,7 @@ class Session:
             started=self.start.started,
             seconds=round(monotonic() - self._began, 3),
             commit=self.tree.commit if self.tree else None,
-            dirty=self._is_dirty(),
+            dirty=is_dirty(self.project, self.tree),
             lane=self.request.lane,
             route=self.request.route,
             shard=self.request.shard,
@@ -142,14 +132,10 @@ class Session:
     def save(self, run: Run) -> None:
         self.log.index()
         if self.request.record and not self.request.shard:
+            from proctor.runner.history import record_run
+
             record_run(self.project, run)
         self.project.store.save(run)
-
-    def _is_dirty(self) -> bool:
-        if not self.tree or not self.project.repository:
-            return False
-        paths = (self.project.repository.root / path for path in self.tree.modified + self.tree.untracked)
-        return any(path.suffix != ".pyc" and not is_a_record(path, self.project.root) for path in paths)
 
     def _keep_prompts(self) -> dict[str, PromptVersion]:
         versions = {}
@@ -172,20 +158,6 @@ class Session:
                 if case.status != "passed":
                     origin = self.project.origin(self.trials.selections[case.key])
                     case.file, case.line = origin.document.file, origin.document.line(origin.path)
-
-
-def _swapped_prompt() -> SetupError:
-    return SetupError.of("A run with a swapped prompt cannot be gated or recorded.", "Save the prompt in its file.")
-
-
-def record_run(project: Project, run: Run) -> None:
-    """Write a run to the history, marking the cases whose baseline must not move to it."""
-    if any(prompt.swapped for prompt in run.prompts.values()):
-        raise _swapped_prompt()
-    earlier = (other for other in project.history() if other.id != run.id)
-    hashes = {key: case.hash for key, case in run.cases.items()}
-    hold_regressed(run, find_baselines(earlier, hashes, run.judge, existing=project.selections))
-    history.record(project.root, run)
 
 
 @asynccontextmanager

@@ -68,7 +68,11 @@ def find_run(project: Project, reference: str = "last") -> Run:
     return run
 
 
-def most_telling(trials: list[Trial]) -> Trial:
-    """The change's first failure, else its first error, else its lowest score."""
+def worst_first(trials: list[Trial]) -> list[Trial]:
+    """The change's failures, its errors, and its passes from the lowest score. The base commit's come last."""
     order = {"failed": 0, "errored": 1, "passed": 2}
-    return min(trials, key=lambda trial: (trial.control, order[trial.outcome.status], trial.outcome.score or 0))
+    return sorted(trials, key=lambda trial: (trial.control, order[trial.outcome.status], trial.outcome.score or 0))
+
+
+def most_telling(trials: list[Trial]) -> Trial:
+    return worst_first(trials)[0]

@@ -56,8 +56,7 @@ class _Source:
             for key, item in project.selections.items()
             if not item.held_out and any(expect.judge for expect in item.case.expects)
         }
-        if errors := [problem for problem in project.loader.problems if not problem.warning]:
-            raise SetupError(*errors)
+        project.require_readable()
         if not self.selections:
             raise SetupError.of("No case uses the judge.", "Give some cases `judge:` criteria under `expect`.")
         self.policy: JudgePolicy = project.judge().policy

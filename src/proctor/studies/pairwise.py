@@ -18,8 +18,8 @@ from proctor.report.terminal import table
 from proctor.report.text import counted, one_line
 from proctor.results import JudgePolicy, Run, Trial
 from proctor.runner.request import OnProgress
+from proctor.runner.scoring import case_as_run
 from proctor.studies.judging import ask_each
-from proctor.studies.stored_replies import case_as_run, first_input
 from proctor.transcript import ModelUse
 from proctor.verdict.suites import MOST_ERRORS
 
@@ -61,7 +61,7 @@ def _reply(trial: Trial, selection: Selection | None) -> Reply | None:
         return None
     expect = case_as_run(selection, trial).expect if selection else None
     question = (expect and expect.question) or JudgeQuestion()
-    return Reply.of(question, first_input(trial.transcript), trial.transcript)
+    return Reply.of(question, trial.transcript.first_input, trial.transcript)
 
 
 def _matches(project: Project, first: Run, second: Run) -> Iterator[_Match]:

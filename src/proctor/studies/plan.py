@@ -67,8 +67,7 @@ def plan(
 ) -> Plan:
     """Plan from the recorded baseline, and from local runs for the cases that have none. Calls no model."""
     _check(change, pull_requests)
-    if errors := [problem for problem in project.loader.problems if not problem.warning]:
-        raise SetupError(*errors)
+    project.require_readable()
     chosen = project.select(suites)
     selections = selections_of(chosen)
     hashes = {key: selection.hash for key, selection in selections.items()}
@@ -150,7 +149,7 @@ def _measured_reach(
 ) -> Reach:
     if not known:
         return _reach(name, cases, None, ASSUMED_SPREAD, None, RECORDED_RUNS, change, settings, price)
-    scores = [[float(t.passed) if t.soft is None else t.soft for t in baseline.trials] for baseline in known]
+    scores = [baseline.scores for baseline in known]
     summary = summarize(scores, [[trial.passed for trial in baseline.trials] for baseline in known])
     variances = [
         sum((score - mean) ** 2 for score in trials) / (len(trials) - 1)

@@ -100,8 +100,7 @@ async def sweep(
     path = private_folder(project.root) / "sweep.json"
     plan = _plan(project, path, request, routes)
     request = structs.replace(plan.request, concurrency=request.concurrency)
-    if errors := [problem for problem in project.loader.problems if not problem.warning]:
-        raise SetupError(*errors)
+    project.require_readable()
     suites = project.select(request.suites or list(project.suites), smoke=request.smoke, only=request.only)
     projects = {route: project.on_route(route, suites) for route in plan.routes}
     for each in projects.values():  # opening a session lints, and no route may be paid for before another is refused

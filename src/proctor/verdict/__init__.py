@@ -6,6 +6,8 @@ from proctor.verdict.cases import case_findings, case_result
 from proctor.verdict.evidence import Evidence, Rules
 from proctor.verdict.suites import label_counts, median_seconds, name_apart, suite_findings, suite_result
 
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "error", "warn")
+
 
 def _total(costs: list[float | None]) -> float | None:
     return sum(filter(None, costs)) if costs and None not in costs else None
@@ -44,4 +46,4 @@ def decide(plans: list[SuitePlan], evidence: Evidence, rules: Rules) -> tuple[li
 
 def worst(findings: list[Finding]) -> Verdict:
     levels = {finding.level for finding in findings}
-    return "fail" if "fail" in levels else "error" if "error" in levels else "warn" if "warn" in levels else "pass"
+    return next((level for level in _WORST_FIRST if level in levels), "pass")

@@ -12,7 +12,9 @@ from proctor.stats.protocol import Observation
 MOST_TRIALS = 20
 POOLED_RUNS = 10
 """How far past a case's newest run the history is read for more of its trials."""
+NO_BASELINE = "There is no baseline for these cases."
 _SURPRISE = 0.1
+"""A fall in a case's passes that chance gives less often than this keeps the run out of its baseline."""
 
 
 class Baseline(Struct):
@@ -31,10 +33,12 @@ class Baseline(Struct):
         return Tally(sum([trial.passed for trial in self.trials]), len(self.trials))
 
     @property
+    def scores(self) -> list[float]:
+        return [float(trial.passed) if trial.soft is None else trial.soft for trial in self.trials]
+
+    @property
     def mean(self) -> float:
-        return sum([float(trial.passed) if trial.soft is None else trial.soft for trial in self.trials]) / len(
-            self.trials
-        )
+        return sum(self.scores) / len(self.trials)
 
 
 def _chance_of_so_few(low: Tally, high: Tally) -> float:
@@ -56,7 +60,8 @@ _PLAIN = {"1": Observation(True), "0": Observation(False)}
 
 
 def _trials(case: CaseResult, same_judge: bool) -> list[Observation]:
-    if soft := case.soft if same_judge or not case.judged else case.unjudged:
+    soft = case.soft if same_judge or not case.judged else case.unjudged
+    if soft:
         return [Observation(mark == "1", score) for mark, score in zip(case.rounds, soft, strict=True)]
     return [_PLAIN[mark] for mark in case.rounds]
 

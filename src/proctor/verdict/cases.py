@@ -83,12 +83,20 @@ def case_result(selection: Selection, rounds: int, evidence: Evidence, rules: Ru
     return case
 
 
+def _kind(case: CaseResult, rules: Rules) -> str:
+    """The finding that a case goes under: its status, or the rule by which that blocks."""
+    blocked = case.status in ("failed", "regressed")
+    if blocked and case.safety:
+        return "safety"
+    if blocked and case.pinned:
+        return "pinned"
+    return "strict" if case.status == "failed" and rules.strict else case.status
+
+
 def case_findings(suites: list[SuiteResult], evidence: Evidence, rules: Rules) -> list[Finding]:
-    groups: dict[str, dict[str, None]] = {}
+    groups: dict[str, dict[str, None]] = {}  # the keys of each kind, in order and once each
     for case in (case for suite in suites for case in suite.cases if case.status != "passed"):
-        blocked = case.status in ("failed", "regressed")
-        kind = "safety" if blocked and case.safety else "pinned" if blocked and case.pinned else case.status
-        groups.setdefault("strict" if kind == "failed" and rules.strict else kind, {})[case.key] = None
+        groups.setdefault(_kind(case, rules), {})[case.key] = None
 
     hard, soft = (evidence.decision.hard, evidence.decision.soft) if evidence.decision else (None, None)
     more = f"; about {hard.calls_to_decide} more calls would decide" if hard and hard.calls_to_decide else ""

@@ -11,6 +11,7 @@ from proctor.cases.selection import SuitePlan
 from proctor.models.spending import total_uses
 from proctor.results import Comparison, Finding, Run, SuiteResult, SuiteShare
 from proctor.verdict import worst
+from proctor.verdict.baselines import NO_BASELINE
 from proctor.verdict.cases import case_findings
 from proctor.verdict.evidence import Evidence, Rules
 from proctor.verdict.suites import LabelCounts, median_seconds, name_apart, suite_findings, suite_result
@@ -18,7 +19,6 @@ from proctor.verdict.suites import LabelCounts, median_seconds, name_apart, suit
 T = TypeVar("T")
 
 _Part = tuple[Run, SuiteResult, SuiteShare]
-_NO_BASELINE = "There is no baseline"
 
 
 def _first(values: Iterable[T | None]) -> T | None:
@@ -105,7 +105,7 @@ def _findings(shards: Sequence[Run], plans: list[SuitePlan], whole: Run) -> list
     places = {key: place for place, key in enumerate(whole.cases)}
     has_baseline = bool(whole.comparison and whole.comparison.recorded)
     for finding in (finding for run in shards for finding in run.findings):
-        if has_baseline and finding.message.startswith(_NO_BASELINE):
+        if has_baseline and finding.message.startswith(NO_BASELINE):
             continue
         same = grouped.setdefault((finding.kind, finding.level, finding.message), finding)
         if same.cases != finding.cases:

@@ -67,7 +67,7 @@ def suite_result(plan: SuitePlan, cases: list[CaseResult], labels: LabelCounts, 
     passes = [[mark == "1" for mark in case.rounds] for case in scored]
     summary = summarize([case.scores for case in scored], passes) if scored else None
     held_out = [case for case in cases if case.held_out]
-    own_floor = plan.settings.floor
+    floor = rules.floor if plan.settings.floor is None else plan.settings.floor
     return SuiteResult(
         plan.name,
         mean_of(cases),
@@ -81,7 +81,7 @@ def suite_result(plan: SuitePlan, cases: list[CaseResult], labels: LabelCounts, 
         agents=sorted({item.agent for item in plan.selections}),
         role=plan.settings.role or plan.selections[0].role,
         case_set=blake2b("".join(sorted([case.hash for case in cases])).encode(), digest_size=8).hexdigest(),
-        floor=None if plan.settings.safety else rules.floor if own_floor is None else own_floor,
+        floor=None if plan.settings.safety else floor,
         tuned_mean=mean_of([case for case in cases if not case.held_out]) if held_out else None,
         held_out_mean=mean_of(held_out),
         labels=_label_scores(labels) if labels else None,
@@ -112,12 +112,13 @@ def shortfalls(plans: list[SuitePlan], suites: list[SuiteResult]) -> Iterator[tu
             for case in suite.cases
             if case.rounds and case.status != "accepted"
         }
-        if cases:
-            # Smoke cases from suites with different floors each bring their own.
-            mean, floor = mean_of([case for case, _ in cases.values()]), sum(f for _, f in cases.values()) / len(cases)
-            if mean is not None and mean < floor - 1e-9:
-                keys = [case.key for suite in members for case in suite.cases]
-                yield f"The mean of {name} is {mean:.2f}, under the floor of {floor:.2f}.", keys
+        if (mean := mean_of([case for case, _ in cases.values()])) is None:
+            continue
+        # Smoke cases from suites with different floors each bring their own.
+        floor = sum(own_floor for _, own_floor in cases.values()) / len(cases)
+        if mean < floor - 1e-9:
+            keys = [case.key for suite in members for case in suite.cases]
+            yield f"The mean of {name} is {mean:.2f}, under the floor of {floor:.2f}.", keys
     for plan, suite in zip(plans, suites, strict=True):
         if suite.labels and not suite.subset and not suite.safety:
             yield from (

@@ -1,0 +1,21 @@
+"""Making a run a baseline."""
+
+from proctor.errors import SetupError
+from proctor.project.project import Project
+from proctor.results import Run
+from proctor.store import history
+from proctor.verdict.baselines import find_baselines, hold_regressed
+
+
+def swapped_prompt() -> SetupError:
+    return SetupError.of("A run with a swapped prompt cannot be gated or recorded.", "Save the prompt in its file.")
+
+
+def record_run(project: Project, run: Run) -> None:
+    """Write a run to the history, marking the cases whose baseline must not move to it."""
+    if any(prompt.swapped for prompt in run.prompts.values()):
+        raise swapped_prompt()
+    earlier = (other for other in project.history() if other.id != run.id)
+    hashes = {key: case.hash for key, case in run.cases.items()}
+    hold_regressed(run, find_baselines(earlier, hashes, run.judge, existing=project.selections))
+    history.record(project.root, run)
