@@ -1,6 +1,6 @@
 import pytest
 
-from proctor.board.panels import MOST_BYTES, read_panel
+from proctor.board.panels import MAX_BYTES, read_panel
 
 
 def test_markdown_has_tables_but_no_html_scripts_or_images(workspace):
@@ -32,7 +32,7 @@ def test_json_becomes_figures_and_tables(workspace, value, blocks):
         ("../outside.md", "private", "inside the project"),
         (".env", "KEY=private", ".md or .json"),
         ("broken.json", "{", "not JSON"),
-        ("huge.md", "x" * (MOST_BYTES + 1), "limit"),
+        ("huge.md", "x" * (MAX_BYTES + 1), "limit"),
         ("missing.md", None, "Cannot read"),
     ],
     ids=lambda value: str(value)[:20],

@@ -16,7 +16,7 @@ from proctor.results import Finding, Run, SuiteResult, Verdict
 from proctor.store.history import HISTORY
 from proctor.store.runs import read_run
 from proctor.verdict import worst
-from proctor.verdict.suites import MOST_ERRORS
+from proctor.verdict.suites import MAX_ERROR_SHARE
 
 _CASES_KEPT = 250_000
 
@@ -98,7 +98,7 @@ def _totals(run: Run, suite: SuiteResult, verdict: Verdict) -> SuiteTotals:
         models.update(dict.fromkeys(names.split(", "), cases))  # a case that failed over names several
     judge = run.judge.version if run.judge and any(case.judged for case in suite.cases) else None
     model = max(models, key=models.__getitem__, default="")
-    few_errors = suite.trials.errored <= MOST_ERRORS * sum(structs.astuple(suite.trials))
+    few_errors = suite.trials.errored <= MAX_ERROR_SHARE * sum(structs.astuple(suite.trials))
     complete = few_errors and all(case.rounds for case in suite.cases)
     slim = structs.replace(suite, cases=[])
     return SuiteTotals(slim, len(suite.cases), verdict, judge, model, complete)

@@ -11,8 +11,8 @@ from proctor.board.trends import Trend
 from proctor.results import CaseResult, PromptVersion, Run
 from proctor.studies.compare import CaseChange, Compared
 
-_MOST_ROWS = 200
-_MOST_SLIGHT_ROWS = 30
+_MAX_ROWS = 200
+_MAX_SLIGHT_ROWS = 30
 
 
 class Moved(Struct):
@@ -47,7 +47,7 @@ def moved_cases(result: Compared, first: Run, second: Run) -> tuple[list[Moved],
         # More than half, so that one failure in two trials is not called a regression.
         group = groups["regressed" if by < -0.5 else "fixed" if by > 0.5 else "lower" if by < 0 else "higher"]
         group.count += 1
-        if group.count <= (_MOST_ROWS if abs(by) > 0.5 else _MOST_SLIGHT_ROWS):
+        if group.count <= (_MAX_ROWS if abs(by) > 0.5 else _MAX_SLIGHT_ROWS):
             group.rows.append((change, old, new))
     return [group for group in groups.values() if group.count], hidden
 

@@ -11,7 +11,7 @@ from proctor.judge.labels import Labels, save_label
 from proctor.judge.prompt import criteria_of
 from proctor.project.project import Project
 
-_MOST_CARDS = 100
+_MAX_CARDS = 100
 
 
 class Label(Struct, tag="label", forbid_unknown_fields=True):
@@ -47,10 +47,10 @@ class Decision(Struct, tag="review", forbid_unknown_fields=True):
 def label_page(site: Site) -> str:
     """Blind: it is made from the sheets alone, which hold nothing of the judge's."""
     waiting = list(Labels(site.catalog.project.root).waiting().items())
-    cards = [(id, reply, len(criteria_of(reply.question))) for id, reply in waiting[:_MOST_CARDS]]
+    cards = [(id, reply, len(criteria_of(reply.question))) for id, reply in waiting[:_MAX_CARDS]]
     return site.page("label", "label.html", cards=cards, waiting=len(waiting))
 
 
 def review_page(site: Site) -> str:
     waiting = review.waiting(site.catalog.project)
-    return site.page("review", "review.html", cards=waiting[:_MOST_CARDS], waiting=len(waiting))
+    return site.page("review", "review.html", cards=waiting[:_MAX_CARDS], waiting=len(waiting))

@@ -11,9 +11,9 @@ from proctor.results import CaseResult
 
 Habit = Literal["newly broken", "failing", "errored", "flaky", "fixed", "steady"]
 
-_MOST_RUNS = 30
-_MOST_CASES_READ = 150_000
-_MOST_ROWS = 150
+_MAX_RUNS = 30
+_MAX_CASES_READ = 150_000
+_MAX_ROWS = 150
 _LATELY = 5
 """Runs. A case that broke, or was fixed, longer ago than this is no longer news."""
 
@@ -60,8 +60,8 @@ def habit_of(cells: list[CaseResult | None], latest: CaseResult) -> Habit:
 
 
 def case_grid(catalog: Catalog, points: list[Point]) -> Grid:
-    points = points[-_MOST_RUNS:]
-    while len(points) > 2 and sum(point.entry.cases for point in points) > _MOST_CASES_READ:
+    points = points[-_MAX_RUNS:]
+    while len(points) > 2 and sum(point.entry.cases for point in points) > _MAX_CASES_READ:
         points = points[1:]
     runs = catalog.whole([point.entry for point in points])
     columns = [{case.key: case for case in point.within(run).cases} for point, run in zip(points, runs, strict=True)]
@@ -73,5 +73,5 @@ def case_grid(catalog: Catalog, points: list[Point]) -> Grid:
             rows[habit].append(Row(case, habit, cells))
     rows["flaky"].sort(key=lambda row: sum(case.passes + case.errors - case.runs for case in row.cells if case))
     counts = {habit: len(found) for habit, found in rows.items() if found}
-    shown = [row for found in rows.values() for row in found[:_MOST_ROWS]][:_MOST_ROWS]
+    shown = [row for found in rows.values() for row in found[:_MAX_ROWS]][:_MAX_ROWS]
     return Grid(points, shown, counts, len(columns[-1]) - sum(counts.values()))

@@ -9,8 +9,8 @@ from proctor.results import CaseResult, CaseStatus, Finding, LabelScores, Run
 
 _WORST_FIRST: tuple[CaseStatus, ...] = get_args(CaseStatus)[::-1]
 _TRIALS_A_FILE = 500
-_MOST_NAMED = 8
-_MOST_LABELS = 30
+_MAX_NAMED = 8
+_MAX_LABELS = 30
 
 
 class Row(Struct, array_like=True, gc=False):
@@ -63,10 +63,10 @@ def list_cases(run: Run) -> Listing:
 
 
 def named_cases(finding: Finding, cases: dict[str, CaseResult]) -> list[str]:
-    return [key for key in finding.cases if key not in cases or not cases[key].held_out][:_MOST_NAMED]
+    return [key for key in finding.cases if key not in cases or not cases[key].held_out][:_MAX_NAMED]
 
 
 def given_labels(scores: LabelScores) -> list[str]:
     """The columns of a confusion matrix, or none if it would be too wide to read."""
     labels = dict.fromkeys([*scores.confusion, *(label for row in scores.confusion.values() for label in row)])
-    return list(labels) if len(labels) <= _MOST_LABELS else []
+    return list(labels) if len(labels) <= _MAX_LABELS else []

@@ -12,8 +12,8 @@ from msgspec import Struct
 from proctor.errors import Problem, SetupError
 from proctor.store.files import read_text
 
-MOST_BYTES = 2**20
-_MOST_COLUMNS = 40
+MAX_BYTES = 2**20
+_MAX_COLUMNS = 40
 _DEEPEST = 3
 
 # Raw HTML stays text, and an image would be fetched from the network.
@@ -43,7 +43,7 @@ def in_words(name: str) -> str:
 
 def _table(title: str, records: list[dict[str, Any]]) -> Block:
     names = list(dict.fromkeys(name for record in records for name in record))
-    if len(names) > _MOST_COLUMNS:
+    if len(names) > _MAX_COLUMNS:
         return Block("table", title, [""], [[record] for record in records])
     return Block("table", title, names, [[record.get(name) for name in names] for record in records])
 
@@ -77,8 +77,8 @@ def _read(root: Path, file: str) -> Panel:
     # A change to the config must not be able to publish any file of the machine that builds the board.
     if not path.is_relative_to(root) or path.suffix.lower() not in (".md", ".markdown", ".json"):
         raise SetupError.of("A panel is a .md or .json file inside the project.", "Change panels under [board].", file)
-    if path.is_file() and path.stat().st_size > MOST_BYTES:
-        raise SetupError.of(f"The file is over a panel's limit of {MOST_BYTES >> 20} MiB.", "Shorten it.", file)
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise SetupError.of(f"The file is over a panel's limit of {MAX_BYTES >> 20} MiB.", "Shorten it.", file)
     text = read_text(path, file)
     if path.suffix.lower() != ".json":
         return Panel(title, _markdown(text))

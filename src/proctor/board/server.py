@@ -28,7 +28,7 @@ from proctor.project.suite_files import EVALS
 
 PORT = 8321
 _PORTS_TRIED = 20
-_MOST_BYTES = 2**20
+_MAX_BYTES = 2**20
 # Any port, since a tunnel may change it. A name that merely resolves to loopback is how DNS rebinding gets in.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
@@ -125,8 +125,8 @@ async def _respond(board: Board, request: Request) -> Response:
         return PlainTextResponse(why, 403)
     if request.method == "POST":
         length = request.headers.get("content-length", "")
-        if path != "save" or not length.isdecimal() or int(length) > _MOST_BYTES:
-            return PlainTextResponse(f"Only /save takes a request, of at most {_MOST_BYTES >> 20} MiB.", 400)
+        if path != "save" or not length.isdecimal() or int(length) > _MAX_BYTES:
+            return PlainTextResponse(f"Only /save takes a request, of at most {_MAX_BYTES >> 20} MiB.", 400)
         return await run_in_threadpool(board.save, await request.body())
     if file := next((file for file in STATIC.glob("*.*") if path == f"static/{file.name}"), None):
         return Response(file.read_bytes(), media_type=_TYPES[file.suffix])

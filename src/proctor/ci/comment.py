@@ -14,7 +14,7 @@ from proctor.report import markdown
 from proctor.report.text import counted
 from proctor.results import EXIT_CODES, Run
 
-_MOST_COMMITS = 20
+_MAX_COMMITS = 20
 
 
 class Posted(Struct, kw_only=True):
@@ -43,7 +43,7 @@ def _commit_range(project: Project, lane: str | None, run: Run | None) -> str:
     when = f"It last passed on {good.started:%Y-%m-%d}, at {since[:12]}"
     if not (commits := (repository.ask("log", "--format=%h %s", f"{since}..{head}") or "").splitlines()):
         return f"{when}. No commit was made since, so look to the model or to a service."
-    listed = [line[:120] for line in commits[:_MOST_COMMITS]] + ["..."] * (len(commits) > _MOST_COMMITS)
+    listed = [line[:120] for line in commits[:_MAX_COMMITS]] + ["..."] * (len(commits) > _MAX_COMMITS)
     span = f"{counted(len(commits), 'commit')} since: {since[:12]}..{head[:12]}"
     return f"{when}. {span}\n\n{markdown.fenced(chr(10).join(listed))}"
 

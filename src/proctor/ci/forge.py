@@ -16,7 +16,7 @@ from proctor.project.event import ForgeName
 
 _ATTEMPTS = 3
 _LONGEST_WAIT = 30.0
-_MOST_PAGES = 200
+_MAX_PAGES = 200
 BACKOFF = 1.0
 
 
@@ -98,7 +98,7 @@ class Forge:
 
     def _pages(self, path: str) -> Iterator[dict[str, Any]]:
         url: str | None = f"{self.home}/{path}"
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             if not url:
                 return
             if urlsplit(url)[:2] != urlsplit(self.api)[:2]:
@@ -111,7 +111,7 @@ class Forge:
             url = response.links.get("next", {}).get("url")
             if not url and (page := response.headers.get("x-next-page")):
                 url = f"{self.home}/{path}&page={quote(page)}"
-        raise ForgeError(f"There are over {_MOST_PAGES} pages to search.")
+        raise ForgeError(f"There are over {_MAX_PAGES} pages to search.")
 
     def _is_ours(self, item: dict[str, Any]) -> bool:
         """Anyone can copy the marker into a comment of their own, and would then own what the report says."""

@@ -8,7 +8,7 @@ from proctor.project.listing import ListedSuite, list_suites
 from proctor.report.terminal import table
 from proctor.report.text import counted, inert
 
-_MOST_UNASKED = 40
+_MAX_UNASKED = 40
 
 
 def _lines(suite: ListedSuite, with_cases: bool) -> Iterator[str]:
@@ -29,6 +29,6 @@ def _lines(suite: ListedSuite, with_cases: bool) -> Iterator[str]:
 def command(suites: tuple[str, ...], json_file: Path | None) -> None:
     """Show the suites and their cases. In a large project, name a suite to see its cases."""
     listed = list_suites(open_project(), suites)
-    with_cases = bool(suites) or sum(len(suite.cases) for suite in listed) <= _MOST_UNASKED
+    with_cases = bool(suites) or sum(len(suite.cases) for suite in listed) <= _MAX_UNASKED
     text = "\n".join(line for suite in listed for line in _lines(suite, with_cases)) or "There are no suites."
     emit(inert(text), {"format": 1, "suites": listed}, json_file)

@@ -13,7 +13,7 @@ from proctor.runner.history import record_run
 from proctor.store.runs import new_run_id, read_run
 from proctor.verdict.merged import merged
 
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 _Shard = tuple[Path, Run]
 
@@ -37,7 +37,7 @@ def _differences(shards: Sequence[_Shard]) -> Iterator[str]:
         marks = _marks(run)
         differing = [name for name, mark in marks.items() if first.setdefault(name, (path, mark))[1] != mark]
         if differing:
-            names = ", ".join(differing[:_MOST_NAMED])
+            names = ", ".join(differing[:_MAX_NAMED])
             yield f"{first[differing[0]][0]} and {path} are not shards of one run: they differ in {names}."
 
 
@@ -50,7 +50,7 @@ def _gaps(shards: Sequence[_Shard]) -> Iterator[str]:
         if index in files:
             yield f"Shard {index}/{count} is doubled, in {files[index]} and {path}. Give each shard once."
         files[index] = path
-    indexes = range(1, min(count, len(files) + _MOST_NAMED) + 1)
+    indexes = range(1, min(count, len(files) + _MAX_NAMED) + 1)
     if missing := [f"{index}/{count}" for index in indexes if index not in files]:
         more = " and more" * (len(indexes) < count)
         yield f"Missing: shard {', '.join(missing)}{more}. Every shard must write its --json file, a failing one too."

@@ -16,7 +16,7 @@ _CRON_FIELDS = (
     (0, 59, ""), (0, 23, ""), (1, 31, ""), (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
     (0, 6, "sun mon tue wed thu fri sat"),
 )  # fmt: skip
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 def _is_cron(text: str) -> bool:
@@ -85,8 +85,8 @@ def _watch_faults(watch: Watch, lane: Lane) -> Iterator[_Fault]:
         missing = sorted(path for path in needed - watch.listed(lane, needed) if not watch.is_proctors(path))
         names = [path.removeprefix(watch.prefix) if path.startswith(watch.prefix) else f"/{path}" for path in missing]
         if names:
-            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-            message = f"does not watch {', '.join(names[:_MOST_NAMED])}{more}, which the agent or its judge uses."
+            more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+            message = f"does not watch {', '.join(names[:_MAX_NAMED])}{more}, which the agent or its judge uses."
             yield "watch", message, "Add them to `watch`, or remove `watch` to watch the project's folder."
 
 

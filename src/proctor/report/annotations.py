@@ -7,7 +7,7 @@ from proctor.report import outline
 from proctor.report.text import one_line
 from proctor.results import Run
 
-_MOST_OF_A_KIND = 10
+_MAX_OF_A_KIND = 10
 """All that GitHub shows for one step."""
 
 
@@ -36,7 +36,7 @@ def annotations(run: Run, prefix: str = "") -> Iterator[str]:
                 line=str(case.line or 1),
                 title=f"{case.key} {finding.message}",
             )
-            for case in placed[:_MOST_OF_A_KIND]
+            for case in placed[:_MAX_OF_A_KIND]
         ] or [_command(kind, outline.sentence(finding), title="Proctor")]
-        yield from lines[: max(0, _MOST_OF_A_KIND - made[kind])]
+        yield from lines[: max(0, _MAX_OF_A_KIND - made[kind])]
         made[kind] += len(lines)

@@ -12,9 +12,9 @@ from proctor.report import outline
 from proctor.report.text import counted, inert, one_line
 from proctor.results import CaseResult, Finding, Run, SuiteResult
 
-MOST_BYTES = 58_000
+MAX_BYTES = 58_000
 """GitHub refuses a comment of over 65,536 characters. The rest is left for what is put around the report."""
-_MOST_ROWS = (50, 20, 5, 1)
+_MAX_ROWS = (50, 20, 5, 1)
 _MARKS = {"pass": "✅", "not-needed": "➖", "warn": "⚠️", "fail": "❌", "error": "🛑"}
 _PLAIN_WORD = re.compile(
     r"""[("]?(?!www\.|GH-)(?:[^\W_]+(?:['^-][^\W_]+)*|pass@\d+|[-+±$]?\d[\d.,/]*%?|->)[)"]?[.,;:]?""", re.IGNORECASE
@@ -120,8 +120,8 @@ def _blocks(run: Run, prefix: str, most: int) -> Iterator[str]:
 
 def render(run: Run, prefix: str = "") -> str:
     """The fullest report that fits in a comment. `prefix` is the project's folder from the repository's root."""
-    for most in _MOST_ROWS:
+    for most in _MAX_ROWS:
         text = "\n\n".join(_blocks(run, prefix, most)) + "\n"
-        if len(text.encode()) <= MOST_BYTES:
+        if len(text.encode()) <= MAX_BYTES:
             break
     return text

@@ -7,8 +7,8 @@ from proctor.report import outline
 from proctor.report.text import counted, one_line
 from proctor.results import LabelScores, Run
 
-MOST_CASES = 20
-_MOST_LABELS = 12
+MAX_CASES = 20
+_MAX_LABELS = 12
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
@@ -25,7 +25,7 @@ def _findings(run: Run, headline: str) -> Iterator[str]:
             [] if sentence == headline and (position == 0 or not finding.cases) else [f"  {one_line(sentence, 600)}"]
         )
         rows = list(outline.troubled(finding, cases))
-        shown = rows[: MOST_CASES if finding.level != "info" else MOST_CASES // 2]
+        shown = rows[: MAX_CASES if finding.level != "info" else MAX_CASES // 2]
         lines += table([[one_line(cell, 200) for cell in row] for row in shown], "    " if lines else "  ")
         if len(rows) > len(shown):
             lines.append(f"    and {len(rows) - len(shown):,} more")
@@ -35,8 +35,8 @@ def _findings(run: Run, headline: str) -> Iterator[str]:
 
 def _labels(scores: LabelScores) -> list[str]:
     given = sorted({*scores.confusion, *(label for row in scores.confusion.values() for label in row)})
-    columns = given if len(given) <= _MOST_LABELS else []
-    labels = sorted(scores.recall, key=scores.recall.__getitem__)[:_MOST_LABELS] if not columns else list(scores.recall)
+    columns = given if len(given) <= _MAX_LABELS else []
+    labels = sorted(scores.recall, key=scores.recall.__getitem__)[:_MAX_LABELS] if not columns else list(scores.recall)
     rows = [
         ["expected" if columns else "lowest recall", "precision", "recall", *(one_line(label, 14) for label in columns)]
     ]

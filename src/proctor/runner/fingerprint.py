@@ -16,11 +16,11 @@ from proctor.store.files import digest
 
 _CODE = (".py", ".js", ".mjs", ".ts", ".j2", ".jinja", ".prompt")
 _OUTPUTS = (".log", ".db", ".sqlite", ".pyc")
-_MOST_FOLDERS = 2000
+_MAX_FOLDERS = 2000
 
 
 def _walk(root: Path) -> Iterator[Path]:
-    for _, (folder, inner, files) in zip(range(_MOST_FOLDERS), os.walk(root), strict=False):
+    for _, (folder, inner, files) in zip(range(_MAX_FOLDERS), os.walk(root), strict=False):
         inner[:] = [] if "pyvenv.cfg" in files else sorted(n for n in inner if n[0] != "." and n != "node_modules")
         yield from (Path(folder, name) for name in files)
 

@@ -18,7 +18,7 @@ from proctor.results import Outcome, Trial
 from proctor.runner.ray_cluster import ray_cluster
 from proctor.runner.ray_worker import RUN, Done, Leave, Mailboxes, Order, Ready, Report, Setup, serve
 
-MOST_DEATHS = 3
+MAX_DEATHS = 3
 """Of the workers that one trial is given to, or of workers in a row that never got ready."""
 START_SECONDS = 600
 _LEAVE_SECONDS = 5
@@ -60,13 +60,13 @@ class RayExecutor:
             self._hire()
 
     async def trial(self, selection: Selection, number: int) -> Trial:
-        for deaths in range(MOST_DEATHS):
+        for deaths in range(MAX_DEATHS):
             # After a death it runs alone, so that a trial which kills its worker takes no other along again.
             if done := await self._order(Order(next(self._ids), selection.key, selection.hash, number), deaths > 0):
                 if not done.trial:
                     raise RunStopped(done.stop)
                 return msgspec.json.decode(done.trial, type=Trial)
-        reason = f"the Ray worker died in each of {MOST_DEATHS} attempts at this trial"
+        reason = f"the Ray worker died in each of {MAX_DEATHS} attempts at this trial"
         return Trial(selection.key, number, Outcome("errored", None, reason=reason), fault=reason)
 
     async def _order(self, order: Order, alone: bool) -> Done | None:
@@ -123,7 +123,7 @@ class RayExecutor:
         worker.alive = False
         self._release(worker)
         self._false_starts += not worker.ready
-        if self._false_starts >= MOST_DEATHS + self._size:
+        if self._false_starts >= MAX_DEATHS + self._size:
             self._stop(f"Ray's workers cannot start: {fault}")
         if not self._stopped:
             self._hire()

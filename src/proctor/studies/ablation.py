@@ -27,7 +27,7 @@ from proctor.store.trials import TrialLog
 from proctor.studies.ablation_report import ERRORED, Ablation, AblationCost, Effect, SectionResult, Shortened
 from proctor.studies.plan import cost_a_call
 from proctor.verdict.cases import tally
-from proctor.verdict.suites import MOST_ERRORS
+from proctor.verdict.suites import MAX_ERROR_SHARE
 
 _BYTES_A_TOKEN = 4
 
@@ -125,7 +125,7 @@ class _Study:
             named = [key for finding in findings for key in finding.worse] + broken
             return Effect("worse", list(dict.fromkeys(named or suspects)))
         unscored = [key for key in self.cases if not tally(outcomes[key]).runs]
-        if unscored or _error_share(outcomes) > MOST_ERRORS:
+        if unscored or _error_share(outcomes) > MAX_ERROR_SHARE:
             return Effect("undecided", unscored, why=ERRORED)
         if undecided := [finding for finding in findings if finding.outcome == "undecided"]:
             calls = max(finding.calls_to_decide or 1 for finding in undecided)
@@ -167,7 +167,7 @@ class _Study:
     async def fill(self, result: Ablation) -> None:
         self.full = (await self.trials_of(self.text, self.full_rounds)).by_case()
         result.mean = _mean(self.full, self.full_rounds)
-        if _error_share(self.full) > MOST_ERRORS or not result.mean:
+        if _error_share(self.full) > MAX_ERROR_SHARE or not result.mean:
             trials = [trial for case in self.full.values() for trial in case]
             reason = min(trials, key=lambda trial: trial.status != "errored").reason
             raise RunStopped(f"The whole prompt has no score to compare with: {reason}")

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 QUEUE = 10
 AT_RANDOM = 3
-_MOST_DISPUTED = 4
+_MAX_DISPUTED = 4
 _RUNS_SEARCHED = 20
 _SHEET = 50  # replies; saving a label rewrites its sheet
 
@@ -148,7 +148,7 @@ async def weekly_queue(project: Project, run: str | None = None, on_progress: On
         if not pair.agrees and pair.id not in settled
     ]
     disputed += {_case(each): each for each in reversed(lowest) if _case(each) in disputed_cases}.values()
-    wanted = [*_unseen(drawn, labels), *disputed[:_MOST_DISPUTED], *lowest, *disputed]
+    wanted = [*_unseen(drawn, labels), *disputed[:_MAX_DISPUTED], *lowest, *disputed]
     chosen = list({each.id: each for each in wanted}.values())[:QUEUE]
     random.shuffle(chosen)  # the order would give away the judge's scores
     return _write(source, labels, chosen, drawn)

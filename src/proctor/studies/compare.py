@@ -19,7 +19,7 @@ from proctor.store.runs import read_run
 
 FORMAT = 1
 TABLES = (".csv", ".tsv", ".xlsx")
-MOST_LISTED = 10
+MAX_LISTED = 10
 _CASE, _SCORE = ("case", "case_id", "id"), "score"
 _WORDS = {"true": 1.0, "pass": 1.0, "passed": 1.0, "false": 0.0, "fail": 0.0, "failed": 0.0}
 
@@ -223,9 +223,9 @@ def render(result: Compared) -> str:
         if changes:
             rows = [
                 (one_line(c.case, 60), f"{c.first:.2f} -> {c.second:.2f}", f"{c.first_runs} and {c.second_runs} trials")
-                for c in changes[:MOST_LISTED]
+                for c in changes[:MAX_LISTED]
             ]
-            lines += ["", f"{counted(len(changes), 'case')} {word}" + ", the furthest:" * (len(changes) > MOST_LISTED)]
+            lines += ["", f"{counted(len(changes), 'case')} {word}" + ", the furthest:" * (len(changes) > MAX_LISTED)]
             lines += table(rows)
     notes = left_out(result)
     return "\n".join([*lines, "", *notes] if notes else lines)

@@ -21,9 +21,9 @@ from proctor.runner.request import OnProgress
 from proctor.runner.scoring import case_as_run
 from proctor.studies.judging import ask_each
 from proctor.transcript import ModelUse
-from proctor.verdict.suites import MOST_ERRORS
+from proctor.verdict.suites import MAX_ERROR_SHARE
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 class CasePreference(Struct):
@@ -117,7 +117,7 @@ async def judge_pairwise(project: Project, first: Run, second: Run, on_progress:
         win_rate(list(by_case.values())) if by_case else None,
         sorted(cases, key=lambda case: case.win_rate),
         errored,
-        answers.fault if errored > MOST_ERRORS * asked else None,
+        answers.fault if errored > MAX_ERROR_SHARE * asked else None,
         split_route(policy.route)[1] in models,
         answers.uses,
     )
@@ -140,7 +140,7 @@ def render(pairwise: Pairwise) -> str:
         lines.append("  The judge was not asked: no pair had two different answers.")
     lines += [f"  {lost}"] * bool(pairwise.errored)
     lines += ["  The judge's model wrote some of these answers, and models favour their own."] * pairwise.own_answers
-    if worse := [case for case in pairwise.cases if case.win_rate < 0.5][:_MOST_LISTED]:
+    if worse := [case for case in pairwise.cases if case.win_rate < 0.5][:_MAX_LISTED]:
         lines += ["", "Where the second (B) did worst:"]
         lines += table([(one_line(c.case, 60), f"{c.win_rate:.2f}", one_line(c.reason, 160)) for c in worse])
     return "\n".join(lines)

@@ -22,7 +22,7 @@ PULL_REQUESTS = 100
 RECORDED_RUNS = 5
 # For cases that have not been run twice: a kept-up suite, in which about one case in five flakes.
 ASSUMED_SPREAD, ASSUMED_VARIANCE, ASSUMED_CALLS = 0.24, 0.04, 1.3
-MOST_LISTED = 10
+MAX_LISTED = 10
 
 
 class Reach(Struct):
@@ -210,8 +210,8 @@ def _spend(calls: float, cost: float | None) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f", and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
-    return ", ".join(map(one_line, names[:MOST_LISTED])) + more
+    more = f", and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(map(one_line, names[:MAX_LISTED])) + more
 
 
 def render(plan: Plan) -> str:

@@ -14,7 +14,7 @@ from proctor.report.terminal import table
 from proctor.report.text import counted, one_line
 from proctor.results import Trial
 
-_MOST_REASONS = 5
+_MAX_REASONS = 5
 _PARTICULARS = re.compile(r'"(?:[^"\\]|\\.)*+"|\b\d[\d.,]*')
 
 
@@ -122,9 +122,9 @@ def render(failures: Failures) -> str:
     lines = []
     for check in failures.checks:
         lines.append(f"{one_line(check.check)}{' (soft)' * (not check.hard)}: {counted(check.cases, 'case')}")
-        lines += [line for reason in check.reasons[:_MOST_REASONS] for line in _reason_lines(reason)]
-        if len(check.reasons) > _MOST_REASONS:
-            lines.append(f"  and {counted(len(check.reasons) - _MOST_REASONS, 'other reason')}, which --json lists")
+        lines += [line for reason in check.reasons[:_MAX_REASONS] for line in _reason_lines(reason)]
+        if len(check.reasons) > _MAX_REASONS:
+            lines.append(f"  and {counted(len(check.reasons) - _MAX_REASONS, 'other reason')}, which --json lists")
         lines.append("")
     lines.append(f"From run {failures.run}." if lines else f"No scored trial of run {failures.run} fell short.")
     left_out = [(failures.held_out, "held-out case"), (failures.errored, "errored trial")]

@@ -19,7 +19,7 @@ from proctor.runner.run import USUAL_ROUNDS, conclude
 from proctor.runner.session import Session, open_session
 from proctor.store.files import decode_stored, private_folder, read_bytes, write_whole
 from proctor.transcript import ModelUse
-from proctor.verdict.suites import MOST_ERRORS
+from proctor.verdict.suites import MAX_ERROR_SHARE
 
 FORMAT = 1
 
@@ -157,7 +157,7 @@ def _result(route: str, run: Run, session: Session, rounds: dict[str, int]) -> R
     def cell(suite: SuiteResult) -> Cell:
         scored = [each for case in suite.cases for each in outcomes[case.key] if each.status != "errored"]
         planned = sum(rounds[case.key] for case in suite.cases)
-        complete = all(case.rounds for case in suite.cases) and len(scored) >= (1 - MOST_ERRORS) * planned
+        complete = all(case.rounds for case in suite.cases) and len(scored) >= (1 - MAX_ERROR_SHARE) * planned
         return Cell(suite.name, suite.mean, suite.margin, suite.trials, suite.trial_cost, suite.latency, complete)
 
     errored = (each.reason for made in outcomes.values() for each in made if each.status == "errored")

@@ -9,7 +9,7 @@ from msgspec import Struct
 from proctor.results import CaseResult, JudgePolicy, Run, Tally
 from proctor.stats.protocol import Observation
 
-MOST_TRIALS = 20
+MAX_TRIALS = 20
 POOLED_RUNS = 10
 """How far past a case's newest run the history is read for more of its trials."""
 NO_BASELINE = "There is no baseline for these cases."
@@ -68,7 +68,7 @@ def _trials(case: CaseResult, same_judge: bool) -> list[Observation]:
 
 def _pool(baseline: Baseline, older: CaseResult, same_judge: bool) -> bool:
     """Add an older run's trials, unless they are of another model or from before the case was fixed or let go."""
-    if older.model != baseline.model or baseline.accepted or len(baseline.trials) >= MOST_TRIALS:
+    if older.model != baseline.model or baseline.accepted or len(baseline.trials) >= MAX_TRIALS:
         return False
     then, since = _recorded(older), baseline.tally
     if _is_below(then, since, _SURPRISE / 4) or _is_below(since, then, _SURPRISE / 4):

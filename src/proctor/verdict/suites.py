@@ -10,7 +10,7 @@ from proctor.results import CaseResult, Finding, LabelScores, SuiteResult, Trial
 from proctor.stats.summary import summarize
 from proctor.verdict.evidence import Evidence, Rules
 
-MOST_ERRORS = 0.05
+MAX_ERROR_SHARE = 0.05
 OTHER = "(other)"
 
 LabelCounts = Counter[tuple[str, str]]
@@ -131,8 +131,8 @@ def suite_findings(plans: list[SuitePlan], suites: list[SuiteResult], *, complet
     findings = [Finding("floor", "fail", message) for message, _ in shortfalls(plans, suites)] if complete else []
     counts = _counts(list({case.key: case for suite in suites for case in suite.cases}.values()))
     total = counts.passed + counts.failed + counts.errored
-    if counts.errored > MOST_ERRORS * total:
+    if counts.errored > MAX_ERROR_SHARE * total:
         findings.append(
-            Finding("errors", "error", f"{counts.errored} of {total} trials errored, over {MOST_ERRORS:.0%}.")
+            Finding("errors", "error", f"{counts.errored} of {total} trials errored, over {MAX_ERROR_SHARE:.0%}.")
         )
     return findings
