@@ -72,3 +72,23 @@ def test_show_needs_the_flag_even_for_a_run_from_before_the_case_was_held_out(pr
     write_suite(project, 8)
     assert text not in project.proctor("prompt", "failures").text
     assert project.proctor("show", id).code == 2
+
+
+def exported(project, *options):
+    out = project.root.parent / "out"
+    assert project.proctor("board", "--out", out, *options).code == 0
+    return {path.relative_to(out).parts[0]: path.read_text(encoding="utf-8") for path in sorted(out.glob("*/*.html"))}
+
+
+def test_the_board_quotes_no_case_that_was_held_out_after_its_run(project):
+    project.replace("evals/orders.yaml", '"held_out": 0.4', '"held_out": 0')
+    project.proctor("run")
+    write_suite(project, 8)
+    last_run = exported(project, "--transcripts")["runs"]
+    assert "answer-to-" in last_run and not any(text in last_run for text in held_out(project).values())
+
+
+def test_the_board_counts_those_that_moved_as_moved(project):
+    project.proctor("run", "--record")
+    page = exported(project)["compare"]
+    assert f">0 cases scored the same. Not shown: {len(held_out(project))} held-out case" in page

@@ -29,8 +29,8 @@ class PromptDiff(Struct):
     """None if either text is no longer to be found."""
 
 
-def moved_cases(result: Compared, first: Run, second: Run) -> tuple[list[Moved], int]:
-    """In groups, and how many more moved that are held out."""
+def moved_cases(result: Compared, first: Run, second: Run) -> list[Moved]:
+    """In groups, by which way they moved and how far."""
     before, after = first.cases, second.cases
     groups = {
         "regressed": Moved("Regressed", "fail", 0, []),
@@ -38,18 +38,14 @@ def moved_cases(result: Compared, first: Run, second: Run) -> tuple[list[Moved],
         "lower": Moved("A little lower", "warn", 0, []),
         "higher": Moved("A little higher", "info", 0, []),
     }
-    hidden = 0
     for change in result.lower + result.higher:
         old, new, by = before[change.case], after[change.case], change.second - change.first
-        if old.held_out or new.held_out:
-            hidden += 1
-            continue
         # More than half, so that one failure in two trials is not called a regression.
         group = groups["regressed" if by < -0.5 else "fixed" if by > 0.5 else "lower" if by < 0 else "higher"]
         group.count += 1
         if group.count <= (_MAX_ROWS if abs(by) > 0.5 else _MAX_SLIGHT_ROWS):
             group.rows.append((change, old, new))
-    return [group for group in groups.values() if group.count], hidden
+    return [group for group in groups.values() if group.count]
 
 
 def prompt_diffs(first: Run, second: Run, text_of: Callable[[PromptVersion], str | None]) -> Iterator[PromptDiff]:

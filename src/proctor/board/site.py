@@ -23,6 +23,7 @@ from proctor.judge.labels import Labels
 from proctor.project.prompt_texts import prompt_text
 from proctor.report import outline
 from proctor.results import CaseResult, Run, Trial
+from proctor.runner.stored import with_held_out
 from proctor.store.history import without_text
 from proctor.studies import compare
 
@@ -91,7 +92,9 @@ class Site:
 
     def whole(self, *entries: Entry) -> list[Run]:
         runs = self.catalog.whole(entries)
-        return runs if self.shows_text else [without_text(run) for run in runs]
+        if not self.shows_text:
+            return [without_text(run) for run in runs]
+        return [with_held_out(run, self.selections()) for run in runs]
 
     def overview(self) -> str:
         standings: list[Standing] = [one for title in self.trends for one in self._standings(title)]
@@ -178,8 +181,8 @@ class Site:
         a, b = self.whole(first, second)
         try:
             result = compare.compare(a, b)
-            moved, held_out = comparison.moved_cases(result, a, b)
-            found = {"result": result, "moved": moved, "held_out": held_out, "left_out": compare.left_out(result)}
+            moved = comparison.moved_cases(result, a, b)
+            found = {"result": result, "moved": moved, "left_out": compare.left_out(result)}
             found |= {"answer": compare.answer(result.difference), "direction_of": direction_of}
         except SetupError:
             found = {"result": None}

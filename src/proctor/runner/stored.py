@@ -1,12 +1,14 @@
 """Finding a case's stored trials, for `show`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from proctor.cases.selection import name_of
+from msgspec import structs
+
+from proctor.cases.selection import Selection, name_of
 from proctor.errors import SetupError, suggest
 from proctor.project.project import Project
-from proctor.results import Run, Trial
+from proctor.results import CaseResult, Run, Trial
 from proctor.store.trials import RunInProgress, TrialLog
 
 
@@ -27,7 +29,7 @@ def _keys(reference: str, stored: set[str], run: Run | None) -> list[str]:
     return sorted(key for key in stored if reference in (name_of(key), name_of(key).partition("/")[2]))
 
 
-def _is_held_out(key: str, project: Project, run: Run | None = None) -> bool:
+def _is_held_out(key: str, project: Project, run: Run | None) -> bool:
     """Now, or when the run was made."""
     then, now = run.cases.get(key) if run else None, project.selections.get(key)
     return bool((then and then.held_out) or (now and now.held_out))
@@ -59,13 +61,23 @@ def find_trials(project: Project, case: str, run: str | None = None, *, held_out
     )
 
 
+def with_held_out(run: Run, selections: Mapping[str, Selection]) -> Run:
+    """The run without the details of cases that have been held out since it was made."""
+
+    def as_now(case: CaseResult) -> CaseResult:
+        is_newly_held = not case.held_out and case.key in selections and selections[case.key].held_out
+        return structs.replace(case, held_out=True, reason="", error="") if is_newly_held else case
+
+    suites = [structs.replace(suite, cases=list(map(as_now, suite.cases))) for suite in run.suites]
+    return structs.replace(run, suites=suites)
+
+
 def find_run(project: Project, reference: str = "last") -> Run:
-    """A stored run, without the details of cases that have been held out since it was made."""
+    """A stored run, without the details of held-out cases."""
     run = project.store.find_ended(reference)
-    for case in (case for suite in run.suites for case in suite.cases if case.reason):
-        if _is_held_out(case.key, project):
-            case.held_out, case.reason, case.error = True, "", ""
-    return run
+    # Loading the suites takes time, and a run that quotes no answer has nothing to hide.
+    quotes = any(case.reason for suite in run.suites for case in suite.cases)
+    return with_held_out(run, project.selections) if quotes else run
 
 
 def worst_first(trials: list[Trial]) -> list[Trial]:

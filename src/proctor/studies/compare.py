@@ -46,6 +46,7 @@ class Compared(Struct):
     lower: list[CaseChange]
     """The cases that fell, the furthest first, without the held-out ones. One of them alone may be noise."""
     higher: list[CaseChange]
+    held_out_moved: int
     only_first: list[str]
     only_second: list[str]
     edited: list[str]
@@ -100,7 +101,8 @@ def compare(first: Run | str | Path, second: Run | str | Path, project: Project 
         for case in shared
     ]
     held_out = {key for side in (a, b) if side.run for key, case in side.run.cases.items() if case.held_out}
-    moved = [change for change in changes if abs(change.second - change.first) > 1e-9 and change.case not in held_out]
+    differing = [change for change in changes if abs(change.second - change.first) > 1e-9]
+    moved = [change for change in differing if change.case not in held_out]
     moved.sort(key=lambda change: -abs(change.second - change.first))
     return Compared(
         format=FORMAT,
@@ -113,6 +115,7 @@ def compare(first: Run | str | Path, second: Run | str | Path, project: Project 
         suites={name: difference(cases) for name, cases in members.items() if cases and len(members) > 1},
         lower=[change for change in moved if change.second < change.first],
         higher=[change for change in moved if change.second > change.first],
+        held_out_moved=len(differing) - len(moved),
         only_first=[case for case in a.scores if case not in b.scores],
         only_second=[case for case in b.scores if case not in a.scores],
         edited=edited,
