@@ -179,7 +179,7 @@ async def ray_executor(project: Project, pool: ModelPool, concurrency: int) -> A
     agents = {item.agent for item in project.selections.values()}
     prompts = {agent: text for agent in agents if (text := project.prompt(agent)) is not None}
     with ray_cluster(project.root) as folder:
-        if folder != project.root and pool.table.settings.recordings == "record":
+        if folder != project.root and pool.table.settings.recordings in ("record", "fill"):
             raise SetupError.of("The recordings would stay on the cluster's machines.", "Record them on this one.")
         executor = RayExecutor(Setup(folder, project.config, pool.table, prompts), pool, concurrency)
         try:
