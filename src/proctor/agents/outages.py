@@ -22,7 +22,7 @@ class _Outage(NamedTuple):
 
 
 @contextmanager
-def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
+def set_to(variable: ContextVar[T], value: T) -> Iterator[None]:
     outer = variable.get()
     variable.set(value)
     try:
@@ -33,7 +33,7 @@ def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 @contextmanager
 def in_tool() -> Iterator[None]:
-    with _set(_tool_depth, _tool_depth.get() + 1), _set(_in_request, False):
+    with set_to(_tool_depth, _tool_depth.get() + 1), set_to(_in_request, False):
         yield
 
 
@@ -59,7 +59,7 @@ class Outages:
             return
         rank, earlier = (_tool_depth.get(), not after_tool), list(self._open)
         try:
-            with _set(_in_request, True):
+            with set_to(_in_request, True):
                 yield
         except Exception as error:
             if fault := provider_fault(error):

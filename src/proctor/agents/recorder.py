@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from threading import Thread
@@ -13,7 +13,7 @@ from msgspec import UNSET, UnsetType, structs
 from proctor.agents.answers import plain
 from proctor.agents.context import Context
 from proctor.agents.messages import set_result
-from proctor.agents.outages import VARIABLES, Outages
+from proctor.agents.outages import VARIABLES, Outages, set_to
 from proctor.errors import TrialError
 from proctor.transcript import Message, ToolCall, Transcript, Usage
 
@@ -185,15 +185,9 @@ def is_nested() -> bool:
     return _in_agent.get()
 
 
-@contextmanager
-def nesting() -> Iterator[None]:
+def nesting() -> AbstractContextManager[None]:
     """Any agent that starts in this block, in whichever framework, is a sub-agent."""
-    outer = _in_agent.get()
-    _in_agent.set(True)
-    try:
-        yield
-    finally:
-        _in_agent.set(outer)
+    return set_to(_in_agent, True)
 
 
 def stub_for(tool: str, *, is_followed: bool = True) -> Any:
