@@ -135,3 +135,10 @@ def test_a_check_of_a_turn_that_lost_its_value_is_an_error(project):
     turn = {"input": "x", "expect": {"contains": ["x"], "excludes": None}}
     project.write("evals/s.yaml", [{"id": "one", "turns": [turn]}])
     assert "one: excludes has no value" in project.proctor("lint").text
+
+
+def test_a_bad_setting_is_not_reported_as_a_missing_agent(project):
+    project.write("proctor.toml", project.read("proctor.toml") + '\n[agents.other]\nentry = "bot:answer"')
+    project.write("evals/s.yaml", {"agent": "other", "floor": "high", "cases": [case("one")]})
+    text = project.proctor("lint").text
+    assert "floor cannot be" in text and "names no agent" not in text

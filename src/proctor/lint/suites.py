@@ -19,7 +19,8 @@ _Fault = tuple[tuple[str, ...], str, str]
 
 def _faults(project: Project, suite: SuitePlan, serving_roles: list[str]) -> Iterator[_Fault]:
     settings, agents = suite.settings, project.config.agents
-    if not suite.selections and not settings.include and suite.name not in project.loader.incomplete:
+    is_whole = suite.name not in project.loader.incomplete  # or what seems missing may just be unread
+    if is_whole and not suite.selections and not settings.include:
         yield (
             (),
             f'The suite "{suite.name}" has no cases.',
@@ -29,7 +30,7 @@ def _faults(project: Project, suite: SuitePlan, serving_roles: list[str]) -> Ite
         yield (), f'The suite "{suite.name}" has "#" or "@" in its name.', "Rename it."
     if settings.agent and settings.agent not in agents:
         yield ("agent",), f'There is no agent "{settings.agent}".', suggest(settings.agent, agents, "agents")
-    elif agents and any(not item.agent and item.home == suite.name for item in suite.selections):
+    elif is_whole and agents and any(not item.agent and item.home == suite.name for item in suite.selections):
         yield (
             (),
             f'The suite "{suite.name}" names no agent, and there are several.',

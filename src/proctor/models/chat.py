@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal, Protocol, get_type_hints, runtime_checkable
 
 import msgspec
 from msgspec import Struct
@@ -19,7 +19,16 @@ class Tool(Struct, frozen=True):
     parameters: dict[str, Any] = msgspec.field(default_factory=lambda: {"type": "object", "properties": {}})
 
 
-Tools = Sequence[Tool | Mapping[str, Any] | Callable[..., Any]]
+@runtime_checkable
+class McpTool(Protocol):
+    """As the MCP SDK lists one."""
+
+    name: str
+    description: str | None
+    input_schema: dict[str, Any]
+
+
+Tools = Sequence[Tool | McpTool | Mapping[str, Any] | Callable[..., Any]]
 
 
 class Request(Struct, frozen=True, omit_defaults=True):
@@ -108,15 +117,15 @@ def _with_ids(message: Message, turn: int) -> Message:
     return msgspec.structs.replace(message, calls=calls)
 
 
-def _as_tool(tool: Tool | Mapping[str, Any] | Callable[..., Any]) -> Tool:
+def _as_tool(tool: Tool | McpTool | Mapping[str, Any] | Callable[..., Any]) -> Tool:
     if isinstance(tool, Tool):
         return tool
     if isinstance(tool, Mapping):
         spec = tool.get("function", tool)
         parameters = spec.get("parameters") or spec.get("input_schema") or Tool("").parameters
         return Tool(spec["name"], spec.get("description", ""), parameters)
-    if schema := getattr(tool, "input_schema", None):  # as the MCP SDK lists them
-        return Tool(vars(tool)["name"], vars(tool)["description"] or "", schema)
+    if isinstance(tool, McpTool):
+        return Tool(tool.name, tool.description or "", tool.input_schema)
     hints = get_type_hints(tool, include_extras=True)
     fields: list[Any] = [
         (name, hints.get(name, Any)) if each.default is each.empty else (name, hints.get(name, Any), each.default)
