@@ -13,9 +13,9 @@ ROOT = Path(__file__).resolve().parent
 CHANGES = {
     "be-helpful": ("--smoke", "--runs=3"),
     "loose-sources": ("--smoke", "--runs=3"),
-    "more-triage-examples": ("triage", "--runs=2"),
+    "more-triage-examples": ("triage", "--runs=4"),
 }
-SPARE = 7
+SPARE = 10
 """Trials of a case that the gate may rerun. It asks for as many of the base commit, which it can only replay."""
 
 
@@ -53,8 +53,10 @@ def main() -> None:
     for change, selection in CHANGES.items():
         before = run(*selection)
         with applied(change):
-            suspects = {case for case, mean in run(*selection).items() if mean < 1 and before[case] > 0}
-            record_spare_trials(suspects)
+            after = run(*selection)
+            suspects = {case for case in after if after[case] < 1 and before[case] > 0}
+            # The gate also reruns a case that looks fixed.
+            record_spare_trials(suspects | {case for case in after if after[case] == 1 and before[case] < 1})
         record_spare_trials(suspects)
     # Only now does the judge see the answers that have no path.
     with applied("loose-sources"), applied("no-path-checks"):

@@ -1,0 +1,91 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.fake_provider import FakeProvider, Say
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+LEFT_BEHIND = shutil.ignore_patterns(".proctor", "__pycache__", "*.request")
+REPLAY = ("--recordings", "replay")
+PULL_REQUEST = ("gate", "--lane", "pull-request", *REPLAY)
+
+
+@pytest.fixture
+def workbot(workspace):
+    shutil.copytree(EXAMPLES / "workbot", workspace.root, ignore=LEFT_BEHIND, dirs_exist_ok=True)
+    workspace.commit()
+    return workspace
+
+
+def cases_in(suite):
+    return yaml.safe_load((EXAMPLES / "workbot" / "evals" / f"{suite}.yaml").read_bytes())["cases"]
+
+
+@pytest.mark.parametrize(("suite", "smoke"), [("chat", 10), ("extract", 4), ("triage", 4)])
+def test_each_suite_has_thirty_cases_and_its_smoke_subset(suite, smoke):
+    cases = cases_in(suite)
+    assert len(cases) >= 30
+    assert sum(case.get("smoke", False) for case in cases) == smoke
+
+
+def test_it_lints_clean_and_its_workflow_is_what_its_lanes_give(workbot):
+    assert "0 errors, 0 warnings" in workbot.proctor("lint").text
+    assert "is up to date" in workbot.proctor("ci", "init").text
+
+
+def test_every_case_replays_and_meets_its_floor(workbot):
+    run = workbot.reported("run", *REPLAY)
+    assert run.code == 0, run.text
+    assert [suite["trials"]["errored"] for suite in run.json["suites"]] == [0, 0, 0]
+
+
+def test_loosened_sources_are_blocked_by_the_check_on_the_path(workbot):
+    workbot.git("apply", "changes/loose-sources.patch")
+    gate = workbot.reported(*PULL_REQUEST)
+    regressed = [case for case in gate.cases.values() if case["status"] == "regressed"]
+    assert gate.code == 1, gate.text
+    assert regressed
+    assert all(case["reason"].startswith("matches: /policies/") for case in regressed)
+
+
+def test_without_that_check_they_get_through(workbot):
+    workbot.git("apply", "changes/no-path-checks.patch")
+    workbot.commit()
+    workbot.git("apply", "changes/loose-sources.patch")
+    gate = workbot.reported(*PULL_REQUEST)
+    assert gate.json["verdict"] == "pass", gate.text
+
+
+def test_the_calibration_report_needs_no_model_and_counts_no_person(workbot):
+    report = workbot.proctor("calibrate")
+    assert report.code == 0
+    assert report.text.splitlines()[-1] in workbot.read("README.md")
+
+
+def test_one_switch_runs_it_on_another_model(workbot):
+    replies = [Say(calls=[("page_reader", {"path": "/menu"})]), "It is lentil soup."]
+    with FakeProvider(replies) as fake:
+        workbot.write("proctor.toml", f"{workbot.read('proctor.toml')}\n{fake.toml('mine')}")
+        run = workbot.proctor("run", "--only", "menu-page", "--runs", 1, "--route", "mine:better")
+    assert run.code == 0, run.text
+    assert fake.requests[-1].body["model"] == "better"
+    assert "lentil soup" in fake.requests[-1].body["messages"][-1]["content"]
+
+
+def test_the_demo_fails_when_an_outcome_is_wrong_and_leaves_its_checkout_alone(tmp_path):
+    examples = tmp_path / "examples"
+    shutil.copytree(EXAMPLES / "workbot", examples / "workbot", ignore=LEFT_BEHIND)
+    shutil.copy(EXAMPLES / "demo.py", examples)
+    shutil.copy(examples / "workbot/changes/more-triage-examples.patch", examples / "workbot/changes/be-helpful.patch")
+    before = set(tmp_path.rglob("*"))
+    # As in CI, whose own event must not reach the demo's repository.
+    env = os.environ | {"CI": "true", "GITHUB_ACTIONS": "true", "GITHUB_EVENT_NAME": "pull_request"}
+    done = subprocess.run([sys.executable, examples / "demo.py"], env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 1
+    assert "Step 2 went wrong" in done.stderr
+    assert set(tmp_path.rglob("*")) == before
