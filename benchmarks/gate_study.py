@@ -1,6 +1,6 @@
 """How often the gate blocks, on simulated agents whose true pass rates are known.
 
-    python benchmarks/gate_study.py [--sims 1000] [--seed 0]
+    python benchmarks/gate_study.py [--sims 1000] [--seed 0] [--graded]
 
 Prints the tables of docs/statistics.md. Recording the baseline is not counted among the calls.
 """
@@ -14,7 +14,7 @@ from time import process_time
 
 import numpy as np
 
-from proctor.stats import sequential_test
+from proctor.stats import Observation, RegressionTest, sequential_test
 from proctor.stats.power import common_rule
 from proctor.stats.simulate import record, simulate
 
@@ -155,26 +155,59 @@ def pass_fail_table(sims, rng):
         print(f"| {label} | {' | '.join(map(cell, ways[:3]))} | | |")
 
 
-def graded_table(sims, rng):
-    judges = {
-        "Scores with sd 0.1": lambda level: min(1.0, max(0.0, rng.normal(level, 0.1))),
-        "Three criteria, each met or not": lambda level: rng.binomial(3, level) / 3,
-    }
+def noisy_judge(level, rng):
+    return min(1.0, max(0.0, rng.normal(level, 0.1)))
+
+
+def criteria(count):
+    return lambda level, rng: rng.binomial(count, level) / count
+
+
+def gate_graded(judge, cases, change, base, rng, *, soft_only=False):
+    """Whether scores near 0.9 are flagged when they fall by `change`, and by `base` on the base; and the calls a case.
+
+    `sequential_test` takes a score under 0.5 for a hard failure as well. A judge's score in a lane is `soft_only`.
+    """
+    levels = {str(case): level for case, level in enumerate(rng.uniform(0.85, 0.95, cases))}
+    baseline = {case: [judge(level, rng) for _ in range(5)] for case, level in levels.items()}
+    calls = 0
+
+    def score(fall, case):
+        nonlocal calls
+        calls += 1
+        return judge(levels[case] - fall, rng)
+
+    if not soft_only:
+        control = None if base is None else partial(score, base)
+        return sequential_test(baseline, partial(score, change), control=control).regressed, calls / cases
+    recorded = {case: [Observation(True, each) for each in scores] for case, scores in baseline.items()}
+    test = RegressionTest(recorded, control=base is not None)
+    while requests := test.ask():
+        test.tell([Observation(True, score(base if each.control else change, each.case)) for each in requests])
+    return test.decision.regressed, calls / cases
+
+
+def graded_tables(sims, rng):
+    def mean(*arguments, **options):
+        return np.mean([gate_graded(*arguments, rng, **options) for _ in range(sims)], axis=0)
+
     print(
         "\n| Share flagged, 35 graded cases | Clean | Clean, no control | Drift | 0.9 to 0.8 | 0.9 to 0.8, no control |"
     )
     print("|---|---|---|---|---|---|")
-    for label, judge in judges.items():
-
-        def flagged(change, base, judge=judge):
-            levels = dict(enumerate(rng.uniform(0.85, 0.95, 35)))
-            baseline = {str(case): [judge(level) for _ in range(5)] for case, level in levels.items()}
-            control = None if base is None else lambda case: judge(levels[int(case)] - base)
-            return sequential_test(baseline, lambda case: judge(levels[int(case)] - change), control=control).regressed
-
-        columns = [(0, 0), (0, None), (0.1, 0.1), (0.1, 0), (0.1, None)]
-        cells = [f"{fmean(flagged(*column) for _ in range(sims)):.1%}" for column in columns]
+    for label, judge in {"Scores with sd 0.1": noisy_judge, "Three criteria, each met or not": criteria(3)}.items():
+        cells = [
+            f"{mean(judge, 35, *falls)[0]:.1%}" for falls in [(0, 0), (0, None), (0.1, 0.1), (0.1, 0), (0.1, None)]
+        ]
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+    print("\n| 0.9 to 0.8, with control | 20 cases | 35 | 60 | 100 | Drift, 35 | Calls a case, clean, 35 |")
+    print("|---|---|---|---|---|---|---|")
+    for count in (1, 2, 3, 5):
+        judged = partial(mean, criteria(count), soft_only=True)
+        cells = [f"{judged(cases, 0.1, 0)[0]:.1%}" for cases in (20, 35, 60, 100)]
+        cells += [f"{judged(35, 0.1, 0.1)[0]:.1%}", f"{judged(35, 0, 0)[1]:.2f}"]
+        print(f"| Criteria: {count} | {' | '.join(cells)} |", flush=True)
 
 
 def reused_baselines(sims, rng):
@@ -207,9 +240,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sims", type=int, default=1000, help="simulated changes for each suite of each row")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--graded", action="store_true", help="only the tables of graded scores")
     options = parser.parse_args()
-    generator = np.random.default_rng(options.seed)
-    pass_fail_table(options.sims, generator)
-    graded_table(options.sims, generator)
-    reused_baselines(options.sims, generator)
-    deciding_time(generator)
+    seeded = partial(np.random.default_rng, options.seed)  # afresh for each part, so that one can be rerun alone
+    if not options.graded:
+        pass_fail_table(options.sims, seeded())
+    graded_tables(options.sims, seeded())
+    if not options.graded:
+        reused_baselines(options.sims, seeded())
+        deciding_time(seeded())

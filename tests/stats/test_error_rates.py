@@ -5,8 +5,23 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from benchmarks.gate_study import LARGE, ODD, TYPICAL, bad_hour, broken, halved, kept_up, one_broken, slipped, unchanged
-from proctor.stats.race import Race
+from benchmarks.gate_study import (
+    LARGE,
+    ODD,
+    TYPICAL,
+    bad_hour,
+    broken,
+    criteria,
+    gate_graded,
+    halved,
+    kept_up,
+    one_broken,
+    slipped,
+    unchanged,
+)
+from proctor.stats import Observation
+from proctor.stats.ledger import Pair
+from proctor.stats.race import GradedRace, Race
 from proctor.stats.simulate import record, simulate
 
 either_way = pytest.mark.parametrize("control", [True, False], ids=["control", "alone"])
@@ -100,3 +115,39 @@ def test_no_way_of_staking_wins_a_fair_race_more_often_than_alpha():
         return race.won
 
     assert 0.01 < fmean(won() for _ in range(2000)) <= 0.06
+
+
+def test_a_graded_race_and_the_one_that_it_takes_over_from_share_one_alpha():
+    rng = np.random.default_rng(7)
+
+    def won():
+        hard, soft = Race(1, 0.1), GradedRace(1, 0.05)
+        for left, (base, change) in zip(range(40, 0, -1), (rng.binomial(3, 0.7, (40, 2)) / 3).tolist(), strict=True):
+            if left > 20:
+                hard.settle(0, (base > 0.5) - (change > 0.5), 0.6)
+            elif left == 20:
+                soft.top_up(hard.unspent)
+            soft.bet(Pair(0, Observation(True, base), Observation(True, change), left))
+        return hard.won or soft.won
+
+    assert 0.05 < fmean(won() for _ in range(2000)) <= 0.15
+
+
+def judged(count, cases, change, base, sims, *, soft_only=True):
+    """The share flagged and the calls a case, for a judge of `count` criteria."""
+    rng = np.random.default_rng(7)
+    return np.mean(
+        [gate_graded(criteria(count), cases, change, base, rng, soft_only=soft_only) for _ in range(sims)], 0
+    )
+
+
+@pytest.mark.parametrize(("count", "cases", "soft_only"), [(3, 35, False), (3, 35, True), (5, 35, True), (2, 60, True)])
+def test_a_judge_of_a_few_criteria_shows_a_slip_from_nine_tenths_to_eight(count, cases, soft_only):
+    assert judged(count, cases, 0.1, 0, 100, soft_only=soft_only)[0] >= 0.92
+
+
+def test_such_a_judge_is_cheap_on_a_clean_change_and_seldom_blames_it_for_drift():
+    flagged, calls = judged(3, 35, 0, 0, 300)
+    assert flagged <= 0.01
+    assert calls <= 1.9
+    assert judged(3, 35, 0.1, 0.1, 150)[0] <= 0.05

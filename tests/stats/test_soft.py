@@ -53,6 +53,13 @@ def test_a_control_without_soft_scores_excuses_nothing():
     assert play(graded(12), scoring(0.8), scoring(None)).decision.soft.outcome == "worse"
 
 
+def test_a_base_that_now_fails_hard_checks_is_not_taken_for_a_silent_one():
+    def base(case, _):
+        return FAIL if case == "c0" else Observation(True, 0.9)
+
+    assert not play(graded(12), scoring(0.9, c0=0.5), base).decision.regressed
+
+
 def test_with_no_baseline_the_base_commits_scores_decide():
     assert play(graded(12, runs=0), scoring(0.8), scoring(0.9)).decision.soft.outcome == "worse"
 

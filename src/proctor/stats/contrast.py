@@ -68,7 +68,7 @@ class Contrast:
     def z(self, scope: Ints, *, strict: bool = False) -> float:
         """How far the scope fell, in standard errors. `strict` corrects for scores that move in steps."""
         weights = self._weights[scope]
-        variance = weights @ self._dealt[scope] + (WOBBLE * self._drop * weights.sum()) ** 2
+        variance = self._variance(scope)
         if variance == 0:
             return 0.0
         ranges = np.maximum(self._before.highest, self._after.highest) - np.minimum(
@@ -76,6 +76,15 @@ class Contrast:
         )
         step = (ranges * self.cases)[scope].max() / 2 if strict else 0.0
         return float((weights @ self.gaps[scope] - step) / sqrt(variance))
+
+    def z_of(self, fall: float, scope: Ints) -> float:
+        """The standard errors by which the scope would be down if every case had slipped by `fall`."""
+        variance = self._variance(scope)
+        return float(fall * self._weights[scope].sum() / sqrt(variance)) if variance else 0.0
+
+    def _variance(self, scope: Ints) -> float:
+        weights = self._weights[scope]
+        return float(weights @ self._dealt[scope] + (WOBBLE * self._drop * weights.sum()) ** 2)
 
     def apart(self, sign: int = 1) -> Mask:
         """The cases whose every score is now below every earlier one (above, for sign -1), and by a good way."""

@@ -55,6 +55,7 @@ class HardTest:
         if outcome == "worse":
             yield from self._settle_names()
         fixed = yield from self._find_fixed()
+        self._ledger.unspent_alpha = self._race.unspent if self._control else 0.0
         return self._finding(outcome, fixed)
 
     def _look(self) -> None:
@@ -131,7 +132,7 @@ class HardTest:
         if scored is None:
             return False
         stakes = self._evidence.forecast.stakes if scored else np.zeros(0)  # still those from before the batch
-        for case, base, change in scored:
+        for case, base, change, _ in scored:
             self._race.settle(case, int(base.passed) - int(change.passed), stakes[case])
         self._look()
         return True

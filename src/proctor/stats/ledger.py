@@ -43,6 +43,15 @@ class Tally(NamedTuple):
         return type(self)(self.runs - self.passes, self.runs)
 
 
+class Pair(NamedTuple):
+    """One trial of a case on each version, run side by side."""
+
+    case: int
+    base: Observation
+    change: Observation
+    left: int  # the pairs that the budget still allowed, this one included
+
+
 class Side:
     """The trials of one version of the agent, each case's in the order asked. None is an errored trial."""
 
@@ -70,6 +79,10 @@ class Side:
     def soft_scores(self, rounds: int | None = None) -> list[list[float]]:
         return [[t.soft for t in case[:rounds] if t is not None and t.soft is not None] for case in self.trials]
 
+    def graded(self) -> Mask:
+        """The cases that have a soft score."""
+        return np.array([bool(scores) for scores in self.soft_scores()])
+
     def gave_up(self, case: int) -> bool:
         trials = self.trials[case]
         return len(trials) >= PATIENCE and all(trial is None for trial in trials[-PATIENCE:])
@@ -94,6 +107,8 @@ class Ledger:
         self.rounds = rounds  # whole rounds that are made in any event, outside the budget
         self.allowance = int(budget * max(self.size, SMALLEST_LANE))
         self.spent = 0
+        self.unspent_alpha = 0.0  # what the hard checks' race left for the soft scores'
+        self.pairs: list[Pair] = []  # every scored pair, in the order asked
 
     def names(self, cases: Mask) -> list[str]:
         return [self.ids[case] for case in np.flatnonzero(cases)]
@@ -114,7 +129,7 @@ class Ledger:
             (self.control if control else self.change).add(case, trial)
         return results
 
-    def rerun(self, singles: Iterable[int], pairs: Iterable[int] = ()) -> Steps["Rerun | None"]:
+    def rerun(self, singles: Iterable[int], pairs: Iterable[int] = ()) -> Steps[list[Pair] | None]:
         """Run the change on `singles` and both versions on `pairs`, as far as the budget goes. None if nothing ran."""
         left = self.allowance - self.spent
         paired = [case for case in pairs if not (self.change.gave_up(case) or self.control.gave_up(case))]
@@ -128,15 +143,17 @@ class Ledger:
             return None
         self.spent += len(calls)
         results = yield from self.run(calls)
-        sides = [(case, results[2 * i + i % 2], results[2 * i + 1 - i % 2]) for i, case in enumerate(paired)]
-        return [(case, base, change) for case, base, change in sides if base is not None and change is not None]
+        scored = []
+        for turn, case in enumerate(paired):
+            base, change = results[2 * turn + turn % 2], results[2 * turn + 1 - turn % 2]
+            if base is not None and change is not None:
+                scored.append(Pair(case, base, change, left // 2 - turn))
+        self.pairs += scored
+        return scored
 
     def refund_control(self) -> None:
         """Give back the reruns that went to a base commit whose results will not be used."""
         self.spent = min(self.spent, int(self.change.attempts().sum()) - self.size * self.rounds)
-
-
-Rerun: TypeAlias = list[tuple[int, Observation, Observation]]  # the pairs that were scored: case, base, change
 
 
 def repeated(counts: Ints) -> list[int]:

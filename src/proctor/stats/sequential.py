@@ -88,10 +88,10 @@ class RegressionTest:
         for _ in range(PATIENCE - 1):
             yield from ledger.rerun(np.flatnonzero(ledger.change.tally().runs == 0).tolist())
 
-        graded = SoftTest.answers(ledger.change) > 0
+        graded = ledger.change.graded()
         if self._control:
             yield from self._meet_base(graded)
-        graded &= (SoftTest.answers(ledger.recorded) > 0) | (self._control & ~self._recorded)
+        graded &= ledger.recorded.graded() | (self._control & ~self._recorded)
         share = SOFT_SHARE * graded.any()
         hard = yield from self._judge(HardTest, replace(settings, alpha=settings.alpha * (1 - share)))
         soft = (yield from self._judge(SoftTest, replace(settings, alpha=settings.alpha * share))) if share else None
