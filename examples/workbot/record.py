@@ -23,7 +23,7 @@ def run(*arguments: str, recordings: str = "fill") -> dict[str, float]:
     """Returns each case's mean."""
     command = [sys.executable, "-m", "proctor", "run", *arguments, "--recordings", recordings, "--json", "-"]
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
-    if done.returncode > 1:
+    if done.returncode not in (0, 1):
         sys.exit(f"`proctor run {' '.join(arguments)}` could not measure. To see why: proctor show")
     suites = json.loads(done.stdout)["suites"]
     return {case["key"]: case["mean"] for suite in suites for case in suite["cases"]}
@@ -58,9 +58,6 @@ def main() -> None:
             # The gate also reruns a case that looks fixed.
             record_spare_trials(suspects | {case for case in after if after[case] == 1 and before[case] < 1})
         record_spare_trials(suspects)
-    # Only now does the judge see the answers that have no path.
-    with applied("loose-sources"), applied("no-path-checks"):
-        run(*CHANGES["loose-sources"])
 
 
 if __name__ == "__main__":

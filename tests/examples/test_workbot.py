@@ -34,7 +34,7 @@ def test_each_suite_has_thirty_cases_and_its_smoke_subset(suite, smoke):
 
 
 def test_it_lints_clean_and_its_workflow_is_what_its_lanes_give(workbot):
-    assert "0 errors, 0 warnings" in workbot.proctor("lint").text
+    assert "No problems." in workbot.proctor("lint").text
     assert "is up to date" in workbot.proctor("ci", "init").text
 
 

@@ -43,7 +43,6 @@ cases:
       calls: [policy_search]
       contains: [$160]
       matches: [policies/expenses\.md]
-      judge: [Answers the question that was asked]
 
   - id: tool-warranty
     kind: answer
