@@ -258,6 +258,8 @@ class Run(Struct, kw_only=True):
     lane: str | None = None
     route: str | None = None
     """Given in place of the agents' own models, so the scores are not the project's."""
+    rescored: str | None = None
+    """The id of the run whose answers these are, and which paid for them."""
     advisory: bool = False
     """The lane reports its verdict, and never blocks."""
     shard: tuple[int, int] | None = None

@@ -41,6 +41,13 @@ def test_a_budget_stops_an_agent_on_its_own_client(workspace, fake):
     assert (result.code, result.json["agent_calls"]) == (3, 2)
 
 
+def test_rescoring_does_not_make_a_stopped_run_or_a_shard_whole(workspace, fake):
+    set_up(workspace, fake, OWN_CLIENT, "[budget]\ntokens = 60")
+    assert workspace.proctor("run", "--concurrency", 1).code == workspace.proctor("rescore").code == 3
+    workspace.proctor("run", "--shard", "1/3")
+    assert workspace.proctor("rescore").code == 2
+
+
 def test_a_route_or_recordings_that_never_reach_the_agent_are_reported(workspace, fake):
     set_up(workspace, fake, OWN_CLIENT)
     assert workspace.proctor("run", "--route", "local:other").code == 3
@@ -78,7 +85,9 @@ def test_a_replay_gives_no_latency_once_it_is_rescored_or_merged_either(workspac
     set_up(workspace, fake, TWO_CALLS)
     workspace.proctor("run", "--recordings", "record")
     workspace.proctor("run", "--recordings", "replay", "--shard", "1/1", "--json", tmp_path / "shard.json")
-    for run in (workspace.reported("rescore").json, workspace.reported("merge", tmp_path / "shard.json").json):
+    merged = workspace.reported("merge", tmp_path / "shard.json").json
+    workspace.proctor("run", "--recordings", "replay")
+    for run in (workspace.reported("rescore").json, merged):
         assert (run["replayed"], run["suites"][0].get("latency")) == (True, None)
 
 

@@ -62,7 +62,7 @@ class Entry(Struct):
     @property
     def is_part_of_trend(self) -> bool:
         tried_a_prompt = any(prompt.swapped for prompt in self.run.prompts.values())
-        return self.run.command != "sweep" and not self.run.shard and not tried_a_prompt
+        return self.run.command != "sweep" and not (self.run.shard or self.run.route or tried_a_prompt)
 
 
 def stamp_of(path: Path) -> tuple[int, int] | None:

@@ -7,8 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from proctor.cases.suite import Case
-from proctor.checks.text import PLACEHOLDER as PLACEHOLDER
-from proctor.checks.text import leaves
+from proctor.checks.text import PLACEHOLDER, leaves
 from proctor.errors import TrialError
 
 _PATTERN_KEYS = frozenset({"matches", "never_matches", "$pattern"})

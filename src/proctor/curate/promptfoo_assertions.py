@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from proctor.cases.placeholders import PLACEHOLDER
+from proctor.checks.text import PLACEHOLDER
 from proctor.project.yaml_reader import parse_yaml
 
 _PHRASES = {

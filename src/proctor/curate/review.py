@@ -148,8 +148,7 @@ def run_kept(project: Project, on_progress: OnProgress | None = None) -> Run | N
     project, store = Project(project.root), Candidates(project)
     if not (kept := store.all("kept")):
         return None
-    if project.loader.problems:
-        raise SetupError(*project.loader.problems)
+    project.require_readable()
     present = [candidate for candidate in kept if _case_name(candidate) in project.selections]
     suites, only = tuple({candidate.suite for candidate in present}), tuple(map(_case_name, present))
     run = run_sync(run_suites(project, RunRequest(suites=suites, only=only, runs=1), on_progress)) if only else None

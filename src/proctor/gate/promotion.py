@@ -66,8 +66,7 @@ def _kept_in(file: str) -> str:
 def promote(project: Project, agent: str | None = None, *, version: str | None = None) -> Promotion:
     """Label a version as production: by default the file as it is now."""
     prompt = find_prompt(project, agent)
-    if project.loader.problems:
-        raise SetupError(*project.loader.problems)
+    project.require_readable()
     # Agents that share the file get the new text together, so each must have passed on it.
     tested = {item.agent for item in project.selections.values()}
     sharing = [name for name, own in project.config.agents.items() if own.prompt == prompt.file and name in tested]

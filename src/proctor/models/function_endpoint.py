@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from typing import Any
 
 import msgspec
@@ -29,7 +30,8 @@ class FunctionEndpoint:
             else:
                 reply = await asyncio.wrap_future(self._threads.submit(self._function, request))
             if inspect.isawaitable(reply):
-                reply = await reply
+                # Outside the trial's context, where the provider's own SDK calls would be taken for the agent's.
+                reply = await Context().run(asyncio.ensure_future, reply)
         except RequestRejected as error:
             return Answer(str(error), 400)
         except Exception as error:

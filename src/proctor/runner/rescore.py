@@ -76,6 +76,8 @@ async def rescore(
     project: Project, reference: str = "last", *, record: bool = False, on_progress: OnProgress | None = None
 ) -> Run:
     earlier = project.store.find_ended(reference)
+    if earlier.shard:
+        raise SetupError.of(f"Run {earlier.id} is one shard, and no whole run.", "Make a run without --shard.")
     async with open_session(project, "rescore", RunRequest(record=record)) as session:
         source = session.stack.enter_context(project.store.reader(earlier.id))
         suites = []
@@ -89,5 +91,7 @@ async def rescore(
         trials.executor = _Rescorer(source, session.local)
         slots = [Slot(key, number) for key, number in source.slots() if key in trials.selections]
         await trials.make(slots)
+        if any(finding.kind == "stopped" for finding in earlier.findings):
+            trials.stopped = trials.stopped or f"Run {earlier.id} was stopped before its end. Resume it first."
         rounds = {key: len(case.rounds) or 1 for key, case in earlier.cases.items() if key in trials.selections}
         return conclude(session, rounds, earlier)

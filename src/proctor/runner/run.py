@@ -28,7 +28,7 @@ def conclude(session: Session, rounds: dict[str, int], answers_from: Run | None 
     run = session.end(*decide(session.suites, evidence, rules))
     if answers_from:  # the scores are of the agent as it was then
         run.commit, run.dirty, run.prompts = answers_from.commit, answers_from.dirty, answers_from.prompts
-        run.route = answers_from.route
+        run.route, run.rescored = answers_from.route, answers_from.rescored or answers_from.id
         if answers_from.replayed:
             run.mark_replayed()
         run.command = "sweep" if answers_from.command == "sweep" else run.command

@@ -23,7 +23,7 @@ STALE_Z = 2.5  # the base commit no longer matches its record
 HEAD_START = 2.0  # race at once if the hard checks' pairs have left no more than this to go, in nats
 # A suspect was picked for its gap, which so overstates the truth. Stake as if it were this share of what it seems:
 OWN_GAP, COMMON_GAP = 0.6, 0.25
-MOST_NAMED = 10  # more cases than this that fell together are one finding, not worth a dozen calls each
+MAX_NAMED = 10  # more cases than this that fell together are one finding, not worth a dozen calls each
 
 
 class SoftTest:
@@ -175,7 +175,7 @@ class SoftTest:
             racing = self._control and sign > 0
             hopeful = self._all.apart(sign) if racing else self._all.proved(self._alpha, sign, LOOKS[-1] // 2)
             wanted = (hopeful & ~self._named(sign)) * 2
-            if hopeful.sum() > MOST_NAMED or not (yield from self._rerun(wanted * (not racing), wanted * racing)):
+            if hopeful.sum() > MAX_NAMED or not (yield from self._rerun(wanted * (not racing), wanted * racing)):
                 return
             self._look(self._rounds)
 

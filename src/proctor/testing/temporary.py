@@ -11,13 +11,13 @@ import msgspec
 
 from proctor.agents.context import Context
 
-MOST_BYTES = 2**20
+MAX_BYTES = 2**20
 
 
 def _content(file: Path) -> Any:
     size = file.stat().st_size
     try:
-        text = file.read_text(encoding="utf-8-sig") if size <= MOST_BYTES else None
+        text = file.read_text(encoding="utf-8-sig") if size <= MAX_BYTES else None
     except UnicodeDecodeError:
         text = None
     if text is None:
