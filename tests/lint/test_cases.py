@@ -139,3 +139,10 @@ def test_a_file_that_cannot_be_used_is_named(project, name, content, words):
     project.write(name, content)
     result = project.proctor("run")
     assert (result.code, words in result.text) == (2, True), result.text
+
+
+def test_one_slip_in_the_defaults_does_not_bury_another_problem(project):
+    cases = [{"id": f"c{n}", "input": "Hi"} for n in range(500)] + [{"id": "last", "input": "Hi", "knd": "x"}]
+    project.write("evals/s.yaml", {"defaults": {"expect": {"never_calls": ["issue_refnd"]}}, "cases": cases})
+    text = project.proctor("lint").text
+    assert (text.count("issue_refnd"), "491 more places" in text, '"knd"' in text) == (10, True, True)

@@ -1,6 +1,9 @@
 """Everything that can be found wrong with a project without calling a model."""
 
+from collections import defaultdict
 from collections.abc import Callable
+
+from msgspec import structs
 
 from proctor.agents.protocol import Agent
 from proctor.errors import Problem
@@ -10,6 +13,21 @@ from proctor.lint.cases import case_problems
 from proctor.lint.judge import judge_problems
 from proctor.lint.suites import role_problems, suite_problems
 from proctor.project.project import Project
+
+MAX_REPEATS = 10
+
+
+def _without_repeats(problems: list[Problem]) -> list[Problem]:
+    """One slip in a suite's defaults is a problem of each of its cases, and must not bury the others."""
+    places: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for index, problem in enumerate(problems):
+        places[problem.file, problem.message.partition(": ")[2] or problem.message, problem.fix].append(index)
+    kept = {index: problems[index] for indexes in places.values() for index in indexes[:MAX_REPEATS]}
+    for indexes in (indexes for indexes in places.values() if len(indexes) > MAX_REPEATS):
+        last = kept[indexes[MAX_REPEATS - 1]]
+        more = f"{last.message} The same in {len(indexes) - MAX_REPEATS:,} more places."
+        kept[indexes[MAX_REPEATS - 1]] = structs.replace(last, message=more)
+    return [kept[index] for index in sorted(kept)]
 
 
 async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, advice: bool = False) -> list[Problem]:
@@ -32,4 +50,5 @@ async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, 
         from proctor.lint.prompt_leaks import prompt_leaks
 
         problems += [*suite_advice(project), *prompt_leaks(project)]
-    return sorted(dict.fromkeys(problems), key=lambda problem: (problem.warning, problem.file, problem.line or 0))
+    ordered = sorted(dict.fromkeys(problems), key=lambda problem: (problem.warning, problem.file, problem.line or 0))
+    return _without_repeats(ordered)

@@ -7,6 +7,7 @@ at the start of a line, where GitLab would read a slash command.
 import re
 import shlex
 from collections.abc import Iterator
+from html import escape
 
 from proctor.report import outline
 from proctor.report.text import counted, inert, one_line
@@ -50,8 +51,9 @@ def _finding(finding: Finding, cases: dict[str, CaseResult], most: int) -> str:
         lines.append(f"- and {len(rows) - most:,} more")
     sentence = prose(outline.sentence(finding))
     if finding.level == "info" and rows and finding.kind != "acceptance":
-        title = counted(len(finding.cases), "case")
-        return "\n".join([f"<details><summary>{title}: {finding.kind}</summary>", "", *lines, "", "</details>"])
+        return "\n".join(
+            [f"<details><summary>{escape(outline.sentence(finding))}</summary>", "", *lines, "", "</details>"]
+        )
     mark = "ℹ️" if finding.level == "info" else _MARKS[finding.level]
     return "\n".join([f"{mark} {sentence}", *lines])
 
@@ -91,7 +93,9 @@ def _reproduction(run: Run, prefix: str) -> str:
         chosen = [*dict.fromkeys("smoke" if suite.subset == "smoke" else suite.name for suite in run.suites[:20])]
     base = run.comparison.base if run.comparison else None
     against = ["--base", base[:12]] if base and base != run.commit else []
-    commands = [["gate" if run.command == "gate" else "run", *chosen, *against]]
+    commands = [
+        ["gate" if run.command == "gate" else "run", *chosen, *against, *["--recordings", "replay"] * run.replayed]
+    ]
     if key := outline.first_to_look_at(run):
         commands.append(["show", key])
     lines = [one_line(shlex.join(["proctor", *here, *words]), 1000) for words in commands]

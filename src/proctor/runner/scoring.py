@@ -126,7 +126,9 @@ def explain(results: list[CheckResult]) -> str:
         name = "" if own_words else f"{result.check.removeprefix('functions:')}: "
         return f"{f'turn {result.turn}: ' if result.turn else ''}{name}{result.reason}"
 
-    return "; ".join(map(line, results))[:600]
+    # What the agent must never do comes first, since a long reason is cut short.
+    ordered = sorted(results, key=lambda result: not result.check.startswith(("never_", "excludes")))
+    return "; ".join(map(line, ordered))[:600]
 
 
 def outcome_of(case: Case, turns: list[Transcript], results: list[CheckResult], *, safety: bool) -> Outcome:

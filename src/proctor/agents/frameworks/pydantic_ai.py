@@ -53,6 +53,10 @@ def _read_results(recorder: Recorder, message: Any, calls: list[ToolCall]) -> No
             recorder.result(unanswered.pop(found[0]), part.content, failed=failed)
 
 
+def _is_default_search(tool: Any) -> bool:
+    return bool(tool.kind == "tool_search" and tool.optional)
+
+
 class _Follower(AbstractCapability[Any]):
     """Joins every run that starts in a trial."""
 
@@ -184,7 +188,9 @@ class PydanticAgent(FrameworkAgent):
         tools = [tool_from_schema(*pair, "in a framework") for pair in (await _definitions(whole, ctx)).items()]
         tools += output_tools(value)
         native = value.root_capability.get_native_tools() if isinstance(value, AbstractAgent) else ()
-        return tools + [Tool(tool.kind, runs="elsewhere") for tool in native if hasattr(tool, "kind")]
+        # The framework gives every agent an optional tool search, which is offered only if some tool is deferred.
+        declared = [tool for tool in native if hasattr(tool, "kind") and not _is_default_search(tool)]
+        return tools + [Tool(tool.kind, runs="elsewhere") for tool in declared]
 
     @staticmethod
     def read_result(value: Any, recorder: Recorder) -> Transcript | None:
