@@ -42,7 +42,7 @@ answer = Agent(TestModel(custom_output_text="Your order arrives on Tuesday."))
     "OpenAI Agents": """
 from agents import Agent
 from agents.testing import ScriptedModel, assistant_message
-answer = Agent("support", model=ScriptedModel([[assistant_message("Your order arrives on Tuesday.")]] * 100_000))
+answer = Agent("support", model=ScriptedModel([[assistant_message("Your order arrives on Tuesday.")]] * 1000))
 """,
     "LangChain": """
 from langchain.agents import create_agent

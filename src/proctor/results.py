@@ -188,6 +188,11 @@ class SuiteResult(Struct, omit_defaults=True):
     trial_cost: float | None = None
     """Dollars a scored trial, without the judge and the simulated user."""
 
+    @property
+    def hard_checks_tell(self) -> bool:
+        """False where only soft checks lose marks, so that a pass^k of 1 beside a low mean would mislead."""
+        return self.trials.failed > 0 or self.mean == 1
+
 
 class Finding(Struct, omit_defaults=True):
     """One reason for the verdict. Its message never quotes the agent."""

@@ -30,6 +30,11 @@ def test_an_edited_case_that_fails_did_not_break():
     assert habit_of(cells, cells[-1]) == "failing"
 
 
+def test_a_case_that_only_loses_soft_marks_is_not_shown_as_steady():
+    right, wrong = case("11", soft=(1.0, 0.5)), case("11", soft=(0.0, 0.0))
+    assert (habit_of([right], right), habit_of([right, wrong], wrong)) == ("steady", "newly broken")
+
+
 def test_errors_are_neither_passes_nor_failures():
     outage = case("", runs=3, errors=3)
     assert habit_of([case("111"), outage], outage) == "errored"

@@ -32,12 +32,17 @@ class Grid(Struct):
     held_out: int
 
 
+def good_trials(case: CaseResult) -> int:
+    """A trial that passes its hard checks and scores under half is no good either, as a wrong soft label is not."""
+    return case.passes - sum(score < 0.5 for score in case.soft if score is not None)
+
+
 def _fails(case: CaseResult) -> bool:
-    return 2 * case.passes <= case.runs - case.errors
+    return 2 * good_trials(case) <= case.runs - case.errors
 
 
 def _is_clean(case: CaseResult) -> bool:
-    return case.passes == case.runs - case.errors
+    return good_trials(case) == case.runs - case.errors
 
 
 def habit_of(cells: list[CaseResult | None], latest: CaseResult) -> Habit:
@@ -49,7 +54,7 @@ def habit_of(cells: list[CaseResult | None], latest: CaseResult) -> Habit:
         before = seen[failing : failing + _LATELY]
         if failing > _LATELY or all(map(_fails, before)):
             return "failing"
-        passes, runs = sum(case.passes for case in before), sum(case.runs - case.errors for case in before)
+        passes, runs = sum(map(good_trials, before)), sum(case.runs - case.errors for case in before)
         return "newly broken" if passes >= 0.8 * runs else "flaky"
     clean = len(list(takewhile(_is_clean, seen)))
     if clean == len(seen) or clean >= 2 * _LATELY:
@@ -71,7 +76,9 @@ def case_grid(catalog: Catalog, points: list[Point]) -> Grid:
             cells = [column.get(key) for column in columns]
             habit = habit_of(cells, case)
             rows[habit].append(Row(case, habit, cells))
-    rows["flaky"].sort(key=lambda row: sum(case.passes + case.errors - case.runs for case in row.cells if case))
+    for found in rows.values():
+        found.sort(key=lambda row: row.case.mean or 0)
+    rows["flaky"].sort(key=lambda row: sum(good_trials(case) + case.errors - case.runs for case in row.cells if case))
     counts = {habit: len(found) for habit, found in rows.items() if found}
     shown = [row for found in rows.values() for row in found[:_MAX_ROWS]][:_MAX_ROWS]
     return Grid(points, shown, counts, len(columns[-1]) - sum(counts.values()))

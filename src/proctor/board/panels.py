@@ -37,6 +37,8 @@ class Panel(Struct):
 
 
 def in_words(name: str) -> str:
+    if "/" in name:  # a case or a path, which people copy and search for
+        return name
     words = name.replace("_", " ").replace("-", " ")
     return words[:1].upper() + words[1:]
 

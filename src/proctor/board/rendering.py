@@ -9,7 +9,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from proctor.board import addresses, panels, trials
+from proctor.board import addresses, grid, panels, trials
 from proctor.models.chat import as_text
 from proctor.report import outline, text
 
@@ -86,6 +86,7 @@ def environment() -> jinja2.Environment:
     }
     made.globals |= {
         "compare_page": addresses.compare_page,
+        "good_trials": grid.good_trials,
         "judge_sentences": trials.judge_sentences,
         "policy": POLICY,
         "run_page": addresses.run_page,

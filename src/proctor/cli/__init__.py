@@ -13,6 +13,7 @@ import click
 
 from proctor.errors import ProctorError, SetupError
 from proctor.report.text import inert
+from proctor.runner.garbage import rare_collections
 
 COMMANDS = (
     "init", "lint", "list", "run", "gate", "accept", "show", "rescore", "compare", "merge", "plan", "calibrate",
@@ -64,12 +65,13 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # A run makes many small objects and few cycles, so frequent collections would only cost time.
-    gc.set_threshold(100_000, 20, 100)
     try:
-        group(prog_name="proctor")
+        with rare_collections():
+            try:
+                group(prog_name="proctor")
+            finally:
+                gc.freeze()  # nothing need be collected on the way out
     except SystemExit as leaving:
-        gc.freeze()
         # Python would wait for ever for a thread that a hung agent left behind.
         sys.stdout.flush()
         last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [leaving.code if isinstance(leaving.code, int) else 3])

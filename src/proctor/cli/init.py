@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from proctor.project.scaffold import init
 @folder_option
 def command(directory: Path | None) -> None:
     """Write a small project that runs as it stands."""
-    for path in init(folder() / (directory or "")):
+    root = folder() / (directory or "")
+    for path in init(root):
         click.echo(f"Wrote {path}")
-    click.echo("Next: proctor run")
+    click.echo("Next: " + shlex.join(["proctor", *["-C", root.as_posix()] * (root != Path()), "run"]))

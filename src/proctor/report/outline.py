@@ -82,8 +82,7 @@ def suite_details(suite: SuiteResult) -> Iterator[str]:
     if summary := suite.summary:
         rounds = str(len(summary.pass_k))
         repeats = f", pass^{rounds} {summary.pass_k[rounds]:.2f}, pass@{rounds} {summary.pass_at_k[rounds]:.2f}"
-        # Where only soft checks lose marks, a pass^k of 1 beside a low mean would mislead.
-        is_telling = rounds != "1" and (suite.trials.failed > 0 or summary.mean == 1)
+        is_telling = rounds != "1" and suite.hard_checks_tell
         yield (
             f"spread {summary.spread:.2f}, standard error {summary.standard_error:.3f}{repeats * is_telling}; "
             f"in the mean alone, a change under {summary.noise:.2f} is noise at this size"

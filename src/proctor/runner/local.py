@@ -19,6 +19,7 @@ from proctor.project.imports import inside, load_reference
 from proctor.project.project import Project
 from proctor.results import Trial
 from proctor.runner.deadlines import Watchdog
+from proctor.runner.garbage import rare_collections
 from proctor.runner.model_notes import is_metered
 from proctor.runner.threads import Threads
 from proctor.runner.trial import Attempt
@@ -110,7 +111,7 @@ def _no_sudden_exit() -> Iterator[None]:
 
 @asynccontextmanager
 async def local_executor(project: Project) -> AsyncIterator[LocalExecutor]:
-    with inside(project.root), _no_sudden_exit():
+    with inside(project.root), _no_sudden_exit(), rare_collections():
         executor = LocalExecutor(project)
         try:
             yield executor

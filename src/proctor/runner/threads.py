@@ -10,6 +10,7 @@ from threading import Thread
 from typing import Any
 
 _Job = tuple["asyncio.Future[Any]", Context, Callable[..., Any], tuple[Any, ...]]
+_Jobs = SimpleQueue[_Job | None]
 
 
 class Threads:
@@ -17,24 +18,36 @@ class Threads:
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
-        self.idle: list[SimpleQueue[_Job | None]] = []
-        self._ended: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
+        self.idle: list[_Jobs] = []
+        self._ended: deque[tuple[_Jobs, asyncio.Future[Any], Any, BaseException | None]] = deque()
         self._loop_is_called = False
+        self._shared: _Jobs = SimpleQueue()
+        self._shared_threads = 0
+        self._shared_jobs = 0
 
-    def take(self) -> "SimpleQueue[_Job | None]":
-        if self.idle:
-            return self.idle.pop()
-        jobs: SimpleQueue[_Job | None] = SimpleQueue()
+    def take(self) -> _Jobs:
+        """A thread of one's own."""
+        return self.idle.pop() if self.idle else self._start(SimpleQueue())
+
+    def share(self) -> _Jobs:
+        """A queue with a thread for each job on it. When jobs are quick, one thread drains it and the rest sleep on."""
+        self._shared_jobs += 1
+        if self._shared_jobs > self._shared_threads:
+            self._shared_threads += 1
+            self._start(self._shared)
+        return self._shared
+
+    def _start(self, jobs: _Jobs) -> _Jobs:
         Thread(target=self._serve, args=(jobs,), daemon=True, name="proctor-trial").start()
         return jobs
 
-    def _serve(self, jobs: "SimpleQueue[_Job | None]") -> None:
+    def _serve(self, jobs: _Jobs) -> None:
         while job := jobs.get():
             future, variables, function, arguments = job
             try:
-                self._ended.append((future, variables.run(function, *arguments), None))
+                self._ended.append((jobs, future, variables.run(function, *arguments), None))
             except BaseException as error:
-                self._ended.append((future, None, error))
+                self._ended.append((jobs, future, None, error))
             # Waking the loop costs more than a quick agent does, so one call serves all that end meanwhile.
             if not self._loop_is_called:
                 self._loop_is_called = True
@@ -44,35 +57,41 @@ class Threads:
     def _deliver(self) -> None:
         self._loop_is_called = False
         while self._ended:
-            future, *ending = self._ended.popleft()
+            jobs, future, *ending = self._ended.popleft()
+            self._shared_jobs -= jobs is self._shared
             if not future.done():
                 future.set_result(ending)
 
     def close(self) -> None:
-        while self.idle:
-            self.idle.pop().put(None)
+        for jobs in [*self.idle, *[self._shared] * self._shared_threads]:
+            jobs.put(None)
+        self.idle.clear()
 
 
 class TrialThread:
-    def __init__(self, threads: Threads) -> None:
+    def __init__(self, threads: Threads, *, keeps_state: bool) -> None:
+        """A trial that keeps no state between its calls can take any thread for each."""
         self._threads = threads
-        self._jobs: SimpleQueue[_Job | None] | None = None
+        self._keeps_state = keeps_state
+        self._own: _Jobs | None = None
 
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        jobs = self._jobs = self._jobs or self._threads.take()
+        if self._keeps_state:
+            self._own = self._own or self._threads.take()
         future = self._threads.loop.create_future()
-        jobs.put((future, copy_context(), function, arguments))
+        (self._own or self._threads.share()).put((future, copy_context(), function, arguments))
         try:
             value, error = await future
         except asyncio.CancelledError:
-            jobs.put(None)
-            self._jobs = None
+            if self._own:
+                self._own.put(None)
+                self._own = None
             raise
         if error is not None:
             raise error
         return value
 
     def release(self) -> None:
-        if self._jobs:
-            self._threads.idle.append(self._jobs)
-            self._jobs = None
+        if self._own:
+            self._threads.idle.append(self._own)
+            self._own = None

@@ -65,7 +65,9 @@ class Attempt:
         settings = project.config.agents[selection.agent]
         self.limit = self.case.timeout or settings.timeout or project.config.run.timeout
         self.meter = executor.pool.meter(selection.key, number)
-        self.thread = TrialThread(executor.threads)
+        case = self.case
+        keeps_state = case.fixture or case.turns or case.user or case.options or settings.factory or settings.deps
+        self.thread = TrialThread(executor.threads, keeps_state=bool(keeps_state))
         self.context = Context(
             self.case,
             number,
