@@ -123,7 +123,7 @@ def test_a_safety_suite_names_its_role_where_there_are_several(project):
     ("name", "content", "words"),
     [
         ("evals/s.yaml", "", "has no cases"),
-        ("evals/s.json", '{"cases": [],\n}', "evals/s.json:2"),
+        ("evals/s.json", '{"cases":\n oops}', "evals/s.json:2"),
         ("evals/s.jsonl", '[]\n{"id": "a", "id": "b"}', "evals/s.jsonl:2"),
         ("evals/s.jsonl", '[\n{"id": "a"}\n]', "Name the file .json"),
         ("evals/s.json", '[{"timeout": Infinity}]', "Infinity is not a JSON value"),
