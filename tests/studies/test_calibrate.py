@@ -176,7 +176,7 @@ def test_the_queue_has_the_disputed_the_lowest_and_three_at_random(workspace, fa
     queued = {reply.reply for reply in waiting(workspace)}
     assert queued >= {"ask good old today", "ask good doubted", *(f"{text} today" for text in TWENTY[-4:])}
     labels = Labels(workspace.root)
-    assert len(labels.drawn) == 3 and labels.drawn.keys() <= labels.waiting().keys()
+    assert labels.drawn.total() == 3 and labels.drawn.keys() <= labels.waiting().keys()
 
 
 def test_enough_random_labels_correct_the_suites_score(workspace, fake):
