@@ -45,7 +45,8 @@ async def run_test(
     """None if the run was stopped before the test could decide."""
     from proctor.stats.sequential import RegressionTest
 
-    first = {key: trials.outcomes(key)[:rounds] for key in recorded}
+    made = trials.by_case()
+    first = {key: made[key][:rounds] for key in recorded}
     groups = {key: trials.selections[key].home for key in recorded}
     test = RegressionTest(recorded, settings, control=control is not None, groups=groups, rounds=rounds)
     # The cases that the change passes, with those first that the baseline passes too.

@@ -1,6 +1,6 @@
 """Saying so when the models that answered were not those that a run was told to use."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from proctor.cases import Selection
 from proctor.models.settings import RecordingMode, split_route
@@ -17,7 +17,7 @@ def is_metered(use: ModelUse) -> bool:
 
 def model_findings(
     selections: Mapping[str, Selection],
-    outcomes: Mapping[str, list[Outcome]],
+    outcomes: Iterable[tuple[str, Outcome]],
     *,
     route: str | None,
     recordings: RecordingMode,
@@ -25,7 +25,7 @@ def model_findings(
 ) -> Iterator[Finding]:
     if not (route or judge or recordings != "off" or any(item.role for item in selections.values())):
         return
-    scored = [(selections[key], one) for key, made in outcomes.items() for one in made if one.status != "errored"]
+    scored = [(selections[key], one) for key, one in outcomes if one.status != "errored"]
     metered = {
         item.agent
         for item, one in scored

@@ -91,7 +91,8 @@ class Session:
         if policy:
             findings += self._weigh_judge(policy, suites)
         if self.command in ("run", "gate"):
-            selections, outcomes, route = self.trials.selections, self.trials.by_case(), self.request.route
+            selections, route = self.trials.selections, self.request.route
+            outcomes = ((slot.key, outcome) for slot, outcome in made.items() if not slot.control)
             findings += model_findings(selections, outcomes, route=route, recordings=recordings, judge=policy)
         run = Run(
             id=self.start.id,

@@ -93,15 +93,8 @@ class Trials:
         """All that was spent, on trials that a stop cut short too."""
         return total_uses([*self._cut_short, *(use for outcome in self.made.values() for use in outcome.uses)])
 
-    def outcomes(self, key: str, *, control: bool = False) -> list[Outcome]:
-        """A case's trials in the order in which they were asked for, which the order of their ending cannot bias."""
-        found: list[Outcome] = []
-        while outcome := self.made.get((key, len(found) + 1, control)):  # type: ignore[call-overload]
-            found.append(outcome)
-        return found
-
     def by_case(self, *, control: bool = False) -> dict[str, list[Outcome]]:
-        """Every trial of every case, in order, those after a gap too."""
+        """Each case's trials in the order in which they were asked for, which the order of their ending cannot bias."""
         found: dict[str, list[Outcome]] = {key: [] for key in self.selections}
         for slot in sorted(self.made, key=lambda slot: slot.number):
             if slot.control == control:
