@@ -6,11 +6,10 @@ One case in a hundred is flaky, so that the test has something to weigh. Each re
 """
 
 import json
-import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import proctor, timed, write_files
+from harness import commit_all, proctor, timed, write_files
 
 CASES = 10_000
 AGENT = """
@@ -28,9 +27,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         write_files(folder, entry.files)
         timed([command, "run", "--record", concurrency], folder, {"QUICK": "1"})
-        identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
-        for arguments in (["init", "--initial-branch=main"], ["add", "."], [*identity, "commit", "-m", "Start"]):
-            subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+        commit_all(folder)
         run = min(timed(entry.command, folder)[0] for _ in range(3))
         gate = min(timed([command, "gate", concurrency, "--json=gate.json"], folder)[0] for _ in range(3))
         result = json.loads(Path(folder, "gate.json").read_bytes())

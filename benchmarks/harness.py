@@ -124,6 +124,12 @@ def write_files(folder, files):
         Path(folder, name).write_text(text, encoding="utf-8")
 
 
+def commit_all(folder):
+    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for arguments in (["init", "--initial-branch=main"], ["add", "."], [*identity, "commit", "-m", "Start"]):
+        subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+
+
 def measure(entry, calls):
     with tempfile.TemporaryDirectory() as folder:
         write_files(folder, entry.files)

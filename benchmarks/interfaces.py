@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import openpyxl
-from harness import INSTANT, proctor, timed, write_files
+from harness import INSTANT, commit_all, proctor, timed, write_files
 
 PROCTOR = Path(sys.executable).with_name("proctor")
 RUN = ["run", "--runs=1", "--concurrency=64"]
@@ -108,9 +108,7 @@ def gate_after_a_year(folder, cases):
     [record] = (folder / "evals/_history").iterdir()
     for day in range(YEAR - 1):
         os.link(record, record.with_name(f"2000-{day:03}.json"))
-    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
-    for arguments in (["init", "--initial-branch=main"], ["add", "."], [*identity, "commit", "-m", "Start"]):
-        subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+    commit_all(folder)
     write_files(folder, {"bot.py": INSTANT + "# changed\n"})
     return [PROCTOR, "gate", "--concurrency=64"]
 
