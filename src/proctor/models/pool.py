@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import structs
 
 from proctor.errors import RunStopped, SetupError, TrialError
+from proctor.models.answers.tape import Tape
 from proctor.models.exchange import Answer, ProviderCall
 from proctor.models.function_endpoint import FunctionEndpoint
 from proctor.models.model import Model
@@ -84,6 +85,8 @@ class Meter:
         self.trial = trial
         self.fresh = False
         """The trial is to confirm a suspicion, so it may use no cached verdict."""
+        self.tape: Tape | None = None
+        """None if the trial neither replays answers nor keeps them."""
         self.uses: list[ModelUse] = []
         """Summed by role and route."""
         self.fault: TrialError | RunStopped | None = None
