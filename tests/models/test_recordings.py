@@ -26,6 +26,7 @@ def test_each_trial_and_each_repeat_replays_its_own_answer_with_no_key_and_no_co
         texts, meter = trial(replay, ask_twice, number=number, folder=tmp_path)
         assert texts == expected
         assert meter.uses[0].cost == 0
+        assert meter.uses[0].reused == 2
     assert len(fake.requests) == 4
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from proctor.errors import RunStopped, TrialError
 from proctor.models.settings import Budget, Price, Provider, RoleTable, cost_of
-from proctor.models.spending import total_uses
+from proctor.models.spending import SpendingLedger, cost_since, total_uses
 from proctor.transcripts.transcript import ModelUse, Usage
 from tests.fake_provider import FakeProvider, Say
 from tests.models.trials import table_of, trial, with_pool
@@ -23,6 +23,27 @@ def test_a_sum_with_an_unknown_part_is_unknown_and_keeps_every_model():
     other = ModelUse("judge", "a:m", "m-1", 1)
     assert total_uses([known, other, known]) == [ModelUse("agent", "a:m", "m-1", 2, Usage(2, 4), 1.0, 2.0), other]
     assert total_uses([known, unknown, known]) == [ModelUse("agent", "a:m", "m-1, m-2", 3, None, None, 2.0, 1)]
+
+
+def test_reused_calls_keep_their_live_price_apart_from_what_was_paid():
+    live = ModelUse("agent", "a:m", "m", 1, Usage(10, 5), 0.5)
+    [total] = total_uses([live, live.as_reused(), live.as_reused()])
+    assert (total.calls, total.live_calls, total.usage.total) == (3, 1, 45)
+    assert (total.cost, total.full_cost) == (0.5, 1.5)
+
+
+def test_the_budget_is_charged_only_for_live_calls():
+    live = ModelUse("agent", "a:m", "m", 1, Usage(10, 5), 0.5)
+    ledger = SpendingLedger(Budget(calls=2, tokens=16, dollars=0.6))
+    ledger.charge(*total_uses([live, live.as_reused()]))
+    ledger.charge(ModelUse("agent", "a:unpriced", calls=1).as_reused())
+    ledger.check()
+
+
+def test_a_turn_has_a_cost_though_the_simulated_user_has_no_price():
+    user, agent = ModelUse("user", "a:u", calls=1), ModelUse("agent", "a:m", calls=1, cost=0.25)
+    assert cost_since([user, agent], total_uses([user, agent, agent.as_reused()])) == 0.25
+    assert cost_since([agent], [agent, user]) is None
 
 
 @pytest.mark.parametrize("budget", [Budget(calls=3), Budget(tokens=40), Budget(dollars=0.05)])

@@ -21,7 +21,7 @@ KEPT: dict[type[Struct], set[str]] = {
     Run: {
         "format", "id", "command", "verdict", "started", "seconds", "commit", "dirty", "lane", "route", "rescored",
         "advisory", "shard", "shard_notes", "agent_calls", "control_calls", "judge_calls", "uses", "replayed", "judge",
-        "prompts", "comparison", "findings", "suites",
+        "prompts", "comparison", "findings", "suites", "model_requests",
     },
     SuiteResult: {
         "name", "mean", "margin", "pass_k", "trials", "cases", "summary", "safety", "subset", "agents", "role", "route",
@@ -34,7 +34,10 @@ KEPT: dict[type[Struct], set[str]] = {
         "base_rounds", "errors_weighed", "failed_base_checks_only", "asked", "checks", "tools",
     },
     Finding: {"kind", "level", "message", "cases", "suites"},
-    ModelUse: {"role", "route", "model", "calls", "usage", "cost", "seconds", "failovers"},
+    ModelUse: {
+        "role", "route", "model", "calls", "usage", "cost", "seconds", "failovers", "reused", "saved_tokens",
+        "saved_cost",
+    },
 }  # fmt: skip
 
 _MODEL_NAME = re.compile(r"[\w.:/+=-]{0,200}(?:@[\w-]{1,30})?", re.ASCII)

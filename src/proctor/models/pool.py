@@ -163,12 +163,11 @@ class Meter:
             self.pool.has_replayed = True
             log.debug("Replayed the recording %s for the role %s", recording.name, role)
             if answer.status < 400:
-                self._count(role, routes, answer, clock, cost=0.0)
+                self._count(self._use_of(role, routes, answer, clock).as_reused())
             return answer
         answer = await self._send(routes, lambda route: first if route is routes[0] else write(route), clock)
         if answer.status < 400:
-            cost = cost_of(self.pool.table, answer.route, answer.usage)
-            self.pool.ledger.charge(self._count(role, routes, answer, clock, cost))
+            self._count(self._use_of(role, routes, answer, clock))
         if recording:
             self.pool.recordings.save(recording, first, answer)
             log.debug("Saved the recording %s for the role %s", recording.name, role)
@@ -196,12 +195,15 @@ class Meter:
             raise RunStopped(f"The provider stays down; use --resume once it is back. {' '.join(faults)}")
         raise TrialError(" ".join(faults))
 
-    def _count(self, role: str, routes: Sequence[Route], answer: Answer, clock: Clock, cost: float | None) -> ModelUse:
+    def _use_of(self, role: str, routes: Sequence[Route], answer: Answer, clock: Clock) -> ModelUse:
+        cost = cost_of(self.pool.table, answer.route, answer.usage)
         seconds = monotonic() - (clock.attempt_began or clock.began)
         failed_over = answer.route != routes[0].name
-        use = ModelUse(role, answer.route, answer.model, 1, answer.usage, cost, seconds, int(failed_over))
+        return ModelUse(role, answer.route, answer.model, 1, answer.usage, cost, seconds, int(failed_over))
+
+    def _count(self, use: ModelUse) -> None:
         self.uses = total_uses([*self.uses, use])
-        return use
+        self.pool.ledger.charge(use)
 
     @cached_property
     def _repeats(self) -> Counter[str]:

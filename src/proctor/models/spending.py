@@ -1,6 +1,6 @@
 """Sums of what model calls used, and the budget that caps them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from proctor.errors import RunStopped
 from proctor.models.settings import Budget
@@ -37,7 +37,21 @@ def _add(a: ModelUse, b: ModelUse) -> ModelUse:
         cost=None if a.cost is None or b.cost is None else a.cost + b.cost,
         seconds=a.seconds + b.seconds,
         failovers=a.failovers + b.failovers,
+        reused=a.reused + b.reused,
+        saved_tokens=a.saved_tokens + b.saved_tokens,
+        saved_cost=None if a.saved_cost is None or b.saved_cost is None else a.saved_cost + b.saved_cost,
     )
+
+
+def cost_since(before: Sequence[ModelUse], after: Sequence[ModelUse]) -> float | None:
+    """The full cost of the calls between two readings of a meter. Only their own prices need be known."""
+    earlier = {(use.role, use.route): use.full_cost or 0.0 for use in before}
+    total = 0.0
+    for use in (use for use in after if use not in before):
+        if use.full_cost is None:
+            return None
+        total += use.full_cost - earlier.get((use.role, use.route), 0.0)
+    return total
 
 
 class SpendingLedger:
@@ -52,8 +66,11 @@ class SpendingLedger:
         self.calls_in_flight = 0
 
     def charge(self, use: ModelUse) -> None:
-        self._calls += use.calls
-        self._tokens += use.usage.total if use.usage else 0
+        """Count what was paid for, which reused calls were not."""
+        if use.reused and not use.live_calls:
+            return
+        self._calls += use.live_calls
+        self._tokens += use.usage.total - use.saved_tokens if use.usage else 0
         self._dollars += use.cost or 0.0
         source = f'"{use.route}"' if use.route else f'the role "{use.role}"'
         if self._budget.tokens is not None and use.usage is None:

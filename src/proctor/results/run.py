@@ -1,9 +1,10 @@
 """The versioned record of a run. Every report is made from it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from proctor.results.findings import Finding
 from proctor.stats.corrected import CorrectedScore
@@ -216,6 +217,18 @@ class ShardNotes(Struct):
     suites: dict[str, SuiteShare]
 
 
+class RequestCounts(Struct):
+    """Requests to models, by every role and on both sides."""
+
+    live: int = 0
+    reused: int = 0
+    """Answered from kept answers or recordings."""
+
+    @classmethod
+    def of(cls, uses: Sequence[ModelUse]) -> "RequestCounts":
+        return cls(sum(use.live_calls for use in uses), sum(use.reused for use in uses))
+
+
 class Run(Struct, kw_only=True):
     format: int = FORMAT
     id: str
@@ -240,6 +253,8 @@ class Run(Struct, kw_only=True):
     control_calls: int = 0
     judge_calls: int = 0
     uses: list[ModelUse] = []
+    model_requests: RequestCounts = field(default_factory=RequestCounts)
+    """It follows from `uses`, and is a field so that the JSON has it."""
     replayed: bool = False
     """The models' answers came from recordings."""
     judge: JudgePolicy | None = None
@@ -248,6 +263,9 @@ class Run(Struct, kw_only=True):
     comparison: Comparison | None = None
     findings: list[Finding] = []
     suites: list[SuiteResult] = []
+
+    def __post_init__(self) -> None:
+        self.model_requests = RequestCounts.of(self.uses)
 
     @property
     def exit_code(self) -> int:
@@ -265,6 +283,7 @@ class Run(Struct, kw_only=True):
 
     @property
     def cost(self) -> float | None:
+        """What the run paid."""
         costs = [use.cost for use in self.uses if use.cost is not None]
         return sum(costs) if costs and len(costs) == len(self.uses) else None
 

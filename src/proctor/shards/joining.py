@@ -10,7 +10,7 @@ from proctor.cases import Suite
 from proctor.cases.selection import SuitePlan
 from proctor.models.spending import total_uses
 from proctor.results.findings import Finding, FindingKind
-from proctor.results.run import Comparison, LabelScores, Run, SuiteResult, SuiteShare
+from proctor.results.run import Comparison, LabelScores, RequestCounts, Run, SuiteResult, SuiteShare
 from proctor.verdict.decide import with_findings
 from proctor.verdict.suites import (
     LabelCounts,
@@ -114,7 +114,7 @@ def _findings(shards: Sequence[Run], plans: list[SuitePlan], whole: Run) -> list
 
 def merged(shards: Sequence[Run], run_id: str) -> Run:
     """`shards` must be the whole set, in order."""
-    suites = _suites(shards)
+    suites, uses = _suites(shards), total_uses(use for run in shards for use in run.uses)
     whole = structs.replace(
         shards[0],
         id=run_id,
@@ -126,7 +126,8 @@ def merged(shards: Sequence[Run], run_id: str) -> Run:
         agent_calls=sum(run.agent_calls for run in shards),
         control_calls=sum(run.control_calls for run in shards),
         judge_calls=sum(run.judge_calls for run in shards),
-        uses=total_uses(use for run in shards for use in run.uses),
+        uses=uses,
+        model_requests=RequestCounts.of(uses),
         judge=next((run.judge for run in shards if run.judge), None),
         prompts={agent: version for run in shards for agent, version in run.prompts.items()},
         comparison=_comparison(shards),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class ToolCall(Struct, omit_defaults=True):
@@ -57,12 +57,33 @@ class ModelUse(Struct, omit_defaults=True):
     model: str = ""
     """The model that the provider says answered."""
     calls: int = 0
+    """Requests to the model, the reused ones included."""
     usage: Usage | None = None
+    """Of all its calls."""
     cost: float | None = None
-    """US dollars. None is unknown, which is not free."""
+    """The US dollars that were paid. None is unknown, which is not free."""
     seconds: float = 0.0
     failovers: int = 0
     """Calls that this route answered because an earlier one could not."""
+    reused: int = 0
+    """Those of its calls that were answered from kept answers or recordings, and so were not paid for."""
+    saved_tokens: int = 0
+    saved_cost: float | None = 0.0
+    """What the reused calls would have taken live."""
+
+    @property
+    def live_calls(self) -> int:
+        return self.calls - self.reused
+
+    @property
+    def full_cost(self) -> float | None:
+        """What all its calls would cost live. Checks and comparisons use this, and bills and budgets use `cost`."""
+        return None if self.cost is None or self.saved_cost is None else self.cost + self.saved_cost
+
+    def as_reused(self) -> "ModelUse":
+        """The same calls, answered from a store."""
+        tokens = self.usage.total if self.usage else 0
+        return structs.replace(self, cost=0.0, reused=self.calls, saved_tokens=tokens, saved_cost=self.full_cost)
 
 
 class Transcript(Struct, omit_defaults=True):
@@ -80,6 +101,8 @@ class Transcript(Struct, omit_defaults=True):
     """The agent's own time, without waits for a rate limit. The runner sets it."""
     state: Any = None
     """What the trial's fixture held afterwards. The runner sets it."""
+    cost: float | None = None
+    """The US dollars that the agent's requests cost, with reused ones at their live price. None is unknown."""
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -109,6 +132,7 @@ def join_turns(turns: Sequence[Transcript]) -> Transcript:
     if not turns:
         return Transcript()
     usages = [turn.usage for turn in turns if turn.usage is not None]
+    costs = [turn.cost for turn in turns if turn.cost is not None]
     return Transcript(
         messages=[message for turn in turns for message in turn.messages],
         output=turns[-1].output,
@@ -117,4 +141,5 @@ def join_turns(turns: Sequence[Transcript]) -> Transcript:
         reports_tools=all(turn.reports_tools for turn in turns),
         seconds=sum(turn.seconds for turn in turns),
         state=turns[-1].state,
+        cost=sum(costs) if len(costs) == len(turns) else None,
     )

@@ -77,7 +77,7 @@ def suite_part(plan: SuitePlan, evidence: Evidence, rules: Rules) -> SuitePart:
     seconds = [outcome.seconds for outcomes in scored.values() for outcome in outcomes]
     agent_cost = _total(
         [
-            use.cost
+            use.full_cost
             for item in plan.selections
             for outcome in scored[item.key]
             for use in outcome.uses

@@ -17,6 +17,7 @@ from proctor.cases.scoring import explain, offences, outcome_of, run_checks
 from proctor.checks import Score, multiple_choice
 from proctor.errors import RunStopped, SetupError, TrialError, describe
 from proctor.models.faults import provider_fault
+from proctor.models.spending import cost_since
 from proctor.redaction import redacted_end, redacted_start
 from proctor.results.trial import CheckResult, Outcome, Trial
 from proctor.text.wording import as_text
@@ -74,6 +75,7 @@ class Attempt:
             in_thread=self.thread.call,
         )
         self.turns: list[Transcript] = []
+        self.turns_without_requests: list[Transcript] = []
         self.values: dict[str, Any] = {}
         self.checks: list[CheckResult] = []
         self.outcome: Outcome | None = None
@@ -160,6 +162,10 @@ class Attempt:
             await self.ask(input, fixture)
         if not self.turns:
             raise TrialError("the simulated user ended before the agent had a turn")
+        # Once any turn shows that the agent's requests are seen, a turn with none was free and not unknown.
+        if len(self.turns_without_requests) < len(self.turns):
+            for turn in self.turns_without_requests:
+                turn.cost = 0.0
 
     async def ask(self, input: Any, fixture: Fixture | None) -> None:
         self.begin(Stage.AGENT)
@@ -193,8 +199,11 @@ class Attempt:
         turn: Transcript = plain(answer, Transcript)
         if uses_before is not None and self.meter.uses is not uses_before:
             turn.usage = turn.usage or _usage_since(uses_before, self.meter.uses)
+            turn.cost = cost_since(uses_before, self.meter.uses)
             answering = [use for use in self.meter.uses if use.role == self.context.role] or self.meter.uses
             turn.model = ", ".join(sorted({use.model for use in answering}))
+        elif turn.usage is None and turn.cost is None:
+            self.turns_without_requests.append(turn)
         self.turns.append(turn)
         self.asked = UNSET
         self.context.messages = [*self.context.messages, *turn.messages]
