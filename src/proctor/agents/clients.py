@@ -7,8 +7,8 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from proctor.agents.hooks import hook, when_imported
 from proctor.agents.ownership import current
+from proctor.user_code.hooks import hook, when_imported
 
 _CHAT = re.compile(r"/(completions|responses|messages)(\?|$)")
 

@@ -13,7 +13,6 @@ from langchain_core.tracers.context import register_configure_hook
 from msgspec import UNSET
 
 from proctor.agents.frameworks.langchain_model import stand_in
-from proctor.agents.hooks import hook
 from proctor.agents.outages import in_tool
 from proctor.agents.ownership import current, is_nested, nesting, stub_for
 from proctor.agents.recorder import Recorder
@@ -22,6 +21,7 @@ from proctor.text.wording import as_text
 from proctor.transcripts.answers import plain
 from proctor.transcripts.messages import read_call
 from proctor.transcripts.transcript import Message, ToolCall, Usage
+from proctor.user_code.hooks import hook
 
 
 def messages_in(value: Any) -> Iterator[BaseMessage]:

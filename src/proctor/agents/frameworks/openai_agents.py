@@ -19,7 +19,6 @@ from proctor.agents.attachments import attach
 from proctor.agents.context import Context
 from proctor.agents.frameworks.base import FrameworkAgent
 from proctor.agents.frameworks.openai_agents_model import model_for
-from proctor.agents.hooks import hook
 from proctor.agents.mcp import SharedConnection
 from proctor.agents.outages import in_tool
 from proctor.agents.ownership import current, is_nested, nesting, stub_for
@@ -31,6 +30,7 @@ from proctor.text.wording import as_text
 from proctor.transcripts.answers import as_transcript, plain
 from proctor.transcripts.messages import read_messages, with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
+from proctor.user_code.hooks import hook
 
 _TRIPWIRES: Any = (
     agents.InputGuardrailTripwireTriggered,

@@ -16,7 +16,6 @@ from pydantic_ai.models.test import TestModel
 from proctor.agents.attachments import attach
 from proctor.agents.frameworks.base import FrameworkAgent
 from proctor.agents.frameworks.pydantic_ai_model import model_for
-from proctor.agents.hooks import hook
 from proctor.agents.outages import in_tool
 from proctor.agents.ownership import current, is_nested, is_recording, nesting, stub_for
 from proctor.agents.recorder import Recorder, refusal_in
@@ -26,6 +25,7 @@ from proctor.text.wording import as_text
 from proctor.transcripts.answers import plain
 from proctor.transcripts.messages import read_call, with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
+from proctor.user_code.hooks import hook
 
 
 def _output_name(offered: str | None, function_schema: Any) -> str:
