@@ -32,7 +32,6 @@ def test_a_reply_has_its_text_usage_and_the_model_that_really_answered(protocol)
     assert use.calls == 1
     assert use.usage == Usage(7, 3)
     assert use.cost is None
-    assert fake.requests[0].headers["user-agent"].lower().startswith(f"async{protocol}/python")
 
 
 @both_protocols

@@ -106,7 +106,7 @@ def test_the_role_table_decides_where_a_frameworks_own_client_goes():
     assert request.body["model"] == "m0"
     assert request.headers["x-team"] == "blue"
     assert other.requests == []
-    assert "mine" not in request.headers["authorization"]
+    assert "authorization" not in request.headers
 
 
 def test_the_responses_api_is_metered():

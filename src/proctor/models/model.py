@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import structs
@@ -13,6 +12,7 @@ from proctor.models.chat import Messages, Reply, Request, Tools, build_request
 from proctor.models.exchange import Answer, ProviderCall, explain
 from proctor.models.faults import RequestRejected
 from proctor.models.route import Route
+from proctor.models.transport import http_client, sdk_client
 from proctor.text.wording import to_json
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# The SDKs insist on a key. The transport puts the real one in its place, so an agent never holds it.
-_PLACEHOLDER_KEY = "set-by-proctor"
+# The protocols in which a client may call a provider of each protocol.
+_SPOKEN = {"openai": ["openai"], "azure": ["openai"], "anthropic": ["anthropic"], "gemini": ["gemini", "openai"]}
 
 
 class Model:
@@ -72,36 +72,31 @@ class Model:
         return self.wait_for(self.chat(messages, **options))
 
     def openai(self) -> "AsyncOpenAI":
-        return cast("AsyncOpenAI", self._sdk_client("openai", "AsyncOpenAI", self.http_client()))
+        return cast("AsyncOpenAI", self._sdk_client("openai", is_async=True))
 
     def openai_sync(self) -> "OpenAI":
-        return cast("OpenAI", self._sdk_client("openai", "OpenAI", self.http_client_sync()))
+        return cast("OpenAI", self._sdk_client("openai", is_async=False))
 
     def anthropic(self) -> "AsyncAnthropic":
-        return cast("AsyncAnthropic", self._sdk_client("anthropic", "AsyncAnthropic", self.http_client()))
+        return cast("AsyncAnthropic", self._sdk_client("anthropic", is_async=True))
 
     def anthropic_sync(self) -> "Anthropic":
-        return cast("Anthropic", self._sdk_client("anthropic", "Anthropic", self.http_client_sync()))
+        return cast("Anthropic", self._sdk_client("anthropic", is_async=False))
 
     def http_client(self) -> "httpx2.AsyncClient":
-        """For a framework that builds its own SDK client. The role's address, key and model replace its own."""
-        with self._meter.waiting():
-            import httpx2
+        """For a framework that builds its own SDK client. The role's address, key and model replace its own.
 
-            from proctor.models.transport import RoleTransport
-        return httpx2.AsyncClient(transport=RoleTransport(self), trust_env=False)
+        The client is httpx's if the installed SDK of the role's protocol is built on that.
+        """
+        return cast("httpx2.AsyncClient", self._http_client(is_async=True))
 
     def http_client_sync(self) -> "httpx2.Client":
-        with self._meter.waiting():
-            import httpx2
+        return cast("httpx2.Client", self._http_client(is_async=False))
 
-            from proctor.models.transport import RoleTransport
-        return httpx2.Client(transport=RoleTransport(self), trust_env=False)
-
-    async def forward(self, write: Callable[[str], ProviderCall], wire: str) -> Answer:
-        """Send a call that an SDK wrote, given each model's name, to the routes that speak its protocol."""
-        self._require(wire)
-        routes = [route for route in self._routes if _wire(route) == wire]
+    async def forward(self, write: Callable[[str], ProviderCall], protocol: str) -> Answer:
+        """Send a call that a client wrote, given each model's name, to the routes that speak its protocol."""
+        self._require(protocol)
+        routes = [route for route in self._routes if _speaks(route, protocol)]
         return await self._call(routes, lambda route: write(route.model))
 
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
@@ -131,21 +126,27 @@ class Model:
             return ProviderCall(anthropic_format.PATH, to_json(anthropic_format.write_request(request, self._thinking)))
         return ProviderCall(openai_format.PATH, to_json(openai_format.write_request(request, route.provider)))
 
-    def _sdk_client(self, sdk: str, kind: str, http_client: object) -> object:
+    def _sdk_client(self, sdk: str, *, is_async: bool) -> object:
         self._require(sdk)
         with self._meter.waiting():  # An SDK takes seconds to import, which would fall on the first trials.
-            client = getattr(import_module(sdk), kind)
-        base_url = self._routes[0].provider.base_url
-        return client(api_key=_PLACEHOLDER_KEY, base_url=base_url, max_retries=0, http_client=http_client)
+            try:
+                return sdk_client(self, sdk, self._routes[0].provider.base_url, is_async=is_async)
+            except RunStopped as missing:
+                raise self._meter.note(missing) from None
 
-    def _require(self, wire: str) -> None:
-        if _wire(self._routes[0]) != wire:
+    def _http_client(self, *, is_async: bool) -> object:
+        with self._meter.waiting():
+            return http_client(self, _SPOKEN.get(self.protocol, ["openai"])[0], is_async=is_async)
+
+    def _require(self, protocol: str) -> None:
+        if not _speaks(self._routes[0], protocol):
             message = (
-                f'The agent uses the {wire} SDK, but the role "{self.role}" is served by {self.route}, whose protocol '
-                f'is "{self.protocol}". Choose the client by `model.protocol`, or use `model.chat`.'
+                f'The agent\'s client speaks the {protocol} protocol, but the role "{self.role}" is served by '
+                f'{self.route}, whose protocol is "{self.protocol}". Give the role a model of the client\'s protocol, '
+                "choose the client by `model.protocol`, or use `model.chat`."
             )
             raise self._meter.note(RunStopped(message))
 
 
-def _wire(route: Route) -> str | None:
-    return "openai" if route.provider.protocol == "azure" else route.provider.protocol
+def _speaks(route: Route, protocol: str) -> bool:
+    return protocol in _SPOKEN.get(route.provider.protocol or "", ())

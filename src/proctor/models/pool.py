@@ -70,9 +70,9 @@ class ModelPool:
                 return FunctionEndpoint(provider.function, self._load(provider.function))
             except SetupError as error:
                 raise RunStopped(str(error)) from None
-        from proctor.models.sdk_endpoint import SdkEndpoint  # aiohttp and the SDKs are slow to import
+        from proctor.models.http_endpoint import HttpEndpoint  # aiohttp is slow to import
 
-        return SdkEndpoint(route, provider)
+        return HttpEndpoint(route, provider)
 
 
 class Meter:

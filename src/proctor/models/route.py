@@ -25,7 +25,7 @@ _RETRIES_IN_A_QUEUE = 20
 
 
 class Endpoint(Protocol):
-    """Makes single attempts, through an SDK or a user's function."""
+    """Makes single attempts, on a server or a user's function."""
 
     async def send(self, call: ProviderCall) -> Answer: ...
     async def aclose(self) -> None: ...

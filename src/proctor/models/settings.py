@@ -10,12 +10,19 @@ from proctor.errors import Problem, SetupError, suggest
 from proctor.files.strict import Seconds
 from proctor.transcripts.transcript import Usage
 
-Protocol = Literal["openai", "azure", "anthropic"]
+Protocol = Literal["openai", "azure", "anthropic", "gemini"]
 RecordingMode = Literal["off", "record", "replay", "fill"]
 """To fill is to replay what is there, and record what is missing."""
 _Dollars = Annotated[float, Meta(ge=0)]
 
-_USUAL_KEYS = {"openai": "OPENAI_API_KEY", "azure": "AZURE_OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
+_USUAL_KEYS = {
+    "openai": "OPENAI_API_KEY",
+    "azure": "AZURE_OPENAI_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+}
+_VENDORS = {"gemini": "google"}
+"""The name in genai-prices of a protocol's vendor, where it differs."""
 
 
 class Provider(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -85,7 +92,7 @@ class RoleTable(Struct, frozen=True):
 
     @property
     def provider_names(self) -> set[str]:
-        return {"openai", "anthropic", *self.providers}
+        return {"openai", "anthropic", "gemini", *self.providers}
 
     @property
     def key_variables(self) -> set[str]:
@@ -106,7 +113,7 @@ class RoleTable(Struct, frozen=True):
             protocol=protocol,
             key_env=given.key_env or (_USUAL_KEYS[protocol] if protocol and vendors_own else None),
             max_tokens_field=given.max_tokens_field or ("max_completion_tokens" if vendors_own else "max_tokens"),
-            priced_as=given.priced_as or (protocol if vendors_own else None),
+            priced_as=given.priced_as or (_VENDORS.get(protocol, protocol) if protocol and vendors_own else None),
         )
 
     def problems(self, used_roles: Iterable[str] = ()) -> list[Problem]:
@@ -172,7 +179,8 @@ class RoleTable(Struct, frozen=True):
                 yield f'{this} has the function "{provider.function}".', 'Write it as "module:attribute".'
             return
         if not provider.protocol:
-            yield f"{this} has no protocol.", 'Set protocol to "openai", "azure" or "anthropic", or give a function.'
+            fix = 'Set protocol to "openai", "azure", "anthropic" or "gemini", or give a function.'
+            yield f"{this} has no protocol.", fix
         if provider.api_version and provider.protocol != "azure":
             yield f"{this} has an api_version, which only Azure takes.", 'Remove it, or set protocol = "azure".'
         if provider.base_url is None:

@@ -1,61 +1,70 @@
-"""The transport under an agent's own SDK client, which hands each request to a role's routes."""
+"""HTTP clients that hand each request to a role's routes, and the vendors' SDK clients on top of them.
 
-import re
+The SDKs moved from httpx to its fork httpx2, and each takes only a client of its own library.
+"""
+
+import sys
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import httpx2
-import msgspec
-
-from proctor.models.exchange import EVENT_STREAM, JSON, ProviderCall, stream_events
+from proctor.errors import RunStopped
+from proctor.models.forwarding import forward_to_role
 
 if TYPE_CHECKING:
     from proctor.models.model import Model
 
-# The route's own client writes these again, the key among them.
-_REWRITTEN = re.compile(
-    r"host|connection|accept.*|content-length|transfer-encoding|user-agent|authorization|(x-)?api-key|x-stainless-.*"
-)
-# All that stands before the API's own path, in a base URL of OpenAI, Azure, Anthropic or a gateway.
-_BASE = re.compile(r"^[^?]*?(?=/(chat/completions|responses|embeddings|messages)\b)|^[^?]*?/v1(?=/)")
+_SDK_CLIENTS = {"openai": "OpenAI", "anthropic": "Anthropic"}
+# The SDKs insist on a key. The route puts the real one in its place, so an agent never holds it.
+_PLACEHOLDER_KEY = "set-by-proctor"
+# The route times each attempt, and no client on this transport does. But with its default timeout, Anthropic's SDK
+# refuses a request with a high `max_tokens` unless it is streamed.
+_TIMEOUT = 3600.0
 
 
-class RoleTransport(httpx2.AsyncBaseTransport, httpx2.BaseTransport):
-    """Sends an SDK client's requests through a role's `Model`.
-
-    A stream is read to its end before the SDK sees it, so one that breaks can be retried like any other call.
-    """
-
-    def __init__(self, model: "Model") -> None:
-        self._model = model
-
-    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        request.read()
-        return self._model.wait_for(self.handle_async_request(request))
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        content = await request.aread()
-        wire = "anthropic" if "anthropic-version" in request.headers else "openai"
-        path = _BASE.sub("", request.url.copy_remove_param("api-version").raw_path.decode(), count=1)
-        headers = {name: value for name, value in request.headers.items() if not _REWRITTEN.fullmatch(name)}
-        body: dict[str, Any] = msgspec.json.decode(content) if content and headers.get("content-type") == JSON else {}
-
-        # A chat stream tells its usage only when asked, in one more event, which the agent may not expect.
-        options = body.get("stream_options") or {}
-        adds_usage = path == "/chat/completions" and body.get("stream") and not options.get("include_usage")
-        if adds_usage:
-            body["stream_options"] = {**options, "include_usage": True}
-
-        def write(model: str) -> ProviderCall:
-            named = msgspec.json.encode({**body, "model": model}) if "model" in body else content
-            return ProviderCall(f"/v1{path}" if wire == "anthropic" else path, named, headers, request.method)
-
-        answer = await self._model.forward(write, wire)
-        text = answer.body
-        if adds_usage and answer.content_type.startswith(EVENT_STREAM):
-            text = "".join(event for event in re.split(r"(?<=\n\n)", text) if not _is_only_usage(event))
-        return httpx2.Response(answer.status, headers={"content-type": answer.content_type}, content=text.encode())
+def sdk_client(model: "Model", sdk: str, base_url: str | None, *, is_async: bool) -> Any:
+    """Make a client of the `openai` or `anthropic` package that the user has."""
+    if not find_spec(sdk):
+        raise RunStopped(
+            f"The agent asks for a client of the {sdk} SDK, which is not installed. Run: pip install {sdk}"
+        )
+    client = getattr(import_module(sdk), f"Async{_SDK_CLIENTS[sdk]}" if is_async else _SDK_CLIENTS[sdk])
+    http = http_client(model, sdk, is_async=is_async)
+    return client(api_key=_PLACEHOLDER_KEY, base_url=base_url, max_retries=0, timeout=_TIMEOUT, http_client=http)
 
 
-def _is_only_usage(event: str) -> bool:
-    chunks = stream_events(event)
-    return bool(chunks) and all(chunk.get("usage") and not chunk.get("choices") for chunk in chunks)
+def http_client(model: "Model", protocol: str, *, is_async: bool) -> Any:
+    library = _library_of(protocol)
+    client = library.AsyncClient if is_async else library.Client
+    return client(transport=_transport_class(library)(model), timeout=_TIMEOUT, trust_env=False)
+
+
+@cache
+def _library_of(protocol: str) -> ModuleType:
+    """The library that the protocol's installed SDK is built on."""
+    if protocol in _SDK_CLIENTS and find_spec(protocol):
+        bases = import_module(protocol).Timeout.__mro__
+        is_on_httpx = "httpx" in sys.modules and sys.modules["httpx"].Timeout in bases
+    else:
+        is_on_httpx = protocol == "gemini" and bool(find_spec("httpx"))
+    return import_module("httpx" if is_on_httpx else "httpx2")
+
+
+@cache
+def _transport_class(library: Any) -> type:
+    class RoleTransport(library.AsyncBaseTransport, library.BaseTransport):  # type: ignore[misc]
+        def __init__(self, model: "Model") -> None:
+            self._model = model
+
+        def handle_request(self, request: Any) -> Any:
+            request.read()
+            return self._model.wait_for(self.handle_async_request(request))
+
+        async def handle_async_request(self, request: Any) -> Any:
+            path, body = request.url.raw_path.decode(), await request.aread()
+            answer = await forward_to_role(self._model, request.method, path, request.headers, body)
+            return library.Response(answer.status, headers={"content-type": answer.content_type}, text=answer.body)
+
+    return RoleTransport
