@@ -3,7 +3,8 @@ import json
 import pytest
 
 from proctor.errors import RunStopped
-from proctor.models.exchange import EVENT_STREAM, Answer, ProviderCall, stream_events
+from proctor.models.exchange import Answer, ProviderCall
+from proctor.models.formats.streams import EVENT_STREAM, stream_events
 from proctor.models.recordings import Recordings
 from tests.fake_provider import Fail, FakeProvider
 from tests.models.trials import both_protocols, table_of, trial

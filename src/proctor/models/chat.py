@@ -59,6 +59,9 @@ class Reply(Struct, omit_defaults=True):
     route: str = ""
     thinking: list[dict[str, Any]] = []
     """Anthropic's signed reasoning, which has to be sent back along with the results of these calls."""
+    hosted: list[ToolCall] = []
+    """The calls that the provider ran itself, with their results. One that first waited for the agent's approval has
+    the id that it had then, in an earlier reply's `calls`."""
 
     @property
     def message(self) -> Message:

@@ -3,19 +3,19 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from proctor.models import anthropic_format, openai_format
 from proctor.models.chat import Reply
 from proctor.models.faults import Cause, cause_of
+from proctor.models.formats import format_of, streams
+from proctor.models.formats.format import Format, Json, model_in_path
 from proctor.redaction import redacted_start
 from proctor.transcripts.transcript import Usage
 
 JSON = "application/json"
-EVENT_STREAM = "text/event-stream"
+_ANY_OTHER = Format()
 
 
 class ProviderCall(Struct, frozen=True):
@@ -30,6 +30,7 @@ class Answer(Struct, omit_defaults=True):
     """A whole response, which for a stream is all of its events. A recording stores one."""
 
     body: str
+    """As text. AWS's binary stream is held as server-sent events."""
     status: int = 200
     content_type: str = JSON
     route: str = ""
@@ -37,6 +38,14 @@ class Answer(Struct, omit_defaults=True):
     usage: Usage | None = None
     reply: Reply | None = None
     """The body in the common form, if it is a single model turn."""
+    refused: bool = False
+    """A content filter turned the request down, with an error in place of a reply."""
+
+    @property
+    def content(self) -> bytes:
+        """The body as the provider's clients read it."""
+        is_binary = self.content_type.startswith(streams.AWS_EVENT_STREAM)
+        return streams.to_aws_frames(self.body) if is_binary else self.body.encode()
 
 
 class Failure(Exception):
@@ -48,38 +57,43 @@ class Failure(Exception):
         self.retry_after = retry_after
 
 
-def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], body: str, *, anthropic: bool) -> Answer:
-    """The answer, which may be a rejection of the request. Raises `Failure` for anything else."""
-    answer = Answer(body, status, headers.get("content-type", JSON))
+def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], content: bytes) -> Answer:
+    """Read a response, which may be a rejection of the request, or a stream of which only the start was read.
+
+    The names of `headers` are in lower case. Raise `Failure` if the provider or the account is at fault. Raise
+    `TrialError` if the answer has something that looks like a tool call and cannot be read, since no check on the
+    trial's calls could then be trusted.
+    """
+    answer = Answer(content.decode("utf-8-sig", errors="replace"), status, headers.get("content-type", JSON))
     if status >= 300:
-        return _rejection(answer, body, headers)
+        return _rejection(answer, answer.body, headers)
+    wire = (format_of(call.path) if call.method == "POST" else None) or _ANY_OTHER
     try:
-        streamed = answer.content_type.startswith(EVENT_STREAM)
-        events = stream_events(body) if streamed else [msgspec.json.decode(body)]
-        usage: dict[str, Any] = {}
-        for event in events:
-            # A stream wraps the object that the plain call returns: "message" at Anthropic, "response" at OpenAI.
-            wrapped = (event.get("message") or event.get("response")) if streamed else None
-            part = wrapped if isinstance(wrapped, dict) else event
-            if part.get("error") or part.get("type") == "error":
-                return _rejection(answer, msgspec.json.encode(part).decode(), headers)
-            answer.model = str(part.get("model") or answer.model)
-            usage |= {key: count for key, count in (part.get("usage") or {}).items() if count is not None}
-        wire = anthropic_format if anthropic else openai_format
-        answer.usage = wire.read_usage(usage) if usage else None
-        if not streamed and call.method == "POST" and call.path.partition("?")[0] == wire.PATH:
-            answer.reply = wire.read_reply(events[0])
-        if not events:
+        if answer.content_type.startswith(streams.AWS_EVENT_STREAM):
+            answer.body = streams.from_aws_frames(content)
+        events = _stream_events(wire, answer.body)
+        parts = [msgspec.json.decode(answer.body, type=Json)] if events is None else events
+        # Most answers do not have the word at all, which saves looking into each of their events.
+        if events is None or '"error"' in answer.body or '"failed"' in answer.body:
+            for error in filter(None, map(wire.read_error, parts)):
+                return _rejection(answer, msgspec.json.encode(error).decode(), headers)
+        if not parts:
             raise ValueError("an empty stream")
+        body = parts[0] if events is None else wire.join_stream(events)
+        answer.model = wire.read_model(body) or model_in_path(call.path)
+        answer.usage = wire.read_usage(body)
+        answer.reply = wire.read_reply(body)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Failure("outage", f"its answer is not in the protocol's format: {redacted_start(body, 300)!r}") from None
+        said = redacted_start(answer.body, 300)
+        raise Failure("outage", f"its answer is not in the protocol's format: {said!r}") from None
     return answer
 
 
-def stream_events(body: str) -> list[Any]:
-    lines = body.replace("\r\n", "\n").split("\n")
-    payloads = (line[5:].strip() for line in lines if line.startswith("data:"))
-    return [msgspec.json.decode(payload) for payload in payloads if payload not in ("", "[DONE]")]
+def _stream_events(wire: Format, body: str) -> list[Json] | None:
+    """The events of a body, or None if it is not a stream."""
+    if streams.is_event_stream(body):
+        return wire.decode_stream(streams.event_payloads(body))
+    return streams.array_events(body) if wire.protocol == "gemini" and body.lstrip().startswith("[") else None
 
 
 def explain(status: int, body: str) -> str:

@@ -8,7 +8,8 @@ from urllib.parse import parse_qsl, quote, urlencode
 import msgspec
 from msgspec import structs
 
-from proctor.models.exchange import EVENT_STREAM, JSON, Answer, ProviderCall, stream_events
+from proctor.models.exchange import JSON, Answer, ProviderCall
+from proctor.models.formats.streams import EVENT_STREAM, stream_events
 from proctor.redaction import redact
 
 if TYPE_CHECKING:

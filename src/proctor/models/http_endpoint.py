@@ -13,7 +13,6 @@ from proctor.models.settings import Provider
 class HttpEndpoint:
     def __init__(self, route: str, provider: Provider) -> None:
         self._address = Address(route, provider)
-        self._anthropic = provider.protocol == "anthropic"
         self._session: aiohttp.ClientSession | None = None
 
     async def send(self, call: ProviderCall) -> Answer:
@@ -34,7 +33,7 @@ class HttpEndpoint:
             host = urlsplit(address.base_url).netloc.rpartition("@")[2]
             raise Failure("outage", f"no answer from {host} ({reason})") from None
         headers = {name.lower(): value for name, value in response.headers.items()}
-        return read_answer(call, response.status, headers, content.decode(errors="replace"), anthropic=self._anthropic)
+        return read_answer(call, response.status, headers, content)
 
     async def aclose(self) -> None:
         if self._session:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from msgspec import structs
 
 from proctor.errors import RunStopped
-from proctor.models import anthropic_format, openai_format
 from proctor.models.chat import Messages, Reply, Request, Tools, build_request
 from proctor.models.exchange import Answer, ProviderCall, explain
 from proctor.models.faults import RequestRejected
+from proctor.models.formats import anthropic_messages, openai_chat
 from proctor.models.route import Route
 from proctor.models.transport import http_client, sdk_client
 from proctor.text.wording import to_json
@@ -123,8 +123,10 @@ class Model:
         if route.provider.function:
             return ProviderCall("", to_json(request))
         if route.provider.protocol == "anthropic":
-            return ProviderCall(anthropic_format.PATH, to_json(anthropic_format.write_request(request, self._thinking)))
-        return ProviderCall(openai_format.PATH, to_json(openai_format.write_request(request, route.provider)))
+            return ProviderCall(
+                anthropic_messages.PATH, to_json(anthropic_messages.write_request(request, self._thinking))
+            )
+        return ProviderCall(openai_chat.PATH, to_json(openai_chat.write_request(request, route.provider)))
 
     def _sdk_client(self, sdk: str, *, is_async: bool) -> object:
         self._require(sdk)

@@ -12,7 +12,8 @@ from msgspec import Struct, structs
 
 from proctor.errors import RunStopped, TrialError
 from proctor.files.io import write_whole
-from proctor.models.exchange import EVENT_STREAM, JSON, Answer, ProviderCall
+from proctor.models.exchange import JSON, Answer, ProviderCall
+from proctor.models.formats.streams import EVENT_STREAM
 from proctor.redaction import redact, redacted
 
 FORMAT = 1

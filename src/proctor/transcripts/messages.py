@@ -15,6 +15,11 @@ _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant"
 _CALL_KEYS = ("tool_calls", "function_call")
 _CALL_WORD = re.compile(r"(tool|function)[-_]?(call|use|invocation)", re.IGNORECASE)
 _RESULT_ROLES = ("tool", "function")
+_THINKING_TYPES = ("thinking", "redacted_thinking", "reasoning", "reasoning_text", "summary_text")
+_OPENS_THINKING, _CLOSES_THINKING = "<think>", "</think>"
+# The fields of a Responses item that are neither a call's arguments nor part of them.
+_NOT_ARGUMENTS = {"type", "id", "call_id", "name", "status", "error", "execution", "caller", "created_by"}
+_NOT_ARGUMENTS |= {"output", "outputs", "result", "results", "container_id", "fingerprint"}
 # OpenAI's formats have no flag for a failed call. These are the two usual ways to write one.
 _ERROR_TEXT = re.compile(r"\s*error\s*:", re.IGNORECASE)
 
@@ -57,20 +62,66 @@ def _json_or_text(value: Any) -> Any:
         return value
 
 
-def text_of(content: Any) -> str:
+def text_of(content: Any, separator: str = "\n") -> str:
     """The visible text of a message's content, which is text or a list of blocks."""
     if isinstance(content, list):
-        return "\n".join(filter(None, map(text_of, content)))
+        return separator.join(filter(None, (text_of(block, separator) for block in content)))
     if isinstance(content, dict):
-        return str(content.get("text") or content.get("refusal") or "")
+        is_thinking = content.get("thought") or content.get("type") in _THINKING_TYPES
+        return "" if is_thinking else str(content.get("text") or content.get("refusal") or "")
     return "" if content is None else str(content)
+
+
+def without_thinking(text: str) -> str:
+    """Remove the reasoning that a model wrote before its answer."""
+    if text.lstrip().startswith(_OPENS_THINKING):
+        return text.partition(_CLOSES_THINKING)[2].lstrip()
+    return text
+
+
+def read_chat_calls(message: dict[str, Any]) -> list[ToolCall]:
+    """The calls of a Chat Completions message."""
+    calls = []
+    for call in filter(None, [*(message.get("tool_calls") or ()), message.get("function_call")]):
+        inner = call.get("function") or call.get("custom") or call
+        if not inner.get("name"):
+            raise _unread(call)
+        arguments = (
+            {"input": inner.get("input", "")} if call.get("custom") else inner.get("arguments", inner.get("args"))
+        )
+        calls.append(read_call(inner["name"], arguments, call.get("id")))
+    return calls
+
+
+def is_response_call(item: dict[str, Any]) -> bool:
+    return bool(item["type"].endswith("_call") or item["type"] in ("mcp_approval_request", "program"))
+
+
+def read_response_call(item: dict[str, Any]) -> ToolCall:
+    """Read a Responses item that is a call. One of a built-in tool is named for its type, such as "web_search"."""
+    if "arguments" in item:
+        arguments = item["arguments"]
+    elif isinstance(action := item.get("action") or item.get("operation"), dict):
+        arguments = action
+    elif "input" in item:
+        arguments = {"input": item["input"]}
+    else:
+        arguments = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS and value is not None}
+    call_id = item.get("call_id") or item.get("approval_request_id") or item.get("id")
+    return read_call(item.get("name") or item["type"].removesuffix("_call"), arguments, call_id)
+
+
+def response_result(item: dict[str, Any]) -> tuple[Any, bool | None]:
+    """The result that a Responses item holds, and True if the item says that the call failed."""
+    # A generated image is left out, since it is megabytes of base64.
+    keys = ("error", "output", "outputs", "results", "tools", "result" if item["type"] == "program_output" else "")
+    content = next((item[key] for key in keys if item.get(key) is not None), None)
+    return content, True if item.get("status") == "failed" or item.get("error") else None
 
 
 def _unread(part: Any) -> TrialError:
     """Make the error for something that may be a call. Passing over it would let a forbidden call through."""
-    return TrialError(
-        f"this looks like a tool call, but is in neither OpenAI's format nor Anthropic's: {glimpse(part)}"
-    )
+    return TrialError(f"this looks like a tool call, but is in no format that Proctor reads: {glimpse(part)}")
 
 
 def refuse_unread_calls(item: dict[str, Any], read: tuple[str, ...] = ()) -> None:
@@ -115,13 +166,8 @@ class _Reader:
         if item["role"] == "assistant" or text:
             self.messages.append(Message(_ROLES[item["role"]], text))  # type: ignore[arg-type]
         self.turn_is_open = item["role"] == "assistant"
-        calls = list(item.get("tool_calls") or ())
-        if item.get("function_call"):
-            calls.append(item["function_call"])
-        for call in calls:
-            inner = call.get("function") or call.get("custom") or call
-            arguments = {"input": inner["input"]} if call.get("custom") else inner.get("arguments", inner.get("args"))
-            self.add_call(read_call(inner["name"], arguments, call.get("id")))
+        for call in read_chat_calls(item):
+            self.add_call(call)
         for block in blocks:
             if str(block.get("type")).endswith("tool_use"):
                 self.add_call(read_call(block["name"], block.get("input"), block.get("id")))

@@ -1,0 +1,119 @@
+"""What every wire format can tell about a request and its answer."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from proctor.models.chat import Reply, Stop
+from proctor.models.formats.streams import decode_events
+from proctor.transcripts.messages import without_thinking
+from proctor.transcripts.transcript import ToolCall, Usage
+
+Json = dict[str, Any]
+
+_MODEL_IN_PATH = re.compile(r"/(?:models|endpoints|tunedModels)/([^/:]+):|/model/(.+)/[\w-]+$|/deployments/([^/]+)/")
+
+
+class ToolResult(Struct, frozen=True):
+    """What an agent told the model that a call gave. The format may leave out either `id` or `tool`."""
+
+    id: str
+    tool: str
+    content: Any
+    failed: bool | None = None
+    """None where the format has no flag for it."""
+
+
+class Asked(Struct, frozen=True):
+    """What a request says about the agent that sent it."""
+
+    model: str
+    system: str = ""
+    tools: list[str] = []
+    """The names of the tools that are offered, hosted ones too."""
+    results: list[ToolResult] = []
+    """Every tool result in the request's history, in order."""
+    ends_with_result: bool = False
+    uses_provider_state: bool = False
+    """The answer depends on more than the request: a hosted tool, or something that the provider has stored."""
+
+
+class Format:
+    """One API. By itself, this class reads only the model and the usage, as OpenAI's APIs give them."""
+
+    name = ""
+    protocol = "openai"
+    is_conversation = False
+    path_end = ""
+    """A regular expression for how the API's paths end."""
+
+    def read_request(self, path: str, body: Any) -> Asked | None:
+        """Read a request's JSON body. Return None if it is not this API's, since other services use the same paths."""
+        if not isinstance(body, dict):
+            return None
+        named = body.get("model")
+        return self._read_request(named if named and isinstance(named, str) else model_in_path(path), body)
+
+    def _read_request(self, model: str, body: Json) -> Asked | None:
+        return None
+
+    def decode_stream(self, payloads: list[str]) -> list[Json]:
+        return decode_events(payloads)
+
+    def join_stream(self, events: list[Json]) -> Json:
+        """Build the body that the call would have had if it were not streamed, from as many events as there are."""
+        return {key: value for event in events for key, value in event.items() if value}
+
+    def read_error(self, body: Json) -> Json | None:
+        """The part of a body or an event that reports an error, although the status was 200."""
+        return body if body.get("error") or body.get("type") == "error" else None
+
+    def read_model(self, body: Json) -> str:
+        return str(body.get("model") or "")
+
+    def read_usage(self, body: Json) -> Usage | None:
+        if not (usage := body.get("usage")):
+            return None
+        cache = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
+        read = count(usage, "prompt_tokens") or count(usage, "input_tokens")
+        written = count(usage, "completion_tokens") or count(usage, "output_tokens")
+        # Gemini and xAI count reasoning only in the total. Some servers give only a total for embeddings.
+        total = count(usage, "total_tokens")
+        read = read or max(total - written, 0)
+        return Usage(
+            read, max(written, total - read), count(cache, "cached_tokens"), count(cache, "cache_write_tokens")
+        )
+
+    def read_reply(self, body: Json) -> Reply | None:
+        """Read the model's turn. Raise `TrialError` at something that looks like a call and cannot be read."""
+        return None
+
+
+def model_in_path(path: str) -> str:
+    """The model that a path names, as at Google, Bedrock and Azure, or "" if it names none."""
+    found = _MODEL_IN_PATH.search(unquote(path.partition("?")[0]))
+    return next(filter(None, found.groups())) if found else ""
+
+
+def objects(value: Any) -> list[Json]:
+    """The JSON objects in a value that should be a list of them. Some APIs also take one object by itself."""
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
+
+
+def count(usage: Json, key: str) -> int:
+    return int(usage.get(key) or 0)
+
+
+def build_reply(
+    text: str, calls: list[ToolCall], hosted: list[ToolCall], raw_stop: str | None, stops: Mapping[str, Stop]
+) -> Reply:
+    """Make a reply, with the provider's stop reason put into Proctor's words by `stops`."""
+    stop = stops.get(raw_stop or "", "unknown")
+    return Reply(
+        without_thinking(text), calls, "calls" if calls and stop == "end" else stop, raw_stop or "", hosted=hosted
+    )

@@ -1,0 +1,151 @@
+"""OpenAI's Responses API."""
+
+import re
+
+from proctor.models.chat import Reply, Stop
+from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, objects
+from proctor.models.formats.streams import decode_events
+from proctor.transcripts.messages import (
+    is_response_call,
+    read_response_call,
+    refuse_unread_calls,
+    response_result,
+    set_result,
+    text_of,
+)
+from proctor.transcripts.transcript import ToolCall
+
+_STOPS: dict[str, Stop] = {
+    "completed": "end",
+    "max_output_tokens": "truncated",
+    "content_filter": "refused",
+    "refusal": "refused",
+}
+_STATE_KEYS = ("previous_response_id", "conversation", "prompt", "background")
+_AGENTS_TOOLS = {"function", "custom", "namespace", "computer", "computer_use_preview", "local_shell", "apply_patch"}
+_TOOL_VERSION = re.compile(r"(_use)?(_preview)?(_\d{4}_\d\d_\d\d)?$")
+_STREAMED_FIELDS = {
+    "response.function_call_arguments.delta": "arguments",
+    "response.mcp_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "input",
+    "response.code_interpreter_call_code.delta": "code",
+    "response.output_text.delta": "content",
+    "response.refusal.delta": "content",
+}
+
+
+class Responses(Format):
+    name = "responses"
+    is_conversation = True
+    path_end = "/responses"
+
+    def _read_request(self, model: str, body: Json) -> Asked | None:
+        # A stored prompt may name the model, and a stored conversation may hold the input.
+        has_state = any(body.get(key) for key in _STATE_KEYS)
+        if not (model and ("input" in body or has_state)) and not any("id" in it for it in objects(body.get("prompt"))):
+            return None
+        items = objects(body.get("input"))
+        said = [text_of(item.get("content")) for item in items if item.get("role") in ("system", "developer")]
+        tools = [tool for holder in (body, *items) if "tools" in holder for tool in _offered(holder)]
+        turns = [item for item in items if item.get("role") not in ("system", "developer")]
+        return Asked(
+            model,
+            "\n\n".join(filter(None, [text_of(body.get("instructions")), *said])),
+            [name for tool in tools for name in _tool_names(tool)],
+            list(filter(None, map(_read_result, items))),
+            bool(turns and _read_result(turns[-1])),
+            has_state or any(map(_is_hosted, tools)) or any(map(_refers_to_state, items)),
+        )
+
+    def decode_stream(self, payloads: list[str]) -> list[Json]:
+        # The last event of a whole stream repeats all that came before, so the others need not be decoded.
+        last = decode_events(payloads[-1:])
+        return last if last and (last[0].get("response") or {}).get("output") else decode_events(payloads)
+
+    def join_stream(self, events: list[Json]) -> Json:
+        body: Json = {}
+        items: dict[int, Json] = {}
+        for event in events:
+            if field := _STREAMED_FIELDS.get(event.get("type", "")):
+                item = items.setdefault(event.get("output_index", 0), {"type": "message"})
+                item[field] = (item.get(field) or "") + event["delta"]
+            elif "item" in event:
+                items[event.get("output_index", len(items))] = event["item"]
+            elif "response" in event:
+                body = event["response"]
+        return body | {"output": body.get("output") or list(items.values())}
+
+    def read_error(self, body: Json) -> Json | None:
+        response = body.get("response") or body
+        return response if response.get("status") == "failed" else super().read_error(response)
+
+    def read_reply(self, body: Json) -> Reply:
+        items = body["output"]
+        outputs = {item["call_id"]: item for item in items if item.get("call_id") and not is_response_call(item)}
+        texts: list[str] = []
+        calls: list[ToolCall] = []
+        hosted: list[ToolCall] = []
+        raw_stop = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
+        for item in items:
+            if item["type"] == "message":
+                if item.get("phase") != "commentary":
+                    texts.append(text_of(item.get("content"), ""))
+                if any(part.get("refusal") for part in objects(item.get("content"))):
+                    raw_stop = "refusal"
+            elif not is_response_call(item):
+                if item.get("call_id") not in outputs:
+                    refuse_unread_calls(item)
+            elif _is_for_agent(item) and item.get("call_id") not in outputs:
+                calls.append(read_response_call(item))
+            else:
+                hosted.append(read_response_call(item))
+                set_result(hosted[-1], *response_result(outputs.get(item.get("call_id"), item)))
+        return build_reply("\n".join(filter(None, texts)), calls, hosted, raw_stop, _STOPS)
+
+
+RESPONSES = Responses()
+
+
+def _is_for_agent(call: Json) -> bool:
+    """Say whether the provider waits for the agent to run a call, or to approve it."""
+    if call["type"] in ("function_call", "mcp_approval_request"):
+        return True
+    return bool(call.get("call_id")) and call["type"] != "program" and call.get("execution") != "server"
+
+
+def _offered(holder: Json) -> list[Json]:
+    # A list of an MCP server's tools gives no type for them.
+    return [{"type": "function", **tool} for tool in objects(holder["tools"])]
+
+
+def _tool_names(tool: Json) -> list[str]:
+    if tool["type"] == "namespace":
+        return [name for inner in _offered({"tools": tool.get("tools")}) for name in _tool_names(inner)]
+    if tool["type"] == "mcp":
+        allowed = tool.get("allowed_tools")
+        return list((allowed.get("tool_names") if isinstance(allowed, dict) else allowed) or ())
+    return [tool.get("name") or _TOOL_VERSION.sub("", str(tool["type"]))]
+
+
+def _is_hosted(tool: Json) -> bool:
+    if tool["type"] == "shell":
+        return any(place.get("type") != "local" for place in objects(tool.get("environment")))
+    return tool["type"] not in _AGENTS_TOOLS and tool.get("execution") != "client"
+
+
+def _refers_to_state(item: Json) -> bool:
+    if item.get("type") == "item_reference" or item.keys() <= {"id", "type"}:
+        return True
+    if item.get("type") == "reasoning":
+        return not item.get("encrypted_content") and not item.get("content")
+    return any(part.get("file_id") for part in objects(item.get("content") or item.get("output")))
+
+
+def _read_result(item: Json) -> ToolResult | None:
+    kind = str(item.get("type"))
+    if kind == "mcp_approval_response" and not item.get("approve"):
+        return ToolResult(item.get("approval_request_id") or "", "", item.get("reason"), True)
+    if not kind.endswith("_output"):
+        return None
+    content, failed = response_result(item)
+    return ToolResult(item.get("call_id") or item.get("id") or "", item.get("name") or "", content, failed)
