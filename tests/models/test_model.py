@@ -90,7 +90,7 @@ def test_stop_reasons_mean_the_same_on_both_protocols(protocol, sent, stop):
 def test_malformed_arguments_are_kept_as_written(arguments):
     with FakeProvider(Say(calls=[("find_order", arguments)])) as fake:
         reply, _ = trial(table_of(fake.provider()))
-    assert reply.calls == [ToolCall("find_order", malformed=arguments, id="call_0")]
+    assert reply.calls == [ToolCall("find_order", malformed=arguments, id="call_1_0")]
 
 
 @pytest.mark.parametrize(
