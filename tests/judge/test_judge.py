@@ -186,7 +186,7 @@ def test_the_judge_fails_over_only_if_allowed_and_then_says_so(ask, fake):
         assert fake.requests == []
         for _ in range(2):
             assert ask(table=table, failover=True).reason.startswith("judged by p1:m1, since p0:m0 was down")
-            assert ask.meter.uses[0].failovers == 1
+            assert ask.meter.uses[-1].failovers == 1
 
 
 def test_the_policy_hash_follows_what_can_move_a_score_and_nothing_else(tmp_path):

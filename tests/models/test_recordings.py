@@ -68,8 +68,8 @@ def test_a_replay_says_which_route_answered(fake, tmp_path):
     with FakeProvider(Fail(500)) as down:
         for mode in ("record", "replay"):
             _, meter = trial(table_of(down.provider(), fake.provider("anthropic"), recordings=mode), folder=tmp_path)
-            assert meter.uses[0].route == "p1:m1"
-            assert meter.uses[0].failovers == 1
+            assert meter.uses[-1].route == "p1:m1"
+            assert meter.uses[-1].failovers == 1
 
 
 def test_a_recording_survives_windows_and_refuses_damage_or_a_newer_format(fake, tmp_path):

@@ -4,8 +4,10 @@ import time
 from email.utils import formatdate
 
 import pytest
+from aiohttp import web
 
 from proctor.errors import RunStopped, TrialError
+from proctor.models.forwarding import forward_to_role
 from proctor.models.settings import Provider
 from tests.fake_provider import HANG, Fail, FakeProvider, Raw, Say
 from tests.models.trials import both_protocols, table_of, trial, with_pool
@@ -39,12 +41,12 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_errors_the_trial(protocol,
         reply, meter = trial(table_of(fake.provider(protocol)))
         assert reply.text == "Here."
         assert meter.fault is None
-        assert meter.uses[0].calls == 1
+        assert (meter.uses[0].calls, meter.uses[0].failed) == (3, 2)
         fake.answer, fake.requests = fault, []
         error, meter = trial(table_of(fake.provider(protocol), retries=2))
     assert isinstance(error, TrialError)
     assert meter.fault == error
-    assert meter.uses == []
+    assert [(use.calls, use.failed, use.cost) for use in meter.uses] == [(3, 3, 0)]
     assert len(fake.requests) == 3
 
 
@@ -98,6 +100,35 @@ def test_a_hang_ends_in_an_error_and_all_of_it_is_waiting(protocol, settings):
     assert meter.waited >= 0.2
 
 
+def test_a_long_wait_that_the_deadline_allows_goes_to_the_next_route():
+    with FakeProvider(Fail(429, headers={"retry-after": "900"})) as busy, FakeProvider("Here.") as free:
+        reply, _ = trial(table_of(busy.provider(), free.provider()))
+    assert reply.route == "p1:m1"
+
+
+@pytest.mark.parametrize(("pause", "status"), [(0.1, 200), (3600, None)])
+def test_the_timeout_of_a_stream_is_about_silence_and_not_its_length(pause, status):
+    chunk = b'data: {"choices": [{"index": 0, "delta": {"content": "a"}, "finish_reason": "stop"}]}\n\n'
+
+    async def drip(request):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        for _ in range(8):
+            await response.write(chunk)
+            await asyncio.sleep(pause)
+        await response.write(b"data: [DONE]\n\n")
+        return response
+
+    async def agent(model):
+        return await forward_to_role(model, "POST", "/v1/chat/completions", {}, b'{"messages": [], "stream": true}')
+
+    fake = FakeProvider()
+    fake._handle = drip
+    with fake:
+        answer, _ = trial(table_of(fake.provider(), timeout=0.6, retries=0), agent)
+    assert getattr(answer, "status", None) == status
+
+
 def test_an_attempt_is_waiting_only_until_it_is_answered():
     async def work(pool):
         meter = pool.meter("case", 1)
@@ -119,7 +150,8 @@ def test_a_server_that_is_not_there_is_an_outage(protocol):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unanswered.getsockname()[1]}"
-        error, _ = trial(table_of(Provider(protocol, f"http://{address}")))
+        error, meter = trial(table_of(Provider(protocol, f"http://{address}")))
+    assert meter.uses == []
     assert isinstance(error, TrialError)
     assert f"no answer from {address}" in str(error)
 
@@ -162,7 +194,10 @@ def test_failover_crosses_protocols_is_counted_and_spares_later_calls_the_wait()
     with FakeProvider(Fail(503)) as down, FakeProvider("Here.") as up:
         replies, meter = trial(table_of(down.provider(), up.provider("anthropic")), agent)
     assert [reply.route for reply in replies] == ["p1:m1"] * 3
-    assert [(use.route, use.model, use.calls, use.failovers) for use in meter.uses] == [("p1:m1", "m1", 3, 3)]
+    assert [(use.route, use.model, use.calls, use.failovers) for use in meter.uses] == [
+        ("p0:m0", "", 4, 0),
+        ("p1:m1", "m1", 3, 3),
+    ]
     assert meter.fault is None
     assert len(down.requests) == 4
 

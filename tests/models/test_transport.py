@@ -90,8 +90,8 @@ def test_failover_takes_the_next_route_of_the_same_protocol_with_its_model_and_k
     assert text == "Here."
     assert request.body["model"] == "m2"
     assert request.headers["authorization"] == "Bearer second-key-123"
-    assert meter.uses[0].route == "p2:m2"
-    assert meter.uses[0].failovers == 1
+    assert meter.uses[-1].route == "p2:m2"
+    assert meter.uses[-1].failovers == 1
 
 
 def test_the_role_table_decides_where_a_frameworks_own_client_goes():

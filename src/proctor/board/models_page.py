@@ -61,7 +61,7 @@ def failovers_by_day(entries: list[RunEntry]) -> list[Failovers]:
             continue
         day = run.started.astimezone(UTC).date()
         for use in run.uses:
-            calls[day, use.role] += max(use.calls, use.failovers)
+            calls[day, use.role] += max(use.answered_calls, use.failovers)
             answered[day, use.role, use.route] += use.failovers
     return [
         Failovers(day, role, route, count, count / calls[day, role])

@@ -16,13 +16,18 @@ from proctor.models.faults import RequestRejected, provider_fault
 
 
 class FunctionEndpoint:
-    def __init__(self, name: str, function: Callable[[Request], Any]) -> None:
+    def __init__(self, name: str, function: Callable[[Request], Any], timeout: float) -> None:
         self._name = name
         self._function = function
+        self._timeout = timeout
         # The loop's default executor has only a few threads, which would cap the run's concurrency.
         self._threads = ThreadPoolExecutor(max_workers=1024)
 
     async def send(self, call: ProviderCall) -> Answer:
+        async with asyncio.timeout(self._timeout):
+            return await self._call(call)
+
+    async def _call(self, call: ProviderCall) -> Answer:
         request = msgspec.json.decode(call.body, type=Request)
         try:
             if inspect.iscoroutinefunction(self._function):

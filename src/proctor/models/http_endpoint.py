@@ -7,18 +7,36 @@ import aiohttp
 from proctor.models.addresses import Address
 from proctor.models.exchange import Answer, Failure, ProviderCall, read_answer
 from proctor.models.http_session import open_session
+from proctor.models.lost_attempts import Unfinished, Unreachable
 from proctor.models.settings import Provider
+
+_NO_CONNECTION = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.InvalidURL,
+)
+_GATEWAY_TIMEOUTS = (504, 524)
+"""A gateway gave up on the model behind it, which may still be at work."""
 
 
 class HttpEndpoint:
-    def __init__(self, route: str, provider: Provider) -> None:
+    def __init__(self, route: str, provider: Provider, timeout: float) -> None:
         self._address = Address(route, provider)
-        self._session: aiohttp.ClientSession | None = None
+        self._session = open_session(self._address.base_url, silence=timeout)
 
     async def send(self, call: ProviderCall) -> Answer:
+        status, headers, content = await self._exchange(call)
+        try:
+            return read_answer(call, status, headers, content)
+        except Failure as failure:
+            if status < 300 or status in _GATEWAY_TIMEOUTS:
+                raise Unfinished(failure.cause, str(failure), failure.retry_after) from None
+            raise
+
+    async def _exchange(self, call: ProviderCall) -> tuple[int, dict[str, str], bytes]:
         address = self._address
         try:
-            self._session = self._session or open_session(address.base_url)
             async with self._session.request(
                 call.method,
                 address.url(call),
@@ -26,15 +44,16 @@ class HttpEndpoint:
                 data=call.body or None,
                 allow_redirects=False,
             ) as response:
-                content = await response.read()
+                headers = {name.lower(): value for name, value in response.headers.items()}
+                return response.status, headers, await response.read()
+        except aiohttp.SocketTimeoutError:
+            raise
         except (aiohttp.ClientError, OSError) as error:
             # Not str(error): for some of aiohttp's errors that holds the request's headers.
             reason = getattr(error, "os_error", None) or type(error).__name__
             host = urlsplit(address.base_url).netloc.rpartition("@")[2]
-            raise Failure("outage", f"no answer from {host} ({reason})") from None
-        headers = {name.lower(): value for name, value in response.headers.items()}
-        return read_answer(call, response.status, headers, content)
+            failure = Unreachable if isinstance(error, _NO_CONNECTION) else Unfinished
+            raise failure("outage", f"no answer from {host} ({reason})") from None
 
     async def aclose(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self._session.close()

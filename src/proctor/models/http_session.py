@@ -9,6 +9,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
+from proctor.errors import RunStopped
+
 _CONNECT_SECONDS = 10
 
 
@@ -40,7 +42,10 @@ def _proxy_for(address: SplitResult) -> str | None:
 @cache
 def _ssl_context(file: str | None, folder: str | None) -> ssl.SSLContext:
     if file or folder or sys.platform not in ("darwin", "win32"):
-        return ssl.create_default_context(cafile=file or None, capath=folder or None)
+        try:
+            return ssl.create_default_context(cafile=file or None, capath=folder or None)
+        except OSError as error:
+            raise RunStopped(f"The certificates in SSL_CERT_FILE cannot be read: {error}.") from None
     import truststore  # These systems keep their certificates where OpenSSL does not look.
 
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

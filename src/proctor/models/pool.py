@@ -3,9 +3,9 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -14,8 +14,9 @@ from msgspec import structs
 
 from proctor.errors import RunStopped, SetupError, TrialError
 from proctor.models.answers.tape import Tape
-from proctor.models.exchange import Answer, ProviderCall
+from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.function_endpoint import FunctionEndpoint
+from proctor.models.lost_attempts import Unfinished, Unreachable, assumed_usage
 from proctor.models.model import Model
 from proctor.models.recordings import Recordings, request_key
 from proctor.models.route import Clock, Endpoint, Route
@@ -23,7 +24,7 @@ from proctor.models.settings import RoleTable, cost_of, split_route
 from proctor.models.shared_budget import RemotePlaces
 from proctor.models.spending import SpendingLedger, total_uses
 from proctor.redaction import known_secrets
-from proctor.transcripts.transcript import ModelUse
+from proctor.transcripts.transcript import ModelUse, Usage
 
 log = logging.getLogger(__name__)
 
@@ -64,15 +65,15 @@ class ModelPool:
             await route.aclose()
 
     def _connect(self, route: str) -> Endpoint:
-        provider = self._routes[route].provider
+        provider, timeout = self._routes[route].provider, self.table.settings.timeout
         if provider.function:
             try:
-                return FunctionEndpoint(provider.function, self._load(provider.function))
+                return FunctionEndpoint(provider.function, self._load(provider.function), timeout)
             except SetupError as error:
                 raise RunStopped(str(error)) from None
         from proctor.models.http_endpoint import HttpEndpoint  # aiohttp is slow to import
 
-        return HttpEndpoint(route, provider)
+        return HttpEndpoint(route, provider, timeout)
 
 
 class Meter:
@@ -165,7 +166,7 @@ class Meter:
             if answer.status < 400:
                 self._count(self._use_of(role, routes, answer, clock).as_reused())
             return answer
-        answer = await self._send(routes, lambda route: first if route is routes[0] else write(route), clock)
+        answer = await self._send(role, routes, lambda route: first if route is routes[0] else write(route), clock)
         if answer.status < 400:
             self._count(self._use_of(role, routes, answer, clock))
         if recording:
@@ -173,31 +174,57 @@ class Meter:
             log.debug("Saved the recording %s for the role %s", recording.name, role)
         return answer
 
-    async def _send(self, routes: Sequence[Route], write: Callable[[Route], ProviderCall], clock: Clock) -> Answer:
+    async def _send(
+        self, role: str, routes: Sequence[Route], write: Callable[[Route], ProviderCall], clock: Clock
+    ) -> Answer:
         """Try each route in turn, with those that are down last."""
-        ledger = self.pool.ledger
-        await ledger.begin_call()
         faults = []
-        try:
-            for route in sorted(routes, key=lambda route: route.is_down):
-                try:
-                    answer = await route.send(write(route), clock)
-                except TrialError as fault:
-                    faults.append(str(fault))
-                else:
-                    if route is not routes[0]:
-                        log.info("Failed over from %s to %s", routes[0].name, route.name)
-                    return structs.replace(answer, route=route.name, model=answer.model or route.model)
-        finally:
-            ledger.end_call()
+        for route in sorted(routes, key=lambda route: route.is_down):
+            call = write(route)
+            try:
+                answer = await route.send(call, clock, partial(self._budgeted_attempt, role, route.name, call))
+            except TrialError as fault:
+                faults.append(str(fault))
+            else:
+                if route is not routes[0]:
+                    log.info("Failed over from %s to %s", routes[0].name, route.name)
+                if answer.status >= 400:
+                    self._count_failed(role, route.name, Usage())
+                return structs.replace(answer, route=route.name, model=answer.model or route.model)
         # Otherwise a large suite would wait out every call's retries, for hours, to reach the same verdict.
         if all(route.is_lost for route in routes):
             raise RunStopped(f"The provider stays down; use --resume once it is back. {' '.join(faults)}")
         raise TrialError(" ".join(faults))
 
+    @asynccontextmanager
+    async def _budgeted_attempt(self, role: str, route: str, call: ProviderCall) -> AsyncIterator[None]:
+        """Hold a place in the budget for one request, and count the request if it fails."""
+        await self.pool.ledger.begin_call()
+        began = monotonic()
+        try:
+            yield
+        except Unreachable:
+            raise
+        except (Unfinished, asyncio.CancelledError):
+            self._count_failed(role, route, assumed_usage(call, monotonic() - began))
+            raise
+        except (Failure, RunStopped):
+            self._count_failed(role, route, Usage())
+            raise
+        finally:
+            self.pool.ledger.end_call()
+
+    def _count_failed(self, role: str, route: str, assumed: Usage) -> None:
+        cost = (
+            cost_of(self.pool.table, route, assumed, model=self.pool.route(route).answered_as) if assumed.total else 0
+        )
+        self._count(
+            ModelUse(role, route, "", 1, Usage(), 0.0, failed=1, assumed_tokens=assumed.total, assumed_cost=cost or 0.0)
+        )
+
     def _use_of(self, role: str, routes: Sequence[Route], answer: Answer, clock: Clock) -> ModelUse:
-        cost = cost_of(self.pool.table, answer.route, answer.usage)
         seconds = monotonic() - (clock.attempt_began or clock.began)
+        cost = cost_of(self.pool.table, answer.route, answer.usage, model=answer.model)
         failed_over = answer.route != routes[0].name
         return ModelUse(role, answer.route, answer.model, 1, answer.usage, cost, seconds, int(failed_over))
 

@@ -6,11 +6,13 @@ import math
 import random
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from time import monotonic
 from typing import Protocol
 
 from proctor.errors import RunStopped, TrialError
 from proctor.models.exchange import Answer, Failure, ProviderCall, explain
+from proctor.models.lost_attempts import Unfinished
 from proctor.models.settings import ModelSettings, Provider, split_route
 from proctor.models.shared_budget import RemotePlaces
 
@@ -19,13 +21,15 @@ log = logging.getLogger(__name__)
 _DOWN_SECONDS = 30.0
 """Seconds for which a route that is down is passed over, where there is a later one."""
 _CALLS_TO_GIVE_UP = 10
+_PATIENCE = 300.0
+"""The most seconds to wait for a provider that turns calls away. The deadline is longer, for a model at work."""
 _LONGEST_BACKOFF = 30.0
 _RETRIES_IN_A_QUEUE = 20
 """Rate limits that one call may meet beyond its retries, as long as other calls get through."""
 
 
 class Endpoint(Protocol):
-    """Makes single attempts, on a server or a user's function."""
+    """Makes single attempts, on a server or a user's function. One that is silent too long raises `TimeoutError`."""
 
     async def send(self, call: ProviderCall) -> Answer: ...
     async def aclose(self) -> None: ...
@@ -56,8 +60,11 @@ class Route:
         self._places = places if provider.concurrency else None
         self.name = name
         self.model = split_route(name)[1]
+        self.answered_as = ""
+        """The model that last answered."""
         self.provider = provider
         self._settings = settings
+        self._patience = min(settings.deadline, _PATIENCE)
         self._connect = connect
         self._endpoint: Endpoint | None = None
         self._limiter = Limiter(provider.concurrency or math.inf)
@@ -71,12 +78,17 @@ class Route:
 
     @property
     def is_lost(self) -> bool:
-        """It has failed many calls, and answered none, for as long as one call's deadline."""
+        """It has failed many calls, and answered none, for as long as a call would wait."""
         failed = self._failed_calls
-        return len(failed) >= _CALLS_TO_GIVE_UP and monotonic() - failed[0] >= self._settings.deadline
+        return len(failed) >= _CALLS_TO_GIVE_UP and monotonic() - failed[0] >= self._patience
 
-    async def send(self, call: ProviderCall, clock: Clock) -> Answer:
-        """Send a call, with retries. Raise `TrialError` if it fails, and `RunStopped` if no call could work."""
+    async def send(
+        self, call: ProviderCall, clock: Clock, budgeted: Callable[[], AbstractAsyncContextManager[None]]
+    ) -> Answer:
+        """Send a call, with retries, and make each attempt within a `budgeted` block.
+
+        Raise `TrialError` if it fails, and `RunStopped` if no call could work.
+        """
         self._endpoint = self._endpoint or self._connect()
         began = last_failed = monotonic()
         deadline = began + self._settings.deadline
@@ -87,6 +99,9 @@ class Route:
             if monotonic() + wait >= deadline:
                 said += f", and waiting {wait:.0f} s more would pass the deadline"
                 break
+            if wait > self._patience:
+                said += f", and {wait:.0f} s is too long to wait"
+                break
             if wait > 0:
                 log.debug("Waiting %.1f s before attempt %d on %s", wait, attempts + 1, self.name)
                 await asyncio.sleep(wait)
@@ -96,7 +111,8 @@ class Route:
             await self._take_place()
             deadline += monotonic() - queued
             try:
-                return await self._attempt(self._endpoint, call, clock, deadline)
+                async with budgeted():
+                    return await self._attempt(self._endpoint, call, clock, deadline)
             except Failure as failure:
                 clock.attempt_began = None
                 # Only the cause is logged, since a provider's own words may quote the request.
@@ -113,6 +129,8 @@ class Route:
                 if failure.retry_after:
                     wait = failure.retry_after
                     self._paused_until = max(self._paused_until, now + wait)
+            finally:
+                self._give_back_place()
         if self._answered_at < began:
             self._down_until = monotonic() + _DOWN_SECONDS
             self._failed_calls.append(began)
@@ -131,23 +149,26 @@ class Route:
                 self._limiter.release()
                 raise
 
+    def _give_back_place(self) -> None:
+        self._limiter.release()
+        if self._places:
+            self._places.give_back(self.name)
+
     async def _attempt(self, endpoint: Endpoint, call: ProviderCall, clock: Clock, deadline: float) -> Answer:
-        """Make one attempt, and give back the place in the limiter that the caller took."""
         clock.attempt_began = began = monotonic()
-        timeout = min(self._settings.timeout, deadline - began)
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(deadline - began):
                 answer = await endpoint.send(call)
         except TimeoutError:
-            raise Failure("outage", f"no answer within {max(timeout, 0):.3g} s") from None
+            settings = self._settings
+            limit = (
+                f"deadline of {settings.deadline:g}" if monotonic() >= deadline else f"timeout of {settings.timeout:g}"
+            )
+            raise Unfinished("outage", f"no answer within the {limit} s") from None
         except Failure as failure:
             if failure.cause == "rate limit":
                 self._limiter.lower(began)
             raise
-        finally:
-            self._limiter.release()
-            if self._places:
-                self._places.give_back(self.name)
         log.debug("%s answered with status %d in %.2f s", self.name, answer.status, monotonic() - began)
         if answer.status == 404 and call.method == "POST":
             raise RunStopped(
@@ -155,6 +176,7 @@ class Route:
                 "Check the model's name under [roles], and the provider's base_url."
             )
         self._answered_at, self._down_until = monotonic(), -math.inf
+        self.answered_as = answer.model or self.answered_as
         self._failed_calls.clear()
         self._limiter.grow()
         return answer

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field, structs
 
 from proctor.errors import Problem, SetupError, suggest
 from proctor.files.strict import Seconds
+from proctor.models.list_prices import list_price, vendor_at
 from proctor.transcripts.transcript import Usage
 
 Protocol = Literal["openai", "azure", "anthropic", "gemini"]
@@ -21,8 +22,8 @@ _USUAL_KEYS = {
     "anthropic": "ANTHROPIC_API_KEY",
     "gemini": "GEMINI_API_KEY",
 }
-_VENDORS = {"gemini": "google"}
-"""The name in genai-prices of a protocol's vendor, where it differs."""
+_VENDORS = {"openai": "openai", "azure": "azure", "anthropic": "anthropic", "gemini": "google", "bedrock": "aws"}
+"""The name in genai-prices of each protocol's vendor. Bedrock serves no role, but an agent's own client may call it."""
 
 
 class Provider(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -54,6 +55,15 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
 
+    def of(self, usage: Usage) -> float:
+        fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        return (
+            fresh * self.input
+            + usage.cache_read_tokens * (self.input if self.cache_read is None else self.cache_read)
+            + usage.cache_write_tokens * (self.input if self.cache_write is None else self.cache_write)
+            + usage.output_tokens * self.output
+        ) / 1e6
+
 
 class Budget(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The most that one run may spend, over all roles."""
@@ -68,9 +78,9 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     """Further attempts at one call on one route, after an outage."""
     backoff: Annotated[float, Meta(ge=0)] = 0.5
     """Seconds before the first retry, doubled each time, when the provider does not say how long to wait."""
-    timeout: Seconds = 120
-    """For one attempt."""
-    deadline: Seconds = 300
+    timeout: Seconds = 600
+    """How long a provider may send nothing. A model that reasons is silent for minutes, unless it streams."""
+    deadline: Seconds = 1800
     """For one call on one route, with all its attempts and waits."""
     recordings: RecordingMode = "off"
 
@@ -113,7 +123,6 @@ class RoleTable(Struct, frozen=True):
             protocol=protocol,
             key_env=given.key_env or (_USUAL_KEYS[protocol] if protocol and vendors_own else None),
             max_tokens_field=given.max_tokens_field or ("max_completion_tokens" if vendors_own else "max_tokens"),
-            priced_as=given.priced_as or (_VENDORS.get(protocol, protocol) if protocol and vendors_own else None),
         )
 
     def problems(self, used_roles: Iterable[str] = ()) -> list[Problem]:
@@ -123,8 +132,9 @@ class RoleTable(Struct, frozen=True):
             found += [Problem(*wrong, file=f"providers.{name}") for wrong in self._provider_faults(name)]
         for role in self.roles:
             found += [Problem(*wrong, file=f"roles.{role}") for wrong in self._role_faults(role)]
+        priced = self.provider_names | set(_VENDORS)
         for route in self.prices:
-            found += [Problem(*wrong, file="prices") for wrong in self._route_faults(route)]
+            found += [Problem(*wrong, file="prices") for wrong in self._route_faults(route, priced)]
         if self.budget.dollars is not None and not found:
             # Every role, since an agent may ask for any of them once it runs.
             routes = dict.fromkeys(route for role in self.roles for route in self.routes(role))
@@ -135,7 +145,7 @@ class RoleTable(Struct, frozen=True):
                     "budget.dollars",
                 )
                 for route in routes
-                if not price_is_known(self, route)
+                if not _may_be_priced(self, route)
             ]
         return found
 
@@ -151,14 +161,14 @@ class RoleTable(Struct, frozen=True):
         if len(set(routes)) < len(routes):
             yield f'The role "{role}" lists one route twice.', "Remove one. Retries are set under [models]."
         for route in routes:
-            yield from self._route_faults(route)
+            yield from self._route_faults(route, self.provider_names)
 
-    def _route_faults(self, route: str) -> Iterator[tuple[str, str]]:
+    def _route_faults(self, route: str, providers: set[str]) -> Iterator[tuple[str, str]]:
         name, model = split_route(route)
         if not name or not model or model != model.strip():
             yield f'"{route}" is not a route.', 'Write it as "provider:model".'
-        elif name not in self.provider_names:
-            fix = f"{suggest(name, self.provider_names, 'providers')} Define others under [providers.NAME]."
+        elif name not in providers:
+            fix = f"{suggest(name, providers, 'providers')} Define others under [providers.NAME]."
             yield f'"{route}" names the provider "{name}", which is not defined.', fix
 
     def _provider_faults(self, name: str) -> Iterator[tuple[str, str]]:
@@ -198,43 +208,38 @@ def split_route(route: str) -> tuple[str, str]:
     return provider, model
 
 
-def cost_of(table: RoleTable, route: str, usage: Usage | None) -> float | None:
+def cost_of(table: RoleTable, route: str, usage: Usage | None, *, model: str = "", address: str = "") -> float | None:
     """Return a call's cost in US dollars, or None when the price or the usage is unknown.
 
-    The user's own prices come first, and then the list prices that are bundled with genai-prices.
+    `model` is the one that answered. For an agent's own client, `address` is the URL that it called, and the route may
+    name a protocol in place of a provider. The user's own prices come first, and then the vendors' list prices.
     """
     if usage is None:
         return None
-    if price := table.prices.get(route):
-        fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
-        return (
-            fresh * price.input
-            + usage.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
-            + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
-            + usage.output_tokens * price.output
-        ) / 1e6
-    name, model = split_route(route)
-    vendor = table.provider(name).priced_as if name in table.provider_names else None
-    return _list_price(vendor, model, usage) if vendor else None
+    name, asked = split_route(route)
+    if price := table.prices.get(route) or table.prices.get(f"{name}:{model}"):
+        return price.of(usage)
+    for vendor in filter(None, _vendors_of(table, name, address)):
+        # At Azure the name asked for is a deployment's, which may be that of quite another model.
+        for priced in [model] if model and vendor == "azure" else filter(None, [model, asked]):
+            if (cost := list_price(vendor, priced.removeprefix("models/"), usage)) is not None:
+                return cost
+    return None
 
 
-def price_is_known(table: RoleTable, route: str) -> bool:
-    return cost_of(table, route, Usage(1, 1)) is not None
+def _vendors_of(table: RoleTable, name: str, address: str) -> Iterator[str | None]:
+    """Whose list prices may apply to a provider, the likeliest first."""
+    given = table.providers.get(name, Provider())
+    yield given.priced_as
+    yield vendor_at(address.partition("?")[0] or given.base_url or "")
+    protocol = given.protocol or name
+    if not given.function and (not given.base_url or protocol == "azure"):
+        yield _VENDORS.get(protocol)
 
 
-def _list_price(vendor: str, model: str, usage: Usage) -> float | None:
-    import genai_prices  # slow to import, and needless until a model is called
-
-    tokens = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-    )
-    try:
-        return float(genai_prices.calc_price(tokens, model, provider_id=vendor).total_price)
-    except (LookupError, ValueError):  # An unlisted model, or counts that contradict each other.
-        return None
+def _may_be_priced(table: RoleTable, route: str) -> bool:
+    """Only its first answer says which model is behind an Azure deployment."""
+    return table.provider(split_route(route)[0]).protocol == "azure" or cost_of(table, route, Usage(1, 1)) is not None
 
 
 def _is_variable_name(text: str) -> bool:

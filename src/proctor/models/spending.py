@@ -40,6 +40,9 @@ def _add(a: ModelUse, b: ModelUse) -> ModelUse:
         reused=a.reused + b.reused,
         saved_tokens=a.saved_tokens + b.saved_tokens,
         saved_cost=None if a.saved_cost is None or b.saved_cost is None else a.saved_cost + b.saved_cost,
+        failed=a.failed + b.failed,
+        assumed_tokens=a.assumed_tokens + b.assumed_tokens,
+        assumed_cost=a.assumed_cost + b.assumed_cost,
     )
 
 
@@ -70,8 +73,8 @@ class SpendingLedger:
         if use.reused and not use.live_calls:
             return
         self._calls += use.live_calls
-        self._tokens += use.usage.total - use.saved_tokens if use.usage else 0
-        self._dollars += use.cost or 0.0
+        self._tokens += use.assumed_tokens + (use.usage.total - use.saved_tokens if use.usage else 0)
+        self._dollars += use.assumed_cost + (use.cost or 0.0)
         source = f'"{use.route}"' if use.route else f'the role "{use.role}"'
         if self._budget.tokens is not None and use.usage is None:
             self._uncountable = f"The budget caps tokens, but {source} did not say how many it used. Cap calls instead."

@@ -48,8 +48,8 @@ def _error_share(outcomes: _Outcomes) -> float:
 
 def _input_tokens(outcomes: list[Outcome], role: str) -> float | None:
     """For one model call of the agent."""
-    uses = [use for outcome in outcomes for use in outcome.uses if use.role == role and use.calls]
-    counts = [use.usage.input_tokens / use.calls for use in uses if use.usage]
+    uses = [use for outcome in outcomes for use in outcome.uses if use.role == role and use.answered_calls]
+    counts = [use.usage.input_tokens / use.answered_calls for use in uses if use.usage]
     return median(counts) if counts else None
 
 

@@ -57,7 +57,7 @@ class ModelUse(Struct, omit_defaults=True):
     model: str = ""
     """The model that the provider says answered."""
     calls: int = 0
-    """Requests to the model, the reused ones included."""
+    """Requests to the model, the reused and the failed ones included."""
     usage: Usage | None = None
     """Of all its calls."""
     cost: float | None = None
@@ -70,6 +70,15 @@ class ModelUse(Struct, omit_defaults=True):
     saved_tokens: int = 0
     saved_cost: float | None = 0.0
     """What the reused calls would have taken live."""
+    failed: int = 0
+    """Those of its calls that the provider saw and did not answer. They add nothing to `usage` or `cost`."""
+    assumed_tokens: int = 0
+    assumed_cost: float = 0.0
+    """A guess at what was billed for the failed calls that timed out or broke off. Only the budget counts it."""
+
+    @property
+    def answered_calls(self) -> int:
+        return self.calls - self.failed
 
     @property
     def live_calls(self) -> int:

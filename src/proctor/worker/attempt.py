@@ -201,7 +201,7 @@ class Attempt:
             turn.usage = turn.usage or _usage_since(uses_before, self.meter.uses)
             turn.cost = cost_since(uses_before, self.meter.uses)
             answering = [use for use in self.meter.uses if use.role == self.context.role] or self.meter.uses
-            turn.model = ", ".join(sorted({use.model for use in answering}))
+            turn.model = ", ".join(sorted({use.model for use in answering if use.answered_calls}))
         elif turn.usage is None and turn.cost is None:
             self.turns_without_requests.append(turn)
         self.turns.append(turn)
