@@ -56,7 +56,7 @@ def test_one_tool_loop_serves_both_protocols(protocol):
         assert sent["messages"][-1] == {"role": "tool", "tool_call_id": call.id, "content": '{"day":"Tuesday"}'}
         parameters = sent["tools"][0]["function"]["parameters"]
     else:
-        assert sent["system"] == "Be brief."
+        assert sent["system"][0]["text"] == "Be brief."
         assert sent["messages"][-1]["content"][0]["tool_use_id"] == call.id
         parameters = sent["tools"][0]["input_schema"]
     assert parameters["properties"]["order_id"] == {"type": "integer"}
@@ -132,7 +132,7 @@ def test_a_type_becomes_a_schema_that_is_strict_only_where_openai_allows():
     class Label:
         name: str
 
-    closed = {"type": "object", "properties": {"a": {}}, "required": ["a"], "additionalProperties": False}
+    closed = {"type": "object", "properties": {"a": {"type": "null"}}, "required": ["a"], "additionalProperties": False}
     with FakeProvider() as fake:
         for schema in (Label, closed):
             trial(table_of(fake.provider()), lambda model, schema=schema: model.chat("Hi", schema=schema))
@@ -154,17 +154,18 @@ def test_extra_fields_come_from_the_provider_and_the_call():
 @pytest.mark.parametrize(
     ("api_version", "path", "header"),
     [
-        (None, "/openai/v1/chat/completions", "authorization"),
-        ("2026-01-01", "/openai/deployments/m0/chat/completions?api-version=2026-01-01", "api-key"),
+        (None, "/openai/v1/responses", "authorization"),
+        ("2026-01-01", "/openai/responses?api-version=2026-01-01", "api-key"),
+        ("2024-10-21", "/openai/deployments/m0/chat/completions?api-version=2024-10-21", "api-key"),
     ],
 )
 def test_azure_is_reached_by_its_own_paths(monkeypatch, api_version, path, header):
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key-123")
     with FakeProvider() as fake:
-        trial(table_of(fake.provider("azure", api_version=api_version)), lambda model: model.chat("Hi", max_tokens=9))
+        trial(table_of(fake.provider("azure", api_version=api_version)), lambda model: model.chat("Hi", max_tokens=99))
     [request] = fake.requests
     assert request.path == path
-    assert request.body["max_completion_tokens"] == 9
+    assert request.body["max_output_tokens" if "responses" in path else "max_completion_tokens"] == 99
     assert request.headers[header].endswith("azure-key-123")
 
 

@@ -42,6 +42,15 @@ def _opening(prompt: str, input: Any) -> tuple[str, str]:
     return fill(prompt, values), as_text(next(iter(rest.values())) if len(rest) == 1 else rest)
 
 
+def _require_finished(reply: chat.Reply) -> None:
+    """Half a reply is neither scored nor acted on."""
+    reason = f'its model stopped with "{reply.raw_stop or reply.stop}"'
+    if not reply.calls and not reply.text.strip() and reply.stop != "end":
+        raise UnusableAnswer(f"gave no answer: {reason}")
+    if reply.stop == "truncated":
+        raise UnusableAnswer(f"was cut off: {reason}")
+
+
 class PromptedAgent(Agent):
     """Runs the loop itself: asks the role's model, runs the tools that it calls, and asks again."""
 
@@ -91,9 +100,13 @@ class PromptedAgent(Agent):
                     memory["messages"], system=memory["system"], tools=tools, schema=self.schema
                 )
                 memory["messages"].append(reply.message)
+                for call in reply.hosted:
+                    [recorded] = recorder.step("", [copy(call)]).calls
+                    recorder.result(recorded, call.result, failed=call.failed)
                 step = recorder.step(reply.text, map(copy, reply.calls))
-                if not reply.calls and not reply.text.strip() and reply.stop != "end":
-                    raise UnusableAnswer(f'gave no answer: its model stopped with "{reply.raw_stop or reply.stop}"')
+                if reply.stop == "refused":
+                    return recorder.end(reply.text or chat.BLOCKED_BY_FILTER)
+                _require_finished(reply)
                 if not reply.calls:
                     return recorder.end(self._output(reply.text))
                 for call, recorded in zip(reply.calls, step.calls, strict=True):

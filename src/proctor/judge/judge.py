@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import logging
-import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +18,7 @@ from proctor.errors import SetupError, TrialError
 from proctor.files.io import read_text, write_whole
 from proctor.judge import prompt
 from proctor.judge.settings import JudgeSettings
-from proctor.models.chat import Reply
+from proctor.models.chat import BLOCKED_BY_FILTER, Reply
 from proctor.models.faults import RequestRejected
 from proctor.models.pool import Meter
 from proctor.models.settings import RoleTable, split_route
@@ -32,8 +31,9 @@ ROLE = "judge"
 T = TypeVar("T")
 
 _CACHE_FORMAT = 1
-# Servers that ignore the schema often fence their JSON. Only a fence around the whole reply is taken off.
-_CODE_FENCE = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
+_ATTEMPTS = 3
+# A model with a short context rejects the higher cap, and most replies fit the lower one, so that is tried first.
+_USUAL_CAP, _RAISED_CAP = 2048, 16_384
 
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,8 @@ class Judge:
         if not settings.failover:
             routes = routes[:1]
         requests = [self._table.provider(split_route(route)[0]).request | settings.request for route in routes]
-        content = [self._system, prompt.RUBRICS, prompt.verdicts_schema(1), routes, requests, settings.max_tokens]
+        cap = settings.max_tokens or _USUAL_CAP
+        content = [self._system, prompt.RUBRICS, prompt.verdicts_schema(1), routes, requests, cap]
         digest = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
         return JudgePolicy(settings.version, digest[:16], routes[0])
 
@@ -96,7 +97,7 @@ class Judge:
     ) -> tuple[T, str]:
         """Ask the judge's model any question. Returns what `read` makes of its JSON, and the route that answered.
 
-        `read` raises `ValueError` on a reply that it cannot use. Such a reply is a `TrialError`, and is not cached.
+        `read` raises `ValueError` on a reply that it cannot use. The judge is then asked again.
         """
         # A cached verdict makes no call, so it would leave a hole in a recording, or hide one in a replay.
         if not self._settings.cache or meter.pool.table.settings.recordings != "off":
@@ -126,32 +127,51 @@ class Judge:
     async def _call(
         self, meter: Meter, system: str, text: str, schema: dict[str, Any], read: Callable[[str], T]
     ) -> tuple[T, Reply]:
-        """Make one call, without the cache. Every way in which the judge can break raises `TrialError`."""
+        """Ask without the cache, and again while the reply cannot be read. A broken judge raises `TrialError`.
+
+        The question stays the same, and the first reply that can be read counts, whatever its verdict.
+        """
+        cap = self._settings.max_tokens or _USUAL_CAP
+        fault = ""
+        for _ in range(_ATTEMPTS):
+            reply = await self._reply(meter, system, text, schema, cap, fault)
+            said = redacted_start(reply.text, 200)
+            if reply.text == BLOCKED_BY_FILTER:
+                raise TrialError(
+                    f"The content filter of {reply.route} would not let the judge read this trial. "
+                    "Give the role a model without that filter, or use a hard check for the case."
+                )
+            if reply.stop == "refused":
+                raise TrialError(f"The judge refused to answer: {said!r}")
+            if reply.stop == "truncated":
+                fault = (
+                    f"The judge ran into its cap of {cap} output tokens, which includes reasoning. "
+                    "Raise max_tokens under [judge]."
+                )
+                if self._settings.max_tokens or cap == _RAISED_CAP:
+                    break
+                cap = _RAISED_CAP
+            elif reply.raw_stop in ("pause_turn", "schema_enforcement_failed"):
+                fault = f"The judge did not finish its reply ({reply.raw_stop})."
+            else:
+                try:
+                    return read(_json_of(reply)), reply
+                except (ValueError, RecursionError) as error:
+                    fault = f"The judge's reply is unreadable ({error}): {said!r}"
+            logger.debug("The judge's reply cannot be used; it stopped with %s", reply.stop)
+        raise TrialError(fault)
+
+    async def _reply(
+        self, meter: Meter, system: str, text: str, schema: dict[str, Any], cap: int, earlier_fault: str
+    ) -> Reply:
         settings = self._settings
         model = meter.model(ROLE) if settings.failover else meter.model(ROLE).without_failover()
         try:
-            reply = await model.chat(
-                text, system=system, schema=schema, **{"max_tokens": settings.max_tokens, **settings.request}
-            )
+            return await model.chat(text, system=system, schema=schema, **{"max_tokens": cap, **settings.request})
         except (RequestRejected, TrialError) as error:
             held_back = not settings.failover and len(self._table.routes(ROLE)) > 1
             hint = " It does not fail over unless [judge] has failover = true." if held_back else ""
-            raise TrialError(f"The judge gave no verdict. {error}{hint}") from None
-        if reply.stop == "truncated":
-            raise TrialError(
-                f"The judge ran into its cap of {settings.max_tokens} output tokens, which includes reasoning. "
-                "Raise max_tokens under [judge]."
-            )
-        if reply.stop == "refused":
-            raise TrialError(f"The judge refused to answer: {redacted_start(reply.text, 200)!r}")
-        if reply.raw_stop in ("pause_turn", "schema_enforcement_failed"):
-            raise TrialError(f"The judge did not finish its reply ({reply.raw_stop}).")
-        try:
-            return read(_json_of(reply)), reply
-        except (ValueError, RecursionError) as error:
-            raise TrialError(
-                f"The judge's reply is unreadable ({error}): {redacted_start(reply.text, 200)!r}"
-            ) from None
+            raise TrialError(f"{earlier_fault or 'The judge gave no verdict.'} {error}{hint}") from None
 
     @cached_property
     def _system(self) -> str:
@@ -174,6 +194,4 @@ def _describe(criterion: str, result: _CriterionResult) -> str:
 
 
 def _json_of(reply: Reply) -> str:
-    text = reply.text.strip()
-    fence = _CODE_FENCE.fullmatch(text)
-    return redact(fence[1] if fence else text)
+    return redact(reply.text.strip())

@@ -1,17 +1,21 @@
 """A request and a reply, in the same form for every provider."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, get_type_hints, runtime_checkable
 
 import msgspec
 from msgspec import Struct
 
+from proctor.models.kept_turns import KeptTurn
+from proctor.models.settings import Provider
 from proctor.text.wording import to_json
 from proctor.transcripts.messages import with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Usage
 
 Stop = Literal["end", "calls", "truncated", "refused", "unknown"]
+BLOCKED_BY_FILTER = "Blocked by the provider's content filter."
+"""Takes the place of a reply that the provider held back."""
 Messages = str | Sequence[Message | Mapping[str, Any]]
 
 
@@ -45,6 +49,24 @@ class Request(Struct, frozen=True, omit_defaults=True):
     extra: dict[str, Any] = {}
 
 
+class Draft(Struct, frozen=True):
+    """All that it takes to write a request to one route, in any of its APIs."""
+
+    request: Request
+    route: str
+    provider: Provider
+    turns: list[KeptTurn]
+    """One for each of the request's messages."""
+
+    def messages_with_turns(self) -> Iterator[tuple[Message, dict[str, Any], bool]]:
+        """Yield each message, the answer that it came from, and whether its text is still that answer's.
+
+        The answer is empty unless this route gave it, since one model rejects the signatures of another.
+        """
+        for message, turn in zip(self.request.messages, self.turns, strict=True):
+            yield message, turn.fields if turn.route == self.route else {}, message.text == turn.text
+
+
 class Reply(Struct, omit_defaults=True):
     """One model turn. To go on from it, set the `result` of each call and append `message` to the messages."""
 
@@ -57,8 +79,6 @@ class Reply(Struct, omit_defaults=True):
     model: str = ""
     """The model that the provider says answered."""
     route: str = ""
-    thinking: list[dict[str, Any]] = []
-    """Anthropic's signed reasoning, which has to be sent back along with the results of these calls."""
     hosted: list[ToolCall] = []
     """The calls that the provider ran itself, with their results. One that first waited for the agent's approval has
     the id that it had then, in an earlier reply's `calls`."""

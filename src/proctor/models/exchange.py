@@ -7,10 +7,10 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from proctor.models.chat import Reply
-from proctor.models.faults import Cause, cause_of
+from proctor.models.chat import Draft, Reply
 from proctor.models.formats import format_of, streams
 from proctor.models.formats.format import Format, Json, model_in_path
+from proctor.models.provider_errors import Cause, read_error
 from proctor.redaction import redacted_start
 from proctor.transcripts.transcript import Usage
 
@@ -24,6 +24,8 @@ class ProviderCall(Struct, frozen=True):
     body: bytes
     headers: dict[str, str] = {}
     method: str = "POST"
+    draft: Draft | None = None
+    """What `chat` wrote the call from. It is None for a call that an agent's own client wrote."""
 
 
 class Answer(Struct, omit_defaults=True):
@@ -66,7 +68,7 @@ def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], con
     """
     answer = Answer(content.decode("utf-8-sig", errors="replace"), status, headers.get("content-type", JSON))
     if status >= 300:
-        return _rejection(answer, answer.body, headers)
+        return _rejection(call, answer, answer.body, headers)
     wire = (format_of(call.path) if call.method == "POST" else None) or _ANY_OTHER
     try:
         if answer.content_type.startswith(streams.AWS_EVENT_STREAM):
@@ -76,7 +78,7 @@ def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], con
         # Most answers do not have the word at all, which saves looking into each of their events.
         if events is None or '"error"' in answer.body or '"failed"' in answer.body:
             for error in filter(None, map(wire.read_error, parts)):
-                return _rejection(answer, msgspec.json.encode(error).decode(), headers)
+                return _rejection(call, answer, msgspec.json.encode(error).decode(), headers)
         if not parts:
             raise ValueError("an empty stream")
         body = parts[0] if events is None else wire.join_stream(events)
@@ -96,21 +98,13 @@ def _stream_events(wire: Format, body: str) -> list[Json] | None:
     return streams.array_events(body) if wire.protocol == "gemini" and body.lstrip().startswith("[") else None
 
 
-def explain(status: int, body: str) -> str:
-    """The status and the provider's own words."""
-    try:
-        error = msgspec.json.decode(body)["error"]
-        said = f"{error.get('code') or error.get('type') or 'error'}: {error['message']}"
-    except (ValueError, LookupError, TypeError, AttributeError):
-        said = body
-    return f"HTTP {status}, {redacted_start(' '.join(said.split()), 300)}".rstrip(",. ")
-
-
-def _rejection(answer: Answer, error: str, headers: Mapping[str, str]) -> Answer:
-    cause = cause_of(answer.status, error)
-    if cause != "request":
-        raise Failure(cause, explain(answer.status, error), _retry_after(headers))
-    return Answer(error, max(answer.status, 400))
+def _rejection(call: ProviderCall, answer: Answer, body: str, headers: Mapping[str, str]) -> Answer:
+    error = read_error(answer.status, body, headers)
+    # What is fetched or deleted may just be gone, which says nothing about the set-up.
+    cause = "request" if error.cause == "setup" and call.method != "POST" else error.cause
+    if cause not in ("request", "refusal"):
+        raise Failure(cause, str(error), _retry_after(headers) or error.retry_after)
+    return Answer(body, max(error.status, 400), refused=cause == "refusal")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -1,50 +1,52 @@
-"""Tells a provider's faults from an agent's, in HTTP answers and in the exceptions of SDKs and frameworks."""
+"""Tells a provider's faults from an agent's."""
 
-import re
 from collections.abc import Iterator
 from traceback import walk_tb
-from typing import Literal
+from types import FrameType
 
 from proctor.errors import ProctorError, RunStopped, TrialError, describe
+from proctor.models.provider_errors import Cause, read_error
 
-Cause = Literal["key", "quota", "rate limit", "outage", "request"]
-
-_SPENT = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|spend_limit_(reached|exceeded)|usage_limit_exceeded"
-    r"|billing_hard_limit|billing_error|credit balance is too low|reached your specified \w* ?API usage limits",
-    re.IGNORECASE,
-)
-_BAD_KEY = re.compile(r"invalid_api_key|authentication_error|API_KEY_INVALID|API key not valid")
-_NO_KEY = re.compile(
-    r"Missing credentials|Could not resolve authentication method|api_key client option must be set"
-    r"|Set the `\w+_API_KEY` environment variable"
-)
-_NO_KEY_KINDS = {"OpenAIError", "AnthropicError", "GroqError", "UserError", "TypeError"}
-"""The SDKs have no exception for a missing key, so among these the words tell it from other misuse."""
 # The packages whose errors are about a model's provider. An error of plain HTTP may as well come from a tool.
-_MODEL_LIBRARIES = ("openai.", "anthropic.", "pydantic_ai.", "litellm.", "google.genai.", "groq.", "mistralai.")
+_MODEL_LIBRARIES = (
+    *("openai.", "anthropic.", "pydantic_ai.", "litellm.", "groq.", "mistralai.", "cohere.", "ollama."),
+    *("google.genai.", "google.generativeai.", "google.ai.generativelanguage", "google.cloud.aiplatform", "vertexai."),
+)
+# The packages whose errors are about any service of a cloud, so that it matters which call raised them.
+_CLOUD_LIBRARIES = ("botocore.", "google.api_core.", "google.auth.")
+_BEDROCK_OPERATIONS = ("Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream")
 _UNREACHABLE = {"APIConnectionError", "ModelConnectionError", "ModelUnavailableError", "ModelServerError"}
+_UNREACHABLE |= {"EndpointConnectionError", "HTTPClientError", "ConnectTimeoutError", "RetryError"}
+_NO_CREDENTIALS = {"NoCredentialsError", "DefaultCredentialsError"}
+_KEY_CHECKS = ("__init__", "_validate_headers")
+"""How the names end of the functions in which the clients look for their key."""
 
 
 class RequestRejected(ProctorError):
     """The provider is well, and refuses this request: it is too long, say, or has a malformed tool."""
 
 
-def cause_of(status: int, body: str) -> Cause:
-    """Say why a call failed. Spent quota comes as 400, 402 or 429, and an error in a stream comes under 200."""
-    if status == 402 or (status < 500 and _SPENT.search(body)):
-        return "quota"
-    if status in (401, 403) or (status < 500 and _BAD_KEY.search(body)):
-        return "key"
-    if status in (429, 529):
-        return "rate limit"
-    if status < 400:
-        return "request" if re.search("invalid_request_error|context_length_exceeded", body) else "outage"
-    return "outage" if status >= 500 or status in (408, 409) else "request"
+def fault_of(cause: Cause, said: str) -> TrialError | RunStopped | None:
+    """What it means for the run that an agent's own client met this cause. None leaves it to the agent."""
+    match cause:
+        case "key":
+            return RunStopped(f"The agent's provider refused its key. {said}")
+        case "quota":
+            return RunStopped(f"The agent's provider says that the quota is spent. {said}")
+        case "setup":
+            return RunStopped(f"The agent's provider does not serve its model at that address. {said}")
+        case "rate limit" | "outage":
+            return TrialError(f"The agent's provider failed. {said}")
+    return None
 
 
 def provider_fault(error: BaseException) -> TrialError | RunStopped | None:
-    """The provider's fault behind an exception that an agent raised, or None when the fault is the agent's own."""
+    """The provider's fault behind an exception that an agent raised, or None when the fault is the agent's own.
+
+    This serves the calls whose traffic is not seen: those over gRPC, those of a function provider, and those that a
+    client never sends because it has no key. It goes by the exception's class, the response that it carries and where
+    it was raised. It never reads the exception's words, since an agent's own may be just like them.
+    """
     # An SDK may wrap a fault of Proctor's own, which says more than its wrapper does.
     links = sorted(_chain(error, set()), key=lambda link: not isinstance(link, ProctorError))
     faults = list(filter(None, map(_fault_of, links)))
@@ -66,33 +68,49 @@ def _chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseExceptio
         error = error.__context__
 
 
-def _lacks_key(error: BaseException) -> bool:
-    """Whether a model's client raised this for want of a key. An agent's own error may use the same words."""
-    modules = [frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__)]
-    is_from_client = bool(modules) and f"{modules[-1]}.".startswith(_MODEL_LIBRARIES)
-    return is_from_client and type(error).__name__ in _NO_KEY_KINDS and bool(_NO_KEY.search(str(error)))
-
-
 def _fault_of(error: BaseException) -> TrialError | RunStopped | None:
     if isinstance(error, TrialError | RunStopped):
         return error
-    said = describe(error)[:500]
-    if _lacks_key(error):
-        return RunStopped(f"The agent's model client has no key. {said}")
-    kinds = {kind.__name__ for kind in type(error).__mro__ if f"{kind.__module__}.".startswith(_MODEL_LIBRARIES)}
-    if not kinds:
-        return None
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    is_from_model_call = getattr(error, "operation_name", None) in _BEDROCK_OPERATIONS or _ends_in_model_call(frames)
+    libraries = _MODEL_LIBRARIES + _CLOUD_LIBRARIES if is_from_model_call else _MODEL_LIBRARIES
+    kinds = {kind.__name__ for kind in type(error).__mro__ if f"{kind.__module__}.".startswith(libraries)}
+    if kinds & _NO_CREDENTIALS or (frames and _lacks_key(frames[-1])):
+        return RunStopped(f"The agent's model client has no key. {describe(error)[:500]}")
+    cause = _cause_of(error, kinds) if kinds else None
+    return fault_of(cause, describe(error)[:500]) if cause else None
+
+
+def _cause_of(error: BaseException, kinds: set[str]) -> Cause | None:
+    if isinstance(response := getattr(error, "response", None), dict):  # botocore's
+        return read_error(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 200), response).cause
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    body = getattr(error, "body", None) or getattr(error, "details", None)
     if isinstance(status, int):
-        cause = cause_of(status, f"{error} {getattr(error, 'body', '')}")
-    elif kinds & _UNREACHABLE:
-        cause = "outage"
-    elif "APIError" in kinds:
-        cause = cause_of(200, f"{error} {getattr(error, 'body', '')}")
-    else:
-        return None
-    if cause == "key":
-        return RunStopped(f"The agent's provider refused its key. {said}")
-    if cause == "quota":
-        return RunStopped(f"The agent's provider says that the quota is spent. {said}")
-    return None if cause == "request" else TrialError(f"The agent's provider failed. {said}")
+        return read_error(int(status), body).cause
+    if kinds & _UNREACHABLE:
+        return "outage"
+    return read_error(200, body).cause if "APIError" in kinds else None
+
+
+def _module(frame: FrameType) -> str:
+    return f"{frame.f_globals.get('__name__')}."
+
+
+def _ends_in_model_call(frames: list[FrameType]) -> bool:
+    """Say whether the innermost caller of a cloud's library was a model's client, and not one of the agent's tools."""
+    for frame in reversed(frames):
+        if not _module(frame).startswith((*_CLOUD_LIBRARIES, "aiobotocore.", "grpc.")):
+            return _module(frame).startswith(_MODEL_LIBRARIES)
+        if frame.f_locals.get("operation_name") in _BEDROCK_OPERATIONS:
+            return True
+    return False
+
+
+def _lacks_key(frame: FrameType) -> bool:
+    """Say whether a client raised while it looked for its key, and had none. The SDKs have no exception for that."""
+    if not frame.f_code.co_name.endswith(_KEY_CHECKS) or not _module(frame).startswith(_MODEL_LIBRARIES):
+        return False
+    holders = (frame.f_locals, getattr(frame.f_locals.get("self"), "__dict__", {}))
+    keys = [holder["api_key"] for holder in holders if "api_key" in holder]
+    return bool(keys) and not any(keys)

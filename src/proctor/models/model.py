@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from msgspec import structs
 
 from proctor.errors import RunStopped
-from proctor.models.chat import Messages, Reply, Request, Tools, build_request
-from proctor.models.exchange import Answer, ProviderCall, explain
+from proctor.models.chat import BLOCKED_BY_FILTER, Draft, Messages, Reply, Request, Tools, build_request
+from proctor.models.chat_calls import write_call
+from proctor.models.exchange import Answer, ProviderCall
 from proctor.models.faults import RequestRejected
-from proctor.models.formats import anthropic_messages, openai_chat
+from proctor.models.formats import openai_responses
+from proctor.models.formats.schemas import json_in_reply
+from proctor.models.kept_turns import KeptTurn, KeptTurns
+from proctor.models.provider_errors import read_error
 from proctor.models.route import Route
 from proctor.models.transport import http_client, sdk_client
-from proctor.text.wording import to_json
+from proctor.transcripts.thinking import without_thinking
 
 if TYPE_CHECKING:
     import httpx2
@@ -38,7 +42,7 @@ class Model:
         self.protocol: str = routes[0].provider.protocol or "function"
         self._meter = meter
         self._routes = routes
-        self._thinking: dict[str, list[dict[str, Any]]] = {}
+        self._turns = KeptTurns()
 
     def without_failover(self) -> "Model":
         return Model(self._meter, self.role, self._routes[:1])
@@ -56,15 +60,22 @@ class Model:
         """One model turn, from the first route that answers.
 
         `tools` are functions or schemas. `schema` is a JSON Schema, or a Pydantic, msgspec or dataclass type.
-        Any other keyword goes into the body of the request as it is.
+        Any other keyword goes into the body of the request. Those of Chat Completions are renamed for the Responses
+        API where it has them under another name.
         """
         request = build_request(messages, system, tools, schema, max_tokens, extra)
         answer = await self._call(self._routes, lambda route: self._write(request, route))
+        if answer.refused:
+            raw_stop = next(iter(read_error(answer.status, answer.body).codes), "")
+            return Reply(BLOCKED_BY_FILTER, stop="refused", raw_stop=raw_stop, model=answer.model, route=answer.route)
         if answer.reply is None:
-            raise RequestRejected(f"{answer.route} rejected the request: {explain(answer.status, answer.body)}.")
-        reply = structs.replace(answer.reply, usage=answer.usage, model=answer.model, route=answer.route)
-        if reply.thinking and reply.calls:
-            self._thinking[reply.calls[0].id] = reply.thinking
+            raise self._rejection(answer, request)
+        # A function provider and an old recording give a reply that no format has read.
+        text = without_thinking(answer.reply.text)
+        if request.schema is not None:
+            text = json_in_reply(text, request.schema)
+        reply = structs.replace(answer.reply, text=text, usage=answer.usage, model=answer.model, route=answer.route)
+        self._turns.keep(reply.message, KeptTurn(answer.route, answer.body, text, answer.reply.text))
         return reply
 
     def chat_sync(self, messages: Messages, **options: Any) -> Reply:
@@ -120,13 +131,17 @@ class Model:
 
     def _write(self, request: Request, route: Route) -> ProviderCall:
         request = structs.replace(request, model=route.model, extra=route.provider.request | request.extra)
-        if route.provider.function:
-            return ProviderCall("", to_json(request))
-        if route.provider.protocol == "anthropic":
-            return ProviderCall(
-                anthropic_messages.PATH, to_json(anthropic_messages.write_request(request, self._thinking))
-            )
-        return ProviderCall(openai_chat.PATH, to_json(openai_chat.write_request(request, route.provider)))
+        return write_call(Draft(request, route.name, route.provider, list(map(self._turns.find, request.messages))))
+
+    def _rejection(self, answer: Answer, request: Request) -> Exception:
+        """The agent is to blame for a rejected request, unless the fault lies in a field from the provider's table."""
+        error = read_error(answer.status, answer.body)
+        said = f"{answer.route} rejected the request: {error}."
+        tables = (route.provider.request for route in self._routes if route.name == answer.route)
+        for field in (field for table in tables for field in table if field not in request.extra):
+            if error.is_about(field) or error.is_about(openai_responses.RENAMED.get(field, field)):
+                return self._meter.note(RunStopped(f'{said} Change "{field}" in the provider\'s `request`.'))
+        return RequestRejected(said)
 
     def _sdk_client(self, sdk: str, *, is_async: bool) -> object:
         self._require(sdk)

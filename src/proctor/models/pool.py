@@ -14,6 +14,7 @@ from msgspec import structs
 
 from proctor.errors import RunStopped, SetupError, TrialError
 from proctor.models.answers.tape import Tape
+from proctor.models.chat_calls import EitherApi
 from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.function_endpoint import FunctionEndpoint
 from proctor.models.lost_attempts import Unfinished, Unreachable, assumed_usage
@@ -73,7 +74,7 @@ class ModelPool:
                 raise RunStopped(str(error)) from None
         from proctor.models.http_endpoint import HttpEndpoint  # aiohttp is slow to import
 
-        return HttpEndpoint(route, provider, timeout)
+        return EitherApi(HttpEndpoint(route, provider, timeout))
 
 
 class Meter:

@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from proctor.errors import RunStopped, TrialError
 from proctor.files.io import write_whole
 from proctor.models.exchange import JSON, Answer, ProviderCall
+from proctor.models.format_1_calls import as_in_format_1
 from proctor.models.formats.streams import EVENT_STREAM
 from proctor.redaction import redact, redacted
 
@@ -29,6 +30,7 @@ class _Recording(_RecordingHeader):
 
 def request_key(case: str, route: str, call: ProviderCall) -> str:
     """Hash all that decides a request's answer, to name its recording."""
+    call = as_in_format_1(call)
     # Other headers carry trace ids and the like, which differ from run to run.
     betas = sorted(item for item in call.headers.items() if item[0].endswith("-beta"))
     return hashlib.sha256(msgspec.json.encode([case, route, call.method, call.path, betas]) + call.body).hexdigest()

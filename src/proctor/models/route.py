@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Protocol
 
 from proctor.errors import RunStopped, TrialError
-from proctor.models.exchange import Answer, Failure, ProviderCall, explain
+from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.lost_attempts import Unfinished
 from proctor.models.settings import ModelSettings, Provider, split_route
 from proctor.models.shared_budget import RemotePlaces
@@ -170,11 +170,6 @@ class Route:
                 self._limiter.lower(began)
             raise
         log.debug("%s answered with status %d in %.2f s", self.name, answer.status, monotonic() - began)
-        if answer.status == 404 and call.method == "POST":
-            raise RunStopped(
-                f"{self.name} was not found at {call.path}: {explain(404, answer.body)}. "
-                "Check the model's name under [roles], and the provider's base_url."
-            )
         self._answered_at, self._down_until = monotonic(), -math.inf
         self.answered_as = answer.model or self.answered_as
         self._failed_calls.clear()
@@ -184,6 +179,9 @@ class Route:
     def _stop_if_permanent(self, failure: Failure) -> None:
         if failure.cause == "quota":
             raise RunStopped(f"The quota for {self.name} is spent: {failure}. Add credit, then use --resume.") from None
+        if failure.cause == "setup":
+            fix = "Check the model's name under [roles], and the provider's base_url."
+            raise RunStopped(f"{self.name} was not found, or cannot be used this way: {failure}. {fix}") from None
         if failure.cause == "key":
             key_env = self.provider.key_env
             refused = f"refused the key in {key_env}" if key_env else "wants a key, and its provider has no key_env"

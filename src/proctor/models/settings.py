@@ -37,6 +37,8 @@ class Provider(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     """As "module:attribute". It takes a `Request`, and returns a `Reply` or a string."""
     api_version: str | None = None
     """For Azure's dated API. Without it, Azure's v1 API is used."""
+    api: Literal["chat", "responses"] | None = None
+    """Which of OpenAI's two APIs `chat` writes. Without it, that is chosen for each route."""
     max_tokens_field: Literal["max_completion_tokens", "max_tokens"] | None = None
     """The name of the output cap. OpenAI and Azure want the first; many compatible servers know only the second."""
     concurrency: Annotated[int, Meta(ge=1)] | None = None
@@ -191,6 +193,8 @@ class RoleTable(Struct, frozen=True):
         if not provider.protocol:
             fix = 'Set protocol to "openai", "azure", "anthropic" or "gemini", or give a function.'
             yield f"{this} has no protocol.", fix
+        if provider.api and provider.protocol not in ("openai", "azure"):
+            yield f"{this} has an api, which only OpenAI's protocol has a choice of.", "Remove it."
         if provider.api_version and provider.protocol != "azure":
             yield f"{this} has an api_version, which only Azure takes.", 'Remove it, or set protocol = "azure".'
         if provider.base_url is None:

@@ -1,4 +1,4 @@
-"""Reads OpenAI and Anthropic messages as Proctor's, and writes Proctor's as OpenAI's."""
+"""Reads OpenAI, Anthropic and Gemini messages as Proctor's, and writes Proctor's as OpenAI's."""
 
 import re
 from bisect import bisect_left
@@ -9,14 +9,13 @@ import msgspec
 
 from proctor.errors import TrialError
 from proctor.text.wording import as_text, glimpse
+from proctor.transcripts.thinking import is_thinking
 from proctor.transcripts.transcript import Message, ToolCall
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _CALL_KEYS = ("tool_calls", "function_call")
 _CALL_WORD = re.compile(r"(tool|function)[-_]?(call|use|invocation)", re.IGNORECASE)
 _RESULT_ROLES = ("tool", "function")
-_THINKING_TYPES = ("thinking", "redacted_thinking", "reasoning", "reasoning_text", "summary_text")
-_OPENS_THINKING, _CLOSES_THINKING = "<think>", "</think>"
 # The fields of a Responses item that are neither a call's arguments nor part of them.
 _NOT_ARGUMENTS = {"type", "id", "call_id", "name", "status", "error", "execution", "caller", "created_by"}
 _NOT_ARGUMENTS |= {"output", "outputs", "result", "results", "container_id", "fingerprint"}
@@ -25,9 +24,11 @@ _ERROR_TEXT = re.compile(r"\s*error\s*:", re.IGNORECASE)
 
 
 def is_message(value: Any) -> bool:
-    """Say whether a value is a message or a Responses item, as OpenAI or Anthropic write them."""
+    """Say whether a value is a message or a Responses item, as OpenAI, Anthropic or Gemini write them."""
     if not isinstance(value, dict):
         return False
+    if value.get("role") == "model":
+        return "parts" in value
     if value.get("role") in (*_ROLES, *_RESULT_ROLES):
         return not {"content", "tool_calls", "function_call", "refusal"}.isdisjoint(value)
     return str(value.get("type")).endswith(("_call", "_call_output")) or value.get("type") == "reasoning"
@@ -67,16 +68,8 @@ def text_of(content: Any, separator: str = "\n") -> str:
     if isinstance(content, list):
         return separator.join(filter(None, (text_of(block, separator) for block in content)))
     if isinstance(content, dict):
-        is_thinking = content.get("thought") or content.get("type") in _THINKING_TYPES
-        return "" if is_thinking else str(content.get("text") or content.get("refusal") or "")
+        return "" if is_thinking(content) else str(content.get("text") or content.get("refusal") or "")
     return "" if content is None else str(content)
-
-
-def without_thinking(text: str) -> str:
-    """Remove the reasoning that a model wrote before its answer."""
-    if text.lstrip().startswith(_OPENS_THINKING):
-        return text.partition(_CLOSES_THINKING)[2].lstrip()
-    return text
 
 
 def read_chat_calls(message: dict[str, Any]) -> list[ToolCall]:
@@ -152,7 +145,9 @@ class _Reader:
             set_result(waiting.pop(position)[1], content, failed)
 
     def read(self, item: dict[str, Any]) -> None:
-        if item.get("role") in _RESULT_ROLES:
+        if "parts" in item and "content" not in item:
+            self.read_gemini_content(item)
+        elif item.get("role") in _RESULT_ROLES:
             self.add_result(item.get("tool_call_id") or item.get("name"), item.get("content"), item.get("is_error"))
         elif "role" in item:
             self.read_message(item)
@@ -162,7 +157,7 @@ class _Reader:
     def read_message(self, item: dict[str, Any]) -> None:
         content = item.get("content")
         blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
-        text = text_of(content) or text_of(item.get("refusal"))
+        text = "" if is_thinking(item) else text_of(content) or text_of(item.get("refusal"))
         if item["role"] == "assistant" or text:
             self.messages.append(Message(_ROLES[item["role"]], text))  # type: ignore[arg-type]
         self.turn_is_open = item["role"] == "assistant"
@@ -177,6 +172,25 @@ class _Reader:
                 raise _unread(block)
         refuse_unread_calls(item, _CALL_KEYS)
 
+    def read_gemini_content(self, item: dict[str, Any]) -> None:
+        """Google's API writes the keys in camel case, and its SDK in snake case."""
+        parts, is_models = item["parts"] or [], item.get("role") == "model"
+        if (text := text_of(parts, "")) or is_models:
+            self.messages.append(Message("assistant" if is_models else "user", text))
+        for part in parts:
+            if isinstance(part, str):
+                continue
+            refuse_unread_calls(part, ("functionCall", "function_call"))
+            if call := part.get("functionCall") or part.get("function_call"):
+                self.add_call(read_call(call["name"], call.get("args"), call.get("id")))
+            elif code := part.get("executableCode") or part.get("executable_code"):
+                self.add_call(read_call("code_execution", code))
+            elif result := part.get("functionResponse") or part.get("function_response"):
+                key = result.get("id") if result.get("id") in self.unanswered else result.get("name")
+                self.add_result(key, result.get("response"))
+            elif ran := part.get("codeExecutionResult") or part.get("code_execution_result"):
+                self.add_result("code_execution", ran.get("output"), ran.get("outcome") != "OUTCOME_OK")
+
     def read_response_item(self, item: dict[str, Any]) -> None:
         kind = item["type"]
         if kind.endswith("_call_output"):
@@ -190,7 +204,7 @@ class _Reader:
 
 
 def read_messages(items: list[dict[str, Any]]) -> list[Message]:
-    """Read messages of Chat Completions, Responses or Anthropic Messages. Each tool result joins its call."""
+    """Read messages of Chat Completions, Responses, Anthropic or Gemini. Each tool result joins its call."""
     reader = _Reader()
     for number, item in enumerate(items, 1):
         try:

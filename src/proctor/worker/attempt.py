@@ -23,6 +23,7 @@ from proctor.results.trial import CheckResult, Outcome, Trial
 from proctor.text.wording import as_text
 from proctor.transcripts.answers import UnusableAnswer, is_silent, plain
 from proctor.transcripts.messages import read_messages
+from proctor.transcripts.thinking import remove_thinking
 from proctor.transcripts.transcript import Message, ModelUse, Transcript, Usage, join_turns
 from proctor.user_code.calling import wants
 from proctor.worker.deadlines import Deadline, Overdue, missed
@@ -197,6 +198,7 @@ class Attempt:
         if not answer.messages or answer.messages[0].role != "user":
             answer = structs.replace(answer, messages=[Message("user", as_text(self.asked)), *answer.messages])
         turn: Transcript = plain(answer, Transcript)
+        remove_thinking(turn)
         if uses_before is not None and self.meter.uses is not uses_before:
             turn.usage = turn.usage or _usage_since(uses_before, self.meter.uses)
             turn.cost = cost_since(uses_before, self.meter.uses)

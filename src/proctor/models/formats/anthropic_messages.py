@@ -1,16 +1,16 @@
 """Anthropic's Messages API, also as Vertex AI and Bedrock serve it."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from proctor.models.chat import Reply, Request, Stop
+from proctor.models.chat import Draft, Reply, Request, Stop
 from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, count, objects
+from proctor.models.formats.schemas import anthropic_can_enforce, anthropic_schema
 from proctor.text.wording import as_text
 from proctor.transcripts.messages import read_call, refuse_unread_calls, set_result, text_of
 from proctor.transcripts.transcript import Message, ToolCall, Usage
 
 PATH = "/v1/messages"
-_MAX_TOKENS = 4096  # Anthropic requires a cap.
+_MAX_TOKENS = 16_384
+"""Anthropic requires a cap, and its models think within it. Much over 21,000 would need a stream."""
+_CACHED = {"cache_control": {"type": "ephemeral"}}
 _STOPS: dict[str, Stop] = {
     "end_turn": "end",
     "stop_sequence": "end",
@@ -64,7 +64,9 @@ class Messages(Format):
                     if key in delta:
                         block[key] = block.get(key, "") + delta[key]
             elif kind == "content_block_start":
-                blocks[event["index"]] = event["content_block"]
+                blocks[event["index"]] = event["content_block"] | {"is_open": True}
+            elif kind == "content_block_stop":
+                blocks[event["index"]]["is_open"] = False
             elif kind == "message_start":
                 body = event["message"]
             elif kind == "message_delta":
@@ -92,9 +94,9 @@ class Messages(Format):
             else:
                 refuse_unread_calls(block, ("tool_use_id",))
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
-        reply = build_reply(text, calls, hosted, body.get("stop_reason"), _STOPS)
-        reply.thinking = [block for block in blocks if block["type"] in ("thinking", "redacted_thinking")]
-        return reply
+        if calls and blocks[-1]["type"] == "tool_use" and body.get("stop_reason") in (None, "max_tokens"):
+            calls[-1] = _as_cut_off(calls[-1], blocks[-1], is_at_cap=bool(body.get("stop_reason")))
+        return build_reply(text, calls, hosted, body.get("stop_reason"), _STOPS)
 
 
 MESSAGES = Messages()
@@ -105,39 +107,64 @@ def _hosted_failed(result: Json) -> bool:
     return bool(result.get("is_error")) or any(str(part.get("type")).endswith("_error") for part in parts)
 
 
-def write_request(request: Request, thinking: Mapping[str, list[dict[str, Any]]]) -> dict[str, Any]:
-    """Write a request's body. `thinking` holds the reasoning blocks of earlier turns, by the id of each turn's first
-    call.
-    """
-    messages: list[dict[str, Any]] = []
-    for message in request.messages:
+def _as_cut_off(call: ToolCall, block: Json, *, is_at_cap: bool) -> ToolCall:
+    """Anthropic closes the arguments of a call that ran into the cap, and starts a streamed call with empty ones."""
+    if block.get("partial_json") or call.malformed or not (is_at_cap or block.get("is_open")):
+        return call
+    return ToolCall(call.tool, malformed=as_text(call.args or ""), id=call.id)
+
+
+def write_request(draft: Draft) -> Json:
+    request = draft.request
+    messages: list[Json] = []
+    for message, answer, has_same_text in draft.messages_with_turns():
         if message.calls:
-            messages += _write_step(message, thinking.get(message.calls[0].id, []))
+            messages += _write_step(message, answer.get("content") or [], has_same_text)
         elif message.text.strip():  # Anthropic rejects an empty turn, even one that its own model gave.
             messages.append({"role": message.role, "content": message.text})
-    body: dict[str, Any] = {"model": request.model, "max_tokens": request.max_tokens or _MAX_TOKENS}
-    if request.system:
-        body["system"] = request.system
+    body: Json = {"model": request.model, "max_tokens": request.max_tokens or _MAX_TOKENS}
+    is_enforced = request.schema is not None and anthropic_can_enforce(request.schema)
+    system = [request.system]
+    if request.schema is not None and not is_enforced:
+        system.append(f"Answer with only a JSON value that fits this JSON Schema: {as_text(request.schema)}")
+    if any(system):
+        body["system"] = [{"type": "text", "text": "\n\n".join(filter(None, system))}]
     body["messages"] = messages
     if request.tools:
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
         ]
+    if "cache_control" not in request.extra:
+        _mark_for_cache(body, request)
     body |= request.extra
-    if request.schema is not None:
-        from anthropic import transform_schema
-
-        shape = {"type": "json_schema", "schema": transform_schema(request.schema)}
+    if request.schema is not None and is_enforced:
+        shape = {"type": "json_schema", "schema": anthropic_schema(request.schema)}
         body["output_config"] = {**body.get("output_config", {}), "format": shape}
     return body
 
 
-def _write_step(message: Message, thinking: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    said = [{"type": "text", "text": message.text}] if message.text.strip() else []
+def _mark_for_cache(body: Json, request: Request) -> None:
+    """Writing to the cache costs a quarter more, so only what a later request is likely to repeat is marked.
+
+    Every trial repeats the tools and the system prompt, which are cached in that order. Only a conversation that
+    goes on repeats its messages, which a question to the judge does not.
+    """
+    if shared := body.get("system") or body.get("tools"):
+        shared[-1] |= _CACHED
+    if request.tools or len(request.messages) > 1:
+        body |= _CACHED
+
+
+def _write_step(message: Message, given: list[Json], has_same_text: bool) -> list[Json]:
+    # Anthropic checks that its reasoning comes back unchanged, and in its place among the text and its own tools.
+    blocks = [block for block in given if block["type"] != "tool_use" and block.get("text", "given").strip()]
+    if not (given and has_same_text):
+        blocks = [block for block in blocks if block["type"] != "text"]
+        blocks += [{"type": "text", "text": message.text}] if message.text.strip() else []
     asked = [{"type": "tool_use", "id": call.id, "name": call.tool, "input": call.args} for call in message.calls]
     results = [
         {"type": "tool_result", "tool_use_id": call.id, "content": as_text(call.result), "is_error": call.failed}
         for call in message.calls
     ]
-    return [{"role": "assistant", "content": [*thinking, *said, *asked]}, {"role": "user", "content": results}]
+    return [{"role": "assistant", "content": [*blocks, *asked]}, {"role": "user", "content": results}]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from proctor.models.chat import Reply, Stop
 from proctor.models.formats.streams import decode_events
-from proctor.transcripts.messages import without_thinking
+from proctor.transcripts.thinking import without_thinking
 from proctor.transcripts.transcript import ToolCall, Usage
 
 Json = dict[str, Any]

@@ -1,12 +1,10 @@
 """OpenAI's Chat Completions, which most other servers speak too, and the two older APIs that are only metered."""
 
-from typing import Any
-
 import msgspec
 
-from proctor.models.chat import Reply, Request, Stop
+from proctor.models.chat import Draft, Reply, Stop
 from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, objects
-from proctor.models.settings import Provider
+from proctor.models.formats.schemas import openai_schema
 from proctor.text.wording import as_text
 from proctor.transcripts.messages import read_call, read_chat_calls, refuse_unread_calls, text_of
 from proctor.transcripts.transcript import Message, ToolCall
@@ -19,6 +17,8 @@ _STOPS: dict[str, Stop] = {
     "length": "truncated",
     "content_filter": "refused",
 }
+# The fields of an answer's message that are written anew, or that a request may not have.
+_NOT_SENT_BACK = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", "executed_tools"}
 _SYSTEM_ROLES = ("system", "developer")
 _RESULT_ROLES = ("tool", "function")
 
@@ -162,42 +162,33 @@ def _read_hosted(message: Json) -> list[ToolCall]:
     return calls or ([ToolCall("web_search", result=cited)] if cited else [])
 
 
-def write_request(request: Request, provider: Provider) -> dict[str, Any]:
-    messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}] if request.system else []
-    for message in request.messages:
-        messages += _write_step(message) if message.calls else [{"role": message.role, "content": message.text}]
-    body: dict[str, Any] = {"model": request.model, "messages": messages}
+def write_request(draft: Draft) -> Json:
+    request = draft.request
+    messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
+    for message, answer, _ in draft.messages_with_turns():
+        # DeepSeek wants its reasoning back while tools are in use. Its older models reject it at any other time.
+        given = answer["choices"][0]["message"] if "choices" in answer and (message.calls or request.tools) else {}
+        vendors = {key: value for key, value in given.items() if key not in _NOT_SENT_BACK and value is not None}
+        if message.calls:
+            messages += _write_step(message, vendors, given.get("tool_calls") or [])
+        else:
+            messages.append({"role": message.role, "content": message.text, **vendors})
+    body: Json = {"model": request.model, "messages": messages}
     if request.tools:
         body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools]
     if request.schema is not None:
-        shape = {"name": "answer", "schema": request.schema, "strict": _is_strict(request.schema)}
-        body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        body["response_format"] = {"type": "json_schema", "json_schema": openai_schema(request.schema)}
     if request.max_tokens is not None:
-        body[provider.max_tokens_field or "max_tokens"] = request.max_tokens
+        body[draft.provider.max_tokens_field or "max_tokens"] = request.max_tokens
     return body | request.extra
 
 
-def _write_step(message: Message) -> list[dict[str, Any]]:
-    asked = [
+def _write_step(message: Message, vendors_fields: Json, given_calls: list[Json]) -> list[Json]:
+    asked: list[Json] = [
         {"id": call.id, "type": "function", "function": {"name": call.tool, "arguments": as_text(call.args)}}
         for call in message.calls
     ]
+    for written, given in zip(asked, given_calls, strict=False):  # Gemini's signature is on the call.
+        written |= {key: value for key, value in given.items() if value and key not in (*written, "index")}
     results = [{"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)} for call in message.calls]
-    return [{"role": "assistant", "content": message.text or None, "tool_calls": asked}, *results]
-
-
-def _is_strict(schema: Any) -> bool:
-    """Say whether a schema can be sent in strict mode.
-
-    Strict mode takes only closed objects whose properties are all required, and rejects any other schema.
-    """
-    if isinstance(schema, list):
-        return all(map(_is_strict, schema))
-    if not isinstance(schema, dict):
-        return True
-    if schema.get("type") == "object" and (
-        schema.get("additionalProperties") is not False
-        or set(schema.get("required", ())) != set(schema.get("properties", ()))
-    ):
-        return False
-    return all(map(_is_strict, schema.values()))
+    return [{"role": "assistant", "content": message.text or None, "tool_calls": asked, **vendors_fields}, *results]

@@ -2,9 +2,13 @@
 
 import re
 
-from proctor.models.chat import Reply, Stop
+from msgspec import structs
+
+from proctor.models.chat import Draft, Reply, Request, Stop
 from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, objects
+from proctor.models.formats.schemas import openai_schema
 from proctor.models.formats.streams import decode_events
+from proctor.text.wording import as_text
 from proctor.transcripts.messages import (
     is_response_call,
     read_response_call,
@@ -13,8 +17,24 @@ from proctor.transcripts.messages import (
     set_result,
     text_of,
 )
-from proctor.transcripts.transcript import ToolCall
+from proctor.transcripts.thinking import is_thinking
+from proctor.transcripts.transcript import Message, ToolCall
 
+PATH = "/responses"
+REASONING_MODEL = re.compile(r"gpt-[5-9](?!.*-(chat|search))|o[1-9]\b|codex-")
+RENAMED = {
+    "max_tokens": "max_output_tokens",
+    "max_completion_tokens": "max_output_tokens",
+    "reasoning_effort": "reasoning.effort",
+    "verbosity": "text.verbosity",
+    "response_format": "text.format",
+}
+"""Where the Responses API has the fields that Chat Completions has under another name."""
+_ONLY_IN_CHAT = {
+    *("audio", "frequency_penalty", "function_call", "functions", "logit_bias", "logprobs", "messages", "modalities"),
+    *("n", "prediction", "presence_penalty", "seed", "stop", "web_search_options", "data_sources"),
+}
+_LOWEST_CAP = 16
 _STOPS: dict[str, Stop] = {
     "completed": "end",
     "max_output_tokens": "truncated",
@@ -37,7 +57,7 @@ _STREAMED_FIELDS = {
 class Responses(Format):
     name = "responses"
     is_conversation = True
-    path_end = "/responses"
+    path_end = PATH
 
     def _read_request(self, model: str, body: Json) -> Asked | None:
         # A stored prompt may name the model, and a stored conversation may hold the input.
@@ -88,7 +108,7 @@ class Responses(Format):
         raw_stop = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
         for item in items:
             if item["type"] == "message":
-                if item.get("phase") != "commentary":
+                if not is_thinking(item):
                     texts.append(text_of(item.get("content"), ""))
                 if any(part.get("refusal") for part in objects(item.get("content"))):
                     raw_stop = "refusal"
@@ -149,3 +169,61 @@ def _read_result(item: Json) -> ToolResult | None:
         return None
     content, failed = response_result(item)
     return ToolResult(item.get("call_id") or item.get("id") or "", item.get("name") or "", content, failed)
+
+
+def can_write(request: Request) -> bool:
+    """Say whether the Responses API has all that a request asks for."""
+    caps = (request.max_tokens, request.extra.get("max_tokens"), request.extra.get("max_completion_tokens"))
+    return _ONLY_IN_CHAT.isdisjoint(request.extra) and not any(isinstance(it, int) and it < _LOWEST_CAP for it in caps)
+
+
+def write_request(draft: Draft) -> Json:
+    request = draft.request
+    items = [item for turn in draft.messages_with_turns() for item in _write_turn(*turn)]
+    # OpenAI would otherwise keep every case and answer for at least 30 days.
+    body: Json = {"model": request.model, "input": items, "store": False}
+    if request.system:
+        body["instructions"] = request.system
+    if REASONING_MODEL.match(request.model):  # Other models reject the field.
+        body["include"] = ["reasoning.encrypted_content"]
+    if request.tools:
+        # Unless it is told not to, this API makes a tool strict, and with that makes every parameter required.
+        body["tools"] = [{"type": "function", **structs.asdict(tool), "strict": False} for tool in request.tools]
+    if request.schema is not None:
+        body["text"] = {"format": {"type": "json_schema", **openai_schema(request.schema)}}
+    if request.max_tokens is not None:
+        body["max_output_tokens"] = request.max_tokens
+    for field, value in request.extra.items():
+        outer, _, inner = RENAMED.get(field, field).partition(".")
+        if field in ("response_format", "tool_choice"):
+            value = _flattened(value)
+        elif field == "tools":
+            value = list(map(_flattened, value))
+        if inner or (outer in ("text", "reasoning") and isinstance(value, dict)):
+            value = (body.get(outer) or {}) | ({inner: value} if inner else value)
+        body[outer] = value
+    return body
+
+
+def _flattened(value: object) -> object:
+    """Chat Completions puts a thing's fields under the name of its type, where this API has them beside the type."""
+    if isinstance(value, dict) and isinstance(inner := value.get(value.get("type")), dict):
+        return {"type": value["type"], **inner}
+    return value
+
+
+def _write_turn(message: Message, answer: Json, has_same_text: bool) -> list[Json]:
+    given = answer.get("output") or []
+    # With nothing stored, OpenAI rejects reasoning that is only an id, and the ids of the items that follow it.
+    if any(item["type"] == "reasoning" and _refers_to_state(item) for item in given):
+        given = [{key: item[key] for key in item if key != "id"} for item in given if item["type"] != "reasoning"]
+    items = [item for item in given if item["type"] != "function_call"]
+    if not (given and has_same_text):
+        items = [item for item in items if item["type"] != "message" and message.calls]
+        items += [{"role": message.role, "content": message.text}] if message.text or not message.calls else []
+    given_calls = {item["call_id"]: item for item in given if item["type"] == "function_call"}
+    for call in message.calls:
+        written = {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": as_text(call.args)}
+        items.append(given_calls.get(call.id, {}) | written)
+    results = [{"type": "function_call_output", "call_id": it.id, "output": as_text(it.result)} for it in message.calls]
+    return items + results
