@@ -10,7 +10,19 @@ from tests.workspace import Workspace
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-_OUTSIDE = ("GITHUB_", "GITLAB_", "CI_", "GIT_", "GH_", "OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "PROCTOR_")
+_OUTSIDE = (
+    "GITHUB_",
+    "GITLAB_",
+    "CI_",
+    "GIT_",
+    "GH_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "AZURE_OPENAI_",
+    "GEMINI_",
+    "GOOGLE_GEMINI_",
+    "PROCTOR_",
+)
 
 
 @pytest.fixture(autouse=True)

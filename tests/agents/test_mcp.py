@@ -8,13 +8,17 @@ import sys
 import pytest
 
 from proctor import api
+from proctor.models import chat
 from proctor.testing import ScriptedModel, with_models
 from proctor.transcripts.transcript import ToolCall
 from tests.agents.shops import outbox, run_cases
 
 SERVER = """
 import pathlib
-from mcp.server import MCPServer
+try:
+    from mcp.server import MCPServer
+except ImportError:
+    from mcp.server import FastMCP as MCPServer
 
 server = MCPServer("shop", log_level="CRITICAL")
 
@@ -85,6 +89,14 @@ def test_a_clients_prefix_is_never_guessed_and_never_hides_a_forbidden_call(work
     assert run_cases(workspace, a=case)["a"].outcome.status == "failed"
     workspace.agent(BOT, 'mcp.shop = { entry = "server:server", prefix = "mcp__shop__" }')
     assert lint_errors(workspace, "mcp__shop__mail") == []
+
+
+def test_chat_takes_the_tools_that_the_sdk_lists():
+    from mcp.types import Tool
+
+    schema = {"type": "object", "properties": {"to": {"type": "string"}}}
+    listed = Tool.model_validate({"name": "mail", "inputSchema": schema})
+    assert chat.build_request("Hi", "", [listed], None, None, {}).tools == [chat.Tool("mail", "", schema)]
 
 
 def test_an_alias_of_no_tool_is_refused(workspace):

@@ -67,6 +67,15 @@ def test_a_lasting_fault_comes_through_the_sdk_as_the_providers(protocol):
     assert len(fake.requests) == 4
 
 
+def test_anthropics_sdk_takes_a_models_highest_output_cap_without_a_stream():
+    with FakeProvider("Here.") as fake:
+        table = table_of(fake.provider("anthropic"))
+        message, _ = trial(
+            table, lambda model: model.anthropic().messages.create(model="", messages=HI, max_tokens=128_000)
+        )
+    assert message.content[0].text == "Here."
+
+
 def test_a_rejected_request_raises_the_sdks_own_error():
     with FakeProvider(Fail(400, "invalid_request_error")) as fake:
         error, meter = trial(table_of(fake.provider()), plain)

@@ -7,12 +7,13 @@ from proctor.agents import frameworks
 from proctor.agents.mcp import list_server
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import AgentTool, tools_of
+from proctor.models.chat import McpTool
 from proctor.user_code.imports import load_reference
 
 
 async def _expand(value: Any) -> list[AgentTool] | None:
     """The tools that a framework's agent or tool, or an MCP server, stands for."""
-    if "mcp" in frameworks.packages_of(value) and not hasattr(value, "input_schema"):
+    if "mcp" in frameworks.packages_of(value) and not isinstance(value, McpTool):
         return await list_server(value)
     framework = frameworks.framework_of(value)
     return await framework.list_tools(value) if framework else None

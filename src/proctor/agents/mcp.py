@@ -1,4 +1,4 @@
-"""Tools from MCP servers, through the official SDK."""
+"""Tools from MCP servers, through version 1 or 2 of the official SDK."""
 
 import asyncio
 import os
@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -62,26 +63,50 @@ class SharedConnection:
                 await asyncio.wait_for(self._task, 5 if self._settled.is_set() else 0)
 
 
-async def _listing(client: Any) -> list[Any]:
+def _as_sent(message: Any) -> dict[str, Any]:
+    """A message with the protocol's names for its fields, since the SDK's two versions name them differently."""
+    fields: dict[str, Any] = message.model_dump(by_alias=True)
+    return fields
+
+
+async def _listing(client: Any) -> list[chat.Tool]:
     tools, cursor = [], None
     while True:
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if (cursor := page.next_cursor) is None:  # an empty string is a cursor
+        page = _as_sent(await client.list_tools(cursor=cursor))
+        tools += [chat.Tool(tool["name"], tool["description"] or "", tool["inputSchema"]) for tool in page["tools"]]
+        if (cursor := page["nextCursor"]) is None:  # an empty string is a cursor
             return tools
 
 
 async def list_server(server: Any) -> list[AgentTool]:
     """The tools of a server object, by the names that a client sees and not those of its functions."""
-    from mcp import Client
+    async with _client_of(server) as client:
+        return [tool_from_schema(tool.name, tool.parameters) for tool in await _listing(client)]
 
-    async with Client(server) as client:
-        return [tool_from_schema(tool.name, tool.input_schema) for tool in await _listing(client)]
+
+def _is_version_1() -> bool:
+    return not hasattr(import_module("mcp"), "Client")
 
 
 @asynccontextmanager
-async def _connect(settings: McpSettings) -> AsyncIterator[tuple[Any, list[Any]]]:
-    from mcp import Client, StdioServerParameters, stdio_client
+async def _client_of(server: Any) -> AsyncIterator[Any]:
+    """Connect to a server object, or over a transport."""
+    mcp = import_module("mcp")
+    if not _is_version_1():
+        async with mcp.Client(server) as client:
+            yield client
+    elif isinstance(server, AbstractAsyncContextManager):
+        async with server as (reader, writer, *_), mcp.ClientSession(reader, writer) as client:
+            await client.initialize()
+            yield client
+    else:
+        async with import_module("mcp.shared.memory").create_connected_server_and_client_session(server) as client:
+            yield client
+
+
+@asynccontextmanager
+async def _connect(settings: McpSettings) -> AsyncIterator[tuple[Any, list[chat.Tool]]]:
+    from mcp import StdioServerParameters, stdio_client
 
     async with AsyncExitStack() as stack:
         server: Any
@@ -90,14 +115,14 @@ async def _connect(settings: McpSettings) -> AsyncIterator[tuple[Any, list[Any]]
             parameters = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
             server = stdio_client(parameters, sys.__stderr__ or sys.stderr)
         elif settings.url:
-            import httpx2
             from mcp.client.streamable_http import streamable_http_client
 
-            http = await stack.enter_async_context(httpx2.AsyncClient(headers=bearer(settings.key_env), timeout=None))
+            library = import_module("httpx" if _is_version_1() else "httpx2")
+            http = await stack.enter_async_context(library.AsyncClient(headers=bearer(settings.key_env), timeout=None))
             server = streamable_http_client(settings.url, http_client=http)
         else:
             server = load_reference(settings.entry or "")
-        client = await stack.enter_async_context(Client(server))
+        client = await stack.enter_async_context(_client_of(server))
         yield client, await _listing(client)
 
 
@@ -115,7 +140,7 @@ class McpServers:
             for name, settings in servers.items()
         ]
 
-    async def _catalogue(self) -> dict[str, tuple[Any, Any]]:
+    async def _catalogue(self) -> dict[str, tuple[Any, chat.Tool]]:
         """Map each tool's name, with its server's prefix, to the client and the tool as the server lists it."""
         found = {}
         for prefix, connection in self._connections:
@@ -128,7 +153,7 @@ class McpServers:
 
     async def offered(self) -> list[chat.Tool]:
         catalogue = await self._catalogue()
-        return [chat.Tool(name, tool.description or "", tool.input_schema) for name, (_, tool) in catalogue.items()]
+        return [chat.Tool(name, tool.description, tool.parameters) for name, (_, tool) in catalogue.items()]
 
     async def tools(self) -> list[AgentTool]:
         return [tool_from_schema(tool.name, tool.parameters) for tool in await self.offered()]
@@ -137,18 +162,17 @@ class McpServers:
         """A tool's result, and whether it failed."""
         if not (found := (await self._catalogue()).get(name)):
             return f'Error: there is no tool "{name}".', True
-        from mcp import MCPError
         from mcp.types import INVALID_PARAMS
 
         client, tool = found
         try:
-            result = await client.call_tool(tool.name, arguments)
+            result = _as_sent(await client.call_tool(tool.name, arguments))
         except Exception as error:
-            if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+            if getattr(getattr(error, "error", None), "code", None) == INVALID_PARAMS:
                 return f"Error: {error}", True
             raise TrialError(f'the MCP server of "{name}" broke: {describe(error)}') from error
-        text = "\n".join(block.text for block in result.content if block.type == "text")
-        return text or result.structured_content, result.is_error
+        text = "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
+        return text or result["structuredContent"], result["isError"]
 
     async def aclose(self) -> None:
         for _, connection in self._connections:

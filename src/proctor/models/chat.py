@@ -31,7 +31,8 @@ class McpTool(Protocol):
 
     name: str
     description: str | None
-    input_schema: dict[str, Any]
+
+    def model_dump(self, *, by_alias: bool) -> dict[str, Any]: ...
 
 
 Tools = Sequence[Tool | McpTool | Mapping[str, Any] | Callable[..., Any]]
@@ -141,7 +142,8 @@ def _as_tool(tool: Tool | McpTool | Mapping[str, Any] | Callable[..., Any]) -> T
         parameters = spec.get("parameters") or spec.get("input_schema") or Tool("").parameters
         return Tool(spec["name"], spec.get("description", ""), parameters)
     if isinstance(tool, McpTool):
-        return Tool(tool.name, tool.description or "", tool.input_schema)
+        # The SDK's two versions have different names for the schema, and the same alias.
+        return Tool(tool.name, tool.description or "", tool.model_dump(by_alias=True)["inputSchema"])
     hints = get_type_hints(tool, include_extras=True)
     fields: list[Any] = [
         (name, hints.get(name, Any)) if each.default is each.empty else (name, hints.get(name, Any), each.default)

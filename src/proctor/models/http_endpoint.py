@@ -50,7 +50,7 @@ class HttpEndpoint:
             raise
         except (aiohttp.ClientError, OSError) as error:
             # Not str(error): for some of aiohttp's errors that holds the request's headers.
-            reason = getattr(error, "os_error", None) or type(error).__name__
+            reason = getattr(error, "certificate_error", None) or getattr(error, "os_error", type(error).__name__)
             host = urlsplit(address.base_url).netloc.rpartition("@")[2]
             failure = Unreachable if isinstance(error, _NO_CONNECTION) else Unfinished
             raise failure("outage", f"no answer from {host} ({reason})") from None
