@@ -147,14 +147,11 @@ def agent(input):
     assert result.code == 3 and "refused its key" in result.text
 
 
-@pytest.mark.parametrize(
-    ("config", "reads", "cause"), [('role = "agent"', "errored", 'role "agent"'), ('prompt = "p.md"', "passed", "p.md")]
-)
-def test_a_role_or_a_prompt_that_reaches_no_model_call_is_an_error(workspace, open_agent, config, reads, cause):
-    open_agent(CLIENTS + GRAPH, config)
+def test_a_prompt_that_reaches_no_model_call_is_an_error(workspace, open_agent):
+    open_agent(CLIENTS + GRAPH, 'prompt = "p.md"')
     trials = run_cases(workspace, **cases("raw", "reads", "framework", "none"))
-    assert statuses(trials) == {"raw": "errored", "reads": reads, "framework": "passed", "none": "passed"}
-    assert cause in trials["raw"].outcome.reason
+    assert statuses(trials) == {"raw": "errored", "reads": "passed", "framework": "passed", "none": "passed"}
+    assert "p.md" in trials["raw"].outcome.reason
 
 
 def test_a_prompt_whose_model_is_cut_off_before_a_word_has_failed(workspace, open_agent):

@@ -23,6 +23,7 @@ class AliasedAgent(Agent):
         self.aliases = aliases
         self.servers = servers
         self.blocking, self.supports = agent.blocking, agent.supports
+        self.asks_for_its_role = agent.asks_for_its_role
         self.known: set[str] = set()
         """Every tool's name, once they have been listed."""
 
@@ -41,7 +42,8 @@ class AliasedAgent(Agent):
         finally:
             for call in context.partial.calls if context.partial else ():
                 call.tool = self.aliases.get(call.tool, call.tool)
-        for called in {call.tool for call in transcript.calls} - self.known:
+        in_traffic = {self.aliases.get(call.tool, call.tool) for call in context.traffic.calls_of_the_turn()}
+        for called in in_traffic.union(call.tool for call in transcript.calls) - self.known:
             # It may be a known tool behind a client's prefix, and then `never_calls` would pass unseen.
             like = [name for name in self.known if _is_prefixed(called, name)]
             if like:

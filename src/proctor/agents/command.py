@@ -1,89 +1,48 @@
 """An agent that is a program in any language, which speaks JSON lines."""
 
 import asyncio
-import os
-import shutil
-import signal
 from collections.abc import Callable
-from contextlib import suppress
-from subprocess import PIPE
 from typing import Any, TypeVar
 
 import msgspec
 
 from proctor.agents import wire
+from proctor.agents.command_line import check_command, filled, variables_in
 from proctor.agents.context import Context
+from proctor.agents.processes import LEAVING_SECONDS, Launcher, Process, find_program
 from proctor.agents.protocol import Agent
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import AgentTool
-from proctor.errors import RunStopped, SetupError
-from proctor.redaction import redacted_end
-from proctor.transcripts.answers import MAX_TRANSCRIPT_BYTES, UnusableAnswer
+from proctor.errors import SetupError
+from proctor.transcripts.answers import UnusableAnswer
 from proctor.transcripts.transcript import Transcript
 
 T = TypeVar("T")
 
 _LISTING_SECONDS = 30
-_LEAVING_SECONDS = 1
-_LOG_BYTES = 8000
-_SHOWN_CHARACTERS = 1000
 
 
 class _Program:
-    """One running process of the agent's command. The end of its log is kept for error messages."""
+    """A process that answers one request at a time."""
 
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
+    def __init__(self, process: Process) -> None:
         self._process = process
-        self._log = b""
-        self._logging = asyncio.create_task(self._keep_log())
         self._is_busy = False
-
-    @classmethod
-    async def start(cls, command: list[str]) -> "_Program":
-        try:
-            # In a session of its own, so that what it starts, as npx does, can be ended along with it.
-            process = await asyncio.create_subprocess_exec(
-                *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=MAX_TRANSCRIPT_BYTES, start_new_session=True
-            )
-        except OSError as error:
-            raise RunStopped(f'The command "{command[0]}" does not start: {error.strerror}.') from None
-        return cls(process)
-
-    async def _keep_log(self) -> None:
-        assert self._process.stderr
-        while written := await self._process.stderr.read(65536):
-            self._log = (self._log + written)[-_LOG_BYTES:]
 
     async def ask(self, request: dict[str, Any], take: Callable[[Any], T | None]) -> T:
         """Send a request, and give each line of output to `take` until that returns the reply."""
-        stdin, stdout = self._process.stdin, self._process.stdout
-        assert stdin and stdout
-        self._is_busy = True
-        stdin.write(msgspec.json.encode(request) + b"\n")
-        while line := await stdout.readline():
+        process, self._is_busy = self._process, True
+        process.stdin.write(msgspec.json.encode(request) + b"\n")
+        while line := await process.stdout.readline():
             if (reply := take(wire.decode(line))) is not None:
                 self._is_busy = False
                 return reply
-            self._log = (self._log + line)[-_LOG_BYTES:]
-        await asyncio.wait([self._logging, asyncio.create_task(self._process.wait())], timeout=_LEAVING_SECONDS)
-        said = redacted_end(self._log.decode(errors="replace"), _SHOWN_CHARACTERS).strip()
-        raise UnusableAnswer(f"ended with code {self._process.returncode} and no reply{': ' + said if said else ''}")
+            process.log(line)
+        said = await process.last_words()
+        raise UnusableAnswer(f"ended with code {process.code} and no reply{said}")
 
     async def stop(self) -> None:
-        assert self._process.stdin
-        self._process.stdin.close()
-        try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), 0 if self._is_busy else _LEAVING_SECONDS)
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                if hasattr(os, "killpg"):
-                    os.killpg(self._process.pid, signal.SIGKILL)
-                else:
-                    self._process.kill()
-            self._logging.cancel()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._process.wait(), _LEAVING_SECONDS)
+        await self._process.stop(0 if self._is_busy else LEAVING_SECONDS)
 
 
 class CommandAgent(Agent):
@@ -96,17 +55,18 @@ class CommandAgent(Agent):
         self.settings = settings
         self.supports = frozenset(settings.supports)
         program, *arguments = settings.command or [""]
-        found = shutil.which(program)
-        if not found:
-            raise SetupError.of(f'Its command "{program}" was not found.', 'Write it as a list: ["node", "agent.js"].')
-        self.command = [found, *arguments]
+        self.command = [find_program(program), *arguments]
+        check_command(self.command, settings.folder)
+        self._launcher = Launcher(settings.folder)
 
     async def tools(self) -> list[AgentTool] | None:
         def take(line: Any) -> Any:
             is_reply = isinstance(line, dict) and not {"tools", *wire.REPLY_KEYS}.isdisjoint(line)
             return line if is_reply else None
 
-        program = await _Program.start(self.command)
+        if variables_in(self.command):  # they have values only in a trial
+            return None
+        program = _Program(await Process.start(self.command))
         try:
             asking = program.ask({"protocol": wire.PROTOCOL, "type": "tools"}, take)
             return wire.read_tools(await asyncio.wait_for(asking, _LISTING_SECONDS))
@@ -119,10 +79,15 @@ class CommandAgent(Agent):
     async def answer(self, input: Any, context: Context) -> Transcript:
         request = wire.write_request(input, context, self.settings)
         if "program" not in context.memory:
-            context.memory["program"] = await _Program.start(self.command)
+            command = [filled(word, context) for word in self.command]
+            context.memory["program"] = _Program(await self._launcher.start(command, context))
         program: _Program = context.memory["program"]
         return await program.ask(request, wire.Exchange(input, context).take)
 
     async def end_trial(self, context: Context) -> None:
         if program := context.memory.pop("program", None):
             await program.stop()
+        self._launcher.end_trial(context)
+
+    async def aclose(self) -> None:
+        await self._launcher.aclose()

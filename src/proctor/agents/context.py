@@ -1,11 +1,14 @@
 """What an agent may know about the trial that it is in."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from proctor.cases import Case
+from proctor.errors import TrialError, suggest
+from proctor.traffic.trial import TrialTraffic
+from proctor.transcripts.answers import plain
 from proctor.transcripts.transcript import Message, Transcript
 from proctor.user_code.calling import resolved, wants
 
@@ -45,6 +48,7 @@ class Context:
         self.memory: dict[str, Any] = {}
         """For whatever the agent must keep between the turns of a conversation."""
         self.meter = meter
+        self.traffic = TrialTraffic(meter, self.role)
         self.in_thread = in_thread
         """Awaits a blocking function on this trial's own thread."""
         self._own_role = own_role
@@ -74,6 +78,21 @@ class Context:
     def named_model(self) -> "Model | None":
         """The model that takes the place of an agent's own, if its table, its suite or a sweep names a role."""
         return self.model() if self._role_is_named and self.role in self.meter.pool.table.roles else None
+
+    def fixture_value(self, name: str) -> Any:
+        """A key or attribute of the fixture, with dots for depth."""
+        value = self.fixture
+        for part in name.split("."):
+            if isinstance(value, Mapping) and part in value:
+                value = value[part]
+            elif isinstance(value, list | tuple) and part.isdigit() and int(part) < len(value):
+                value = value[int(part)]
+            elif not isinstance(value, Mapping) and hasattr(value, part) and not callable(getattr(value, part)):
+                value = getattr(value, part)
+            else:
+                known = map(str, value) if isinstance(value, Mapping) else (key for key in dir(value) if key[0] != "_")
+                raise TrialError(f"the fixture has no value for ${{{name}}}. {suggest(part, known, 'values')}")
+        return plain(value)
 
     def start_again(self) -> None:
         """Forget the conversation, but not the fixture."""

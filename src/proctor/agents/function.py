@@ -30,6 +30,7 @@ class FunctionAgent(Agent):
         self.settings = settings
         self.blocking = not is_async(function)
         self.takes_context = wants(function, 1, "context")
+        self.asks_for_its_role = self.takes_context
         self._diversions = FunctionStubs(settings)
         arguments = ("input", "context") if self.takes_context else ("input",)
         try:

@@ -12,10 +12,13 @@ from proctor.agents import frameworks
 from proctor.agents.aliases import AliasedAgent
 from proctor.agents.attachments import is_media, is_text
 from proctor.agents.command import CommandAgent
+from proctor.agents.command_line import takes_input
 from proctor.agents.context import Context, call_with_context
 from proctor.agents.declared import DeclaredTools
 from proctor.agents.function import FunctionAgent
 from proctor.agents.mcp import McpServers
+from proctor.agents.ownership import watch_model_traffic
+from proctor.agents.plain_program import PlainProgram
 from proctor.agents.prompted import PromptedAgent
 from proctor.agents.protocol import Agent
 from proctor.agents.settings import AgentSettings
@@ -33,6 +36,7 @@ _BUILT = "proctor.agent"
 
 _FRAMEWORK = "a framework's agent"
 _PROMPT = "an agent that is only a prompt"
+_PLAIN_PROGRAM = "a command with {{input}}"
 _ONLY_FOR = {
     "deps": [_FRAMEWORK],
     "input": [_FRAMEWORK],
@@ -41,7 +45,9 @@ _ONLY_FOR = {
     "output": [_PROMPT],
     "key_env": ["a url"],
     "request": ["a url"],
-    "reply": ["a url", _FRAMEWORK],
+    "reply": ["a url", _FRAMEWORK, _PLAIN_PROGRAM],
+    "folder": ["a command", _PLAIN_PROGRAM],
+    "replaces": [_FRAMEWORK, _PROMPT, "a function", "a command", _PLAIN_PROGRAM],
     "supports": ["a url", "a command"],
 }
 
@@ -132,6 +138,9 @@ def _load(settings: AgentSettings, servers: McpServers) -> Agent:
         return FactoryAgent(
             build, partial(_in_framework, structs.replace(settings, tools=None)), FunctionStubs(settings)
         )
+    if settings.command and takes_input(settings.command):
+        _refuse_unused_keys(settings, _PLAIN_PROGRAM)
+        return PlainProgram(settings)
     if settings.command:
         _refuse_unused_keys(settings, "a command")
         return CommandAgent(settings)
@@ -151,6 +160,7 @@ def load_agent(settings: AgentSettings) -> Agent:
     if chained := settings.aliases.keys() & settings.aliases.values():
         raise SetupError.of(f'"{min(chained)}" is on both sides of its aliases.', "Give each name its final alias.")
     servers = McpServers(settings.mcp)
+    watch_model_traffic()
     agent = _load(settings, servers)
     # A command or a url is left out, since either may hold a password.
     source = settings.entry or settings.factory or "its table"

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from msgspec import UNSET, UnsetType
@@ -16,6 +17,10 @@ from proctor.agents.context import Context
 from proctor.agents.outages import set_to
 from proctor.agents.recorder import Recorder
 from proctor.errors import TrialError
+from proctor.models.own_requests import is_proctors_own
+from proctor.traffic.clients import watch_clients
+from proctor.traffic.passage import Passage
+from proctor.traffic.request import read_request
 
 _current: ContextVar[Recorder | None] = ContextVar("recorder")
 _in_agent: ContextVar[bool] = ContextVar("in_agent", default=False)
@@ -52,6 +57,22 @@ def current() -> Recorder | None:
     return _owner() or None
 
 
+@cache
+def watch_model_traffic() -> None:
+    """From now on, what this process's agents ask of models passes through their trials' traffic."""
+    watch_clients(_open_passage)
+
+
+def _open_passage(url: str, headers: Mapping[str, str], body: bytes) -> Passage | None:
+    if is_proctors_own() or not (request := read_request(url, headers, body)):
+        return None
+    recorder = _owner()
+    if recorder is UNSET:
+        # Every running trial is now to be made again, so any of them can pay for the request.
+        recorder = next(iter(list(_open)), None)
+    return Passage(recorder.context.traffic, request) if recorder else None
+
+
 def leave_agent() -> None:
     """What runs from here on in this task, such as a fixture, is not an agent and gets real tools."""
     _current.set(None)
@@ -70,8 +91,6 @@ def recording(context: Context, aliases: Mapping[str, str]) -> Iterator[Recorder
     finally:
         _open.discard(recorder)
         leave_agent()
-        if fault := recorder.outages.worst:
-            context.meter.note(fault)
 
 
 def is_recording() -> bool:

@@ -14,7 +14,6 @@ from proctor.agents.attachments import attach, is_text
 from proctor.agents.context import Context
 from proctor.agents.declared import DeclaredTools
 from proctor.agents.mcp import McpServers
-from proctor.agents.outages import in_tool
 from proctor.agents.ownership import nesting, recording, stub_for
 from proctor.agents.prompt_variables import fill, values_of, variables
 from proctor.agents.protocol import Agent
@@ -54,6 +53,7 @@ def _require_finished(reply: chat.Reply) -> None:
 class PromptedAgent(Agent):
     """Runs the loop itself: asks the role's model, runs the tools that it calls, and asks again."""
 
+    asks_for_its_role = True
     supports = frozenset({"stubs"})
 
     def __init__(self, settings: AgentSettings, servers: McpServers) -> None:
@@ -110,7 +110,7 @@ class PromptedAgent(Agent):
                 if not reply.calls:
                     return recorder.end(self._output(reply.text))
                 for call, recorded in zip(reply.calls, step.calls, strict=True):
-                    with nesting(), in_tool():
+                    with nesting():
                         call.result, call.failed = await self._run(call, context)
                     recorder.result(recorded, call.result, failed=call.failed)
         raise UnusableAnswer(f"was still calling tools after {self.settings.most_steps} steps")

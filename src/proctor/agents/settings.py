@@ -23,6 +23,7 @@ class AgentSettings(Strict, frozen=True, kw_only=True):
     entry: Annotated[str | None, Meta(description="The agent, as module:attribute.")] = None
     factory: Annotated[str | None, Meta(description="A function that builds the agent for each trial.")] = None
     command: CommandLine | None = None
+    folder: Annotated[str | None, Meta(description="Where the command runs; the project's root by default.")] = None
     url: Annotated[str | None, Meta(description="An HTTP endpoint.")] = None
 
     tools: Annotated[str | list[str] | None, Meta(description="Its tools, as module:attribute or as names.")] = None
@@ -30,6 +31,7 @@ class AgentSettings(Strict, frozen=True, kw_only=True):
     aliases: Annotated[dict[str, str], Meta(description="From a name that it calls to the name in cases.")] = {}
     prompt: Annotated[str | None, Meta(description="Its prompt file, from the project's root.")] = None
     role: Annotated[str | None, Meta(description='The role whose model it uses; "agent" by default.')] = None
+    replaces: Annotated[list[str], Meta(description="The models whose place the role takes; all by default.")] = []
     timeout: Annotated[Seconds | None, Meta(description="The deadline of each of its trials.")] = None
 
     deps: Annotated[str | None, Meta(description="A framework's dependencies; the case's fixture by default.")] = None

@@ -43,8 +43,8 @@ def as_calls(calls: list[str | Call] | None) -> list[Call]:
 def _steps(transcript: Transcript) -> list[Message]:
     if not transcript.reports_tools:
         raise TrialError(
-            "the agent returned a bare answer, which says nothing of tools or steps; "
-            "return its messages or a Transcript"
+            "the agent returned a bare answer, which says nothing of tools or steps, and its calls could not be read "
+            "from its model traffic; return its messages or a Transcript"
         )
     return transcript.steps
 

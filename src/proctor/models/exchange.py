@@ -59,6 +59,10 @@ class Failure(Exception):
         self.retry_after = retry_after
 
 
+class Unreadable(Failure):
+    """The answer is not in the protocol's format."""
+
+
 def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], content: bytes) -> Answer:
     """Read a response, which may be a rejection of the request, or a stream of which only the start was read.
 
@@ -87,7 +91,7 @@ def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], con
         answer.reply = wire.read_reply(body)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         said = redacted_start(answer.body, 300)
-        raise Failure("outage", f"its answer is not in the protocol's format: {said!r}") from None
+        raise Unreadable("outage", f"its answer is not in the protocol's format: {said!r}") from None
     return answer
 
 

@@ -48,7 +48,7 @@ def provider_fault(error: BaseException) -> TrialError | RunStopped | None:
     it was raised. It never reads the exception's words, since an agent's own may be just like them.
     """
     # An SDK may wrap a fault of Proctor's own, which says more than its wrapper does.
-    links = sorted(_chain(error, set()), key=lambda link: not isinstance(link, ProctorError))
+    links = sorted(chain_of(error, set()), key=lambda link: not isinstance(link, ProctorError))
     faults = list(filter(None, map(_fault_of, links)))
     for fault in faults:
         if isinstance(fault, RunStopped):
@@ -56,15 +56,15 @@ def provider_fault(error: BaseException) -> TrialError | RunStopped | None:
     return faults[0] if faults else None
 
 
-def _chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
+def chain_of(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
     """Yield an exception and all that led to it: causes, contexts and the members of groups."""
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
         if isinstance(error, BaseExceptionGroup):
             for member in error.exceptions:
-                yield from _chain(member, seen)
-        yield from _chain(error.__cause__, seen)
+                yield from chain_of(member, seen)
+        yield from chain_of(error.__cause__, seen)
         error = error.__context__
 
 

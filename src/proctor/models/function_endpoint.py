@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import Context
+from contextvars import Context, copy_context
 from typing import Any
 
 import msgspec
@@ -13,6 +13,17 @@ from proctor.errors import RunStopped, describe
 from proctor.models.chat import Reply, Request
 from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.faults import RequestRejected, provider_fault
+from proctor.models.own_requests import as_proctors_own
+
+
+def _outside_the_trial() -> Context:
+    """Where a provider's own use of an SDK or a framework is not taken for the agent's."""
+
+    def marked() -> Context:
+        with as_proctors_own():
+            return copy_context()
+
+    return Context().run(marked)
 
 
 class FunctionEndpoint:
@@ -33,10 +44,11 @@ class FunctionEndpoint:
             if inspect.iscoroutinefunction(self._function):
                 reply = self._function(request)
             else:
-                reply = await asyncio.wrap_future(self._threads.submit(self._function, request))
+                reply = await asyncio.wrap_future(
+                    self._threads.submit(_outside_the_trial().run, self._function, request)
+                )
             if inspect.isawaitable(reply):
-                # Outside the trial's context, where the provider's own SDK calls would be taken for the agent's.
-                reply = await Context().run(asyncio.ensure_future, reply)
+                reply = await _outside_the_trial().run(asyncio.ensure_future, reply)
         except RequestRejected as error:
             return Answer(str(error), 400)
         except Exception as error:

@@ -110,6 +110,9 @@ class Model:
         routes = [route for route in self._routes if _speaks(route, protocol)]
         return await self._call(routes, lambda route: write(route.model))
 
+    def speaks(self, protocol: str) -> bool:
+        return _speaks(self._routes[0], protocol)
+
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         """Block this thread while the run's event loop does `work`."""
         try:
@@ -156,7 +159,7 @@ class Model:
             return http_client(self, _SPOKEN.get(self.protocol, ["openai"])[0], is_async=is_async)
 
     def _require(self, protocol: str) -> None:
-        if not _speaks(self._routes[0], protocol):
+        if not self.speaks(protocol):
             message = (
                 f'The agent\'s client speaks the {protocol} protocol, but the role "{self.role}" is served by '
                 f'{self.route}, whose protocol is "{self.protocol}". Give the role a model of the client\'s protocol, '

@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
+from threading import Lock, get_ident
 from time import monotonic
 from typing import Any
 
@@ -19,6 +20,7 @@ from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.function_endpoint import FunctionEndpoint
 from proctor.models.lost_attempts import Unfinished, Unreachable, assumed_usage
 from proctor.models.model import Model
+from proctor.models.own_requests import as_proctors_own
 from proctor.models.recordings import Recordings, request_key
 from proctor.models.route import Clock, Endpoint, Route
 from proctor.models.settings import RoleTable, cost_of, split_route
@@ -28,6 +30,7 @@ from proctor.redaction import known_secrets
 from proctor.transcripts.transcript import ModelUse, Usage
 
 log = logging.getLogger(__name__)
+_counting = Lock()
 
 
 class ModelPool:
@@ -93,10 +96,13 @@ class Meter:
         """Summed by role and route."""
         self.fault: TrialError | RunStopped | None = None
         """The last fault that outlasted its retries. It errors the trial, even if the agent swallowed it."""
+        self.on_answer: Callable[[ProviderCall, Answer], None] | None = None
+        """Told of each call that a role answers."""
         self._models: dict[str, Model] = {}
         self._waits: list[tuple[float, float]] = []
         self._open: list[Clock] = []
         self._closed = False
+        self._thread = get_ident()
 
     @property
     def waited(self) -> float:
@@ -138,10 +144,14 @@ class Meter:
         if self._closed:
             raise TrialError("The trial that this model belongs to is over. Ask the context for it in each trial.")
         try:
-            with self.waiting() as clock:
-                return await self._answer(role, routes, write, clock)
+            first = write(routes[0])
+            with self.waiting() as clock, as_proctors_own():
+                answer = await self._answer(role, routes, lambda to: first if to is routes[0] else write(to), clock)
         except (TrialError, RunStopped) as fault:
             raise self.note(fault) from None
+        if self.on_answer:
+            self.on_answer(first, answer)
+        return answer
 
     @contextmanager
     def waiting(self) -> Iterator[Clock]:
@@ -165,11 +175,11 @@ class Meter:
             self.pool.has_replayed = True
             log.debug("Replayed the recording %s for the role %s", recording.name, role)
             if answer.status < 400:
-                self._count(self._use_of(role, routes, answer, clock).as_reused())
+                self.count(self._use_of(role, routes, answer, clock).as_reused())
             return answer
-        answer = await self._send(role, routes, lambda route: first if route is routes[0] else write(route), clock)
+        answer = await self._send(role, routes, write, clock)
         if answer.status < 400:
-            self._count(self._use_of(role, routes, answer, clock))
+            self.count(self._use_of(role, routes, answer, clock))
         if recording:
             self.pool.recordings.save(recording, first, answer)
             log.debug("Saved the recording %s for the role %s", recording.name, role)
@@ -190,7 +200,7 @@ class Meter:
                 if route is not routes[0]:
                     log.info("Failed over from %s to %s", routes[0].name, route.name)
                 if answer.status >= 400:
-                    self._count_failed(role, route.name, Usage())
+                    self.count_failed(role, route.name, Usage())
                 return structs.replace(answer, route=route.name, model=answer.model or route.model)
         # Otherwise a large suite would wait out every call's retries, for hours, to reach the same verdict.
         if all(route.is_lost for route in routes):
@@ -207,19 +217,17 @@ class Meter:
         except Unreachable:
             raise
         except (Unfinished, asyncio.CancelledError):
-            self._count_failed(role, route, assumed_usage(call, monotonic() - began))
+            self.count_failed(role, route, assumed_usage(call, monotonic() - began), self.pool.route(route).answered_as)
             raise
         except (Failure, RunStopped):
-            self._count_failed(role, route, Usage())
+            self.count_failed(role, route, Usage())
             raise
         finally:
             self.pool.ledger.end_call()
 
-    def _count_failed(self, role: str, route: str, assumed: Usage) -> None:
-        cost = (
-            cost_of(self.pool.table, route, assumed, model=self.pool.route(route).answered_as) if assumed.total else 0
-        )
-        self._count(
+    def count_failed(self, role: str, route: str, assumed: Usage, answered_as: str = "") -> None:
+        cost = cost_of(self.pool.table, route, assumed, model=answered_as) if assumed.total else 0
+        self.count(
             ModelUse(role, route, "", 1, Usage(), 0.0, failed=1, assumed_tokens=assumed.total, assumed_cost=cost or 0.0)
         )
 
@@ -229,9 +237,23 @@ class Meter:
         failed_over = answer.route != routes[0].name
         return ModelUse(role, answer.route, answer.model, 1, answer.usage, cost, seconds, int(failed_over))
 
-    def _count(self, use: ModelUse) -> None:
-        self.uses = total_uses([*self.uses, use])
-        self.pool.ledger.charge(use)
+    def count(self, use: ModelUse) -> None:
+        """Add to what the trial and the run have spent. It may be called from any thread."""
+        with _counting:
+            self.uses = total_uses([*self.uses, use])
+        self.tell_ledger(partial(self.pool.ledger.charge, use))
+
+    def tell_ledger(self, news: Callable[[], None]) -> None:
+        """The ledger belongs to the event loop, which is woken from another thread only if there is a cap to keep."""
+        if self.is_on_its_loop:
+            news()
+        elif self.pool.ledger.is_capped:
+            with suppress(RuntimeError):  # the run has ended
+                self.loop.call_soon_threadsafe(news)
+
+    @property
+    def is_on_its_loop(self) -> bool:
+        return get_ident() == self._thread
 
     @cached_property
     def _repeats(self) -> Counter[str]:

@@ -22,6 +22,8 @@ class Spending(Struct, tag=True):
     uses: list[ModelUse] = []
     ended: int = 0
     wanted: list[int] = []
+    unasked: int = 0
+    """Calls that were begun with no permit, since they could not wait for one."""
 
 
 class Permits(Struct, tag=True):
@@ -48,7 +50,7 @@ def settle(ledger: SpendingLedger, spending: Spending) -> Permits:
     """The run's side. The calls of a process that dies never end here: they may well have been billed."""
     for use in spending.uses:
         ledger.charge(use)
-    ledger.calls_in_flight -= spending.ended
+    ledger.calls_in_flight += spending.unasked - spending.ended
     refusals = dict.fromkeys(spending.wanted, "")
     for call in refusals:
         try:
@@ -61,10 +63,9 @@ def settle(ledger: SpendingLedger, spending: Spending) -> Permits:
 class RemoteLedger(SpendingLedger):
     """The other process's side. With no cap there is nothing to ask or tell."""
 
-    def __init__(self, send: Callable[[Spending], None], *, is_capped: bool) -> None:
-        super().__init__(Budget())
+    def __init__(self, send: Callable[[Spending], None], budget: Budget) -> None:
+        super().__init__(budget)
         self._send = send
-        self._is_capped = is_capped
         self._unsent: Spending | None = None
         self._ids = count()
         self._waiting: dict[int, asyncio.Future[str]] = {}
@@ -77,18 +78,24 @@ class RemoteLedger(SpendingLedger):
 
     def _flush(self) -> None:
         spending, self._unsent = self._unsent, None
-        if spending and self._is_capped:
+        if spending and self.is_capped:
             self._send(spending)
 
     def charge(self, use: ModelUse) -> None:
+        super().charge(use)
         self._next().uses.append(use)
 
     async def begin_call(self) -> None:
-        if self._is_capped:
+        if self.is_capped:
             self._next().wanted.append(call := next(self._ids))
             self._waiting[call] = asyncio.get_running_loop().create_future()
             if refusal := await self._waiting[call]:
                 raise RunStopped(refusal)
+
+    def begin_call_at_once(self) -> None:
+        """Go by this worker's own spending. The run checks the whole before each trial of such an agent."""
+        self.check()
+        self._next().unasked += 1
 
     def end_call(self) -> None:
         self._next().ended += 1

@@ -62,6 +62,7 @@ class SpendingLedger:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
+        self.is_capped = budget != Budget()
         self._calls = 0
         self._tokens = 0
         self._dollars = 0.0
@@ -90,6 +91,10 @@ class SpendingLedger:
         self.calls_in_flight += 1
 
     async def begin_call(self) -> None:
+        self.reserve()
+
+    def begin_call_at_once(self) -> None:
+        """For a call that blocks the event loop, and so cannot wait for an answer from another process."""
         self.reserve()
 
     def end_call(self) -> None:

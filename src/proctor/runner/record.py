@@ -10,6 +10,8 @@ from proctor.baselines.recording import record_run
 from proctor.errors import ProctorError
 from proctor.files.io import digest
 from proctor.models.settings import split_route
+from proctor.models.spending import total_uses
+from proctor.project.config import Config
 from proctor.redaction import redact
 from proctor.results.findings import Finding
 from proctor.results.run import Comparison, JudgePolicy, PromptVersion, Run, ShardNotes, SuiteResult, SuiteShare
@@ -17,10 +19,13 @@ from proctor.runner.fingerprint import is_dirty, shard_fingerprint
 from proctor.runner.pruning import prune_runs
 from proctor.runner.session import Measurement
 from proctor.runner.workers import is_metered
+from proctor.text.wording import join
 from proctor.verdict.decide import decide
 from proctor.worker.protocol import Locate
 
-_HOW = "An agent gets a role's model from `context.model()`, and a framework's agent once its table sets `role`."
+_HOW = (
+    "Proctor sees the requests of Python's usual HTTP clients, and of a program that reads OPENAI_BASE_URL or its like."
+)
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +36,7 @@ async def run_record(
     """The record of a run with these results. It adds the findings on a stop, the judge and the models."""
     session, trials = measurement.session, measurement.trials
     request, share, paid = session.request, session.loaded.share, trials.slots_paid_for
-    uses, policy = trials.uses, measurement.judge_policy()
+    uses, policy = total_uses([*trials.uses, *share.extra_uses]), measurement.judge_policy()
     findings = list(findings)
     if trials.stopped:
         findings.append(Finding("stopped", "error", trials.stopped))
@@ -92,34 +97,42 @@ def _correct_for_the_judge(measurement: Measurement, policy: JudgePolicy, suites
     return [Finding("note", "warn", status.sentence)] if status.lapsed else []
 
 
+def _routes_of(config: Config, role: str) -> list[str]:
+    routes = config.roles.get(role, [])
+    return [routes] if isinstance(routes, str) else routes
+
+
 def _model_findings(measurement: Measurement, judge: JudgePolicy | None) -> Iterator[Finding]:
     """Say so when the models that answered were not those that the run was told to use."""
     route = measurement.session.request.route
     recordings = measurement.session.loaded.recordings
     selections = measurement.trials.selections
-    if not (route or judge or recordings != "off" or any(item.role for item in selections.values())):
+    config = measurement.session.project.config
+    names_a_role = any(item.role or config.agents[item.agent].role for item in selections.values())
+    if not (route or judge or recordings != "off" or names_a_role):
         return
     scored = [
         (selections[slot.key], outcome)
         for slot, outcome in measurement.trials.made.items()
         if not slot.control and outcome.status != "errored"
     ]
-    metered = {
-        item.agent
-        for item, outcome in scored
-        for use in outcome.uses
-        if is_metered(use) and use.role not in item.testing_roles
-    }
-    for agent in sorted({item.agent for item, _ in scored} - metered):
+    seen: dict[str, set[str]] = {item.agent: set() for item, _ in scored}
+    for item, outcome in scored:
+        seen[item.agent].update(use.route for use in outcome.uses if use.route and use.role not in item.testing_roles)
+    for agent, routes in sorted(seen.items()):
+        settings = config.agents[agent]
         roles = sorted({item.role for item, _ in scored if item.agent == agent and item.role})
-        if route:
+        served = {each for role in filter(None, [*roles, settings.role]) for each in _routes_of(config, role)}
+        why = f"It called {join(sorted(routes))}. See `replaces` in its table." if routes else _HOW
+        if route and route not in routes:
             message = f'The agent "{agent}" never called {route}, so these are not its scores.'
-            yield Finding("stopped", "error", f"{message} {_HOW}")
-        elif recordings != "off":
-            yield Finding("note", "warn", f'Any model calls of the agent "{agent}" were live, and not recorded. {_HOW}')
-        elif roles:
-            message = f'The agent "{agent}" made no call through its role, {", ".join(roles)}.'
-            yield Finding("note", "info", f"{message} {_HOW}")
+            yield Finding("stopped", "error", f"{message} {why}")
+        elif settings.replaces and routes and served and served.isdisjoint(routes):
+            yield Finding("stopped", "error", f'The role of the agent "{agent}" replaced none of its models. {why}')
+        elif recordings != "off" and not routes:
+            yield Finding("note", "warn", f'Any model calls of the agent "{agent}" were live, and not recorded. {why}')
+        elif roles and not routes:
+            yield Finding("note", "info", f'The agent "{agent}" made no call through its role, {join(roles)}. {why}')
     if judge and any(outcome.model == split_route(judge.route)[1] for _, outcome in scored):
         yield Finding("note", "warn", f"The judge, {judge.route}, graded its own model's answers. Give it another.")
 

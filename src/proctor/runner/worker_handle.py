@@ -16,6 +16,7 @@ from proctor.models.shared_budget import PlaceGiven, PlaceReturned, PlaceWanted,
 from proctor.models.spending import SpendingLedger
 from proctor.redaction import known_secrets, redact
 from proctor.runner.links import Link, OnOutput, WorkerUnreachable
+from proctor.transcripts.transcript import ModelUse
 from proctor.worker import protocol
 from proctor.worker.protocol import Job, JobDone, JobFailed, Setup, Stage, ToRun, ToWorker
 
@@ -40,13 +41,15 @@ class RunShare:
     """By route, for providers that have a `concurrency`."""
     has_replayed: bool = False
     has_own_clients: bool = False
-    """An agent calls models on a client of its own, which asks nobody first."""
+    """An agent makes model calls without asking first: unseen ones, or ones that block its worker."""
     varying_agents: set[str] = field(default_factory=set)
     """Those that have been seen to have no cache of their answers."""
     repeating_cases: set[str] = field(default_factory=set)
     """Those that one worker has failed twice in the very same words, as it would with such a cache."""
     extra_trials: int = 0
     """Those that were made and not used, since they may have been cached or disturbed."""
+    extra_uses: list[ModelUse] = field(default_factory=list)
+    """What those trials spent."""
 
 
 @dataclass
@@ -216,6 +219,7 @@ class WorkerHandle:
             case protocol.Pulse():
                 self.computes = message.computes
             case Spending():
+                self._share.has_own_clients |= bool(message.unasked)
                 self._send(settle(self._share.ledger, message))
             case PlaceWanted():
                 task = asyncio.create_task(self._give_place(message))

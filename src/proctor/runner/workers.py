@@ -14,7 +14,7 @@ import msgspec
 
 from proctor.cases import Selection
 from proctor.errors import RunStopped, SetupError
-from proctor.models.settings import Budget, RecordingMode
+from proctor.models.settings import RecordingMode
 from proctor.project.config import Config
 from proctor.project.project import Project
 from proctor.results.trial import Outcome, Trial
@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 
 
 def is_metered(use: ModelUse) -> bool:
-    """Whether Proctor made the calls. Those on an agent's own client have no route."""
+    """Whether Proctor saw the calls. Those that an agent only reports have no route."""
     return bool(use.route)
 
 
@@ -79,7 +79,7 @@ def setup_for(project: Project, recordings: RecordingMode | None) -> Setup:
         config=project.config,
         prompts=dict(project.prompt_texts),
         recordings=recordings,
-        is_capped=project.config.budget != Budget(),
+        budget=project.config.budget,
         python_path=[os.fspath(folder) for folder in sys.path if folder],
         log_level=logging.getLogger("proctor").getEffectiveLevel(),
     )
@@ -198,6 +198,7 @@ class Workers:
                     self._go_one_at_a_time(interference.value)
                 return trial, made.unredacted
             share.extra_trials += 1
+            share.extra_uses += trial.outcome.uses
 
     async def _try(self, selection: Selection, job: MakeTrial, needs: _Needs) -> tuple[TrialResult, Trial, bool]:
         """One attempt. The flag says that its answer may have come from a cache in the worker."""

@@ -95,6 +95,15 @@ class ModelUse(Struct, omit_defaults=True):
         return structs.replace(self, cost=0.0, reused=self.calls, saved_tokens=tokens, saved_cost=self.full_cost)
 
 
+class Briefing(Struct, omit_defaults=True):
+    """What a model was told before a conversation, as its requests show."""
+
+    model: str
+    system: str = ""
+    tools: list[str] = []
+    """The names of those that it was offered."""
+
+
 class Transcript(Struct, omit_defaults=True):
     """The messages of one trial, without the earlier ones that its case started from."""
 
@@ -112,6 +121,8 @@ class Transcript(Struct, omit_defaults=True):
     """What the trial's fixture held afterwards. The runner sets it."""
     cost: float | None = None
     """The US dollars that the agent's requests cost, with reused ones at their live price. None is unknown."""
+    briefings: list[Briefing] = []
+    """One for each different conversation: the agent's, a sub-agent's, a guardrail's."""
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -141,6 +152,7 @@ def join_turns(turns: Sequence[Transcript]) -> Transcript:
     if not turns:
         return Transcript()
     usages = [turn.usage for turn in turns if turn.usage is not None]
+    briefings = [briefing for turn in turns for briefing in turn.briefings]
     costs = [turn.cost for turn in turns if turn.cost is not None]
     return Transcript(
         messages=[message for turn in turns for message in turn.messages],
@@ -151,4 +163,5 @@ def join_turns(turns: Sequence[Transcript]) -> Transcript:
         seconds=sum(turn.seconds for turn in turns),
         state=turns[-1].state,
         cost=sum(costs) if len(costs) == len(turns) else None,
+        briefings=[each for n, each in enumerate(briefings) if each not in briefings[:n]],
     )

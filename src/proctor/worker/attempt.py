@@ -16,6 +16,7 @@ from proctor.cases.placeholders import filled_case
 from proctor.cases.scoring import explain, offences, outcome_of, run_checks
 from proctor.checks import Score, multiple_choice
 from proctor.errors import RunStopped, SetupError, TrialError, describe
+from proctor.models.chat import BLOCKED_BY_FILTER
 from proctor.models.faults import provider_fault
 from proctor.models.spending import cost_since
 from proctor.redaction import redacted_end, redacted_start
@@ -75,6 +76,12 @@ class Attempt:
             meter=self.meter,
             in_thread=self.thread.call,
         )
+        self.aliases = settings.aliases
+        self.traffic = self.context.traffic
+        self.traffic.replaced_models = settings.replaces
+        if settings.replaces or not self.agent.asks_for_its_role:
+            self.traffic.stand_in = self.context.named_model
+        self.uses_before_turn = self.meter.uses
         self.turns: list[Transcript] = []
         self.turns_without_requests: list[Transcript] = []
         self.values: dict[str, Any] = {}
@@ -104,6 +111,7 @@ class Attempt:
 
     def begin(self, stage: Stage) -> None:
         self.stage = stage
+        self.meter.on_answer = self.traffic.saw_role_call if stage is Stage.AGENT else None
         self.on_stage(stage, self.limit if stage is Stage.AGENT else max(self.limit, LEAST_SETUP_SECONDS))
 
     def note_contention(self, deadline: Deadline) -> None:
@@ -171,15 +179,17 @@ class Attempt:
     async def ask(self, input: Any, fixture: Fixture | None) -> None:
         self.begin(Stage.AGENT)
         self.asked, self.context.partial = input, None
-        before = self.meter.uses
+        self.uses_before_turn = self.meter.uses
+        self.traffic.begin_turn()
         with (deadline := self.deadline(self.limit)):
             self.clock = deadline
-            # An agent may change its input, and the next trial must get the same one.
-            answer = await self.agent.answer(input if isinstance(input, str) else deepcopy(input), self.context)
+            answer = await self.answer(input)
         seconds = deadline.elapsed
         if any(expect.max_seconds for expect in self.case.expects):
             self.note_contention(deadline)
-        self.add_turn(answer, before)
+        self.add_turn(answer)
+        if not answer.reports_tools and await self.calls_tools_in_words(input):
+            self.turns[-1].reports_tools = False
         self.turns[-1].seconds = seconds
         if self.meter.fault:
             raise self.meter.fault
@@ -190,20 +200,40 @@ class Attempt:
             with self.deadline():
                 self.turns[-1].state = await fixture.snapshot(self.context.fixture)
 
+    async def answer(self, input: Any) -> Transcript:
+        try:
+            # An agent may change its input, and the next trial must get the same one.
+            return await self.agent.answer(input if isinstance(input, str) else deepcopy(input), self.context)
+        except Exception:
+            if not self.traffic.turn.was_refused:
+                raise
+        # A content filter that stops an attack has done its job, although the client raises for it.
+        so_far = self.context.partial or Transcript(reports_tools=False)
+        return structs.replace(so_far, messages=[*so_far.messages, Message("assistant", BLOCKED_BY_FILTER)])
+
+    async def calls_tools_in_words(self, input: Any) -> bool:
+        """Whether the agent's requests show no calls only because it has the model write them as text."""
+        if not (self.traffic.asked_a_model and self.traffic.turn.without_tools):
+            return False
+        tools = await self.resources.declared_tools(self.selection.agent).get()
+        return self.traffic.turn.describes_in_text([tool.name for tool in tools or ()], as_text(input))
+
     def expects_silence(self) -> bool:
         turn = self.case.turns[len(self.turns) - 1 : len(self.turns)] if self.case.turns else []
         return any(expect and expect.equals == "" for expect in (self.case.expect, *(each.expect for each in turn)))
 
-    def add_turn(self, answer: Transcript, uses_before: list[ModelUse] | None = None) -> None:
+    def add_turn(self, answer: Transcript) -> None:
+        if requests := self.traffic.end_turn():
+            answer = requests.added_to(answer, self.aliases, self.traffic.output_tools)
         if not answer.messages or answer.messages[0].role != "user":
             answer = structs.replace(answer, messages=[Message("user", as_text(self.asked)), *answer.messages])
         turn: Transcript = plain(answer, Transcript)
         remove_thinking(turn)
-        if uses_before is not None and self.meter.uses is not uses_before:
-            turn.usage = turn.usage or _usage_since(uses_before, self.meter.uses)
+        if self.meter.uses is not (uses_before := self.uses_before_turn):
+            turn.usage = _usage_since(uses_before, self.meter.uses) or turn.usage
             turn.cost = cost_since(uses_before, self.meter.uses)
             answering = [use for use in self.meter.uses if use.role == self.context.role] or self.meter.uses
-            turn.model = ", ".join(sorted({use.model for use in answering if use.answered_calls}))
+            turn.model = ", ".join(sorted({model for use in answering for model in use.model.split(", ")} - {""}))
         elif turn.usage is None and turn.cost is None:
             self.turns_without_requests.append(turn)
         self.turns.append(turn)
@@ -267,6 +297,7 @@ class Attempt:
             self.outcome = Outcome("errored", None, reason=self.fault)
 
     def finish(self) -> None:
+        self.traffic.is_cut_off = self.was_overdue
         self.meter.close()  # a thread that outlives its deadline must not go on making paid calls
         if self.result.done() or self.outcome is None:
             return

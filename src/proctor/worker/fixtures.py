@@ -8,7 +8,6 @@ from typing import Any
 
 from proctor.agents.context import Context
 from proctor.agents.ownership import leave_agent
-from proctor.errors import TrialError, suggest
 from proctor.transcripts.answers import plain
 from proctor.user_code.calling import wants
 
@@ -63,15 +62,4 @@ def look_up(context: Context, name: str) -> Any:
     """The value of ${name}: a key or attribute of the fixture, with dots for depth, or the agent's prompt."""
     if name == "prompt" and context.prompt is not None:
         return context.prompt
-    value = context.fixture
-    for part in name.split("."):
-        if isinstance(value, Mapping) and part in value:
-            value = value[part]
-        elif isinstance(value, list | tuple) and part.isdigit() and int(part) < len(value):
-            value = value[int(part)]
-        elif not isinstance(value, Mapping) and hasattr(value, part) and not callable(getattr(value, part)):
-            value = getattr(value, part)
-        else:
-            known = map(str, value) if isinstance(value, Mapping) else (key for key in dir(value) if key[0] != "_")
-            raise TrialError(f"the fixture has no value for ${{{name}}}. {suggest(part, known, 'values')}")
-    return plain(value)
+    return context.fixture_value(name)

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from proctor.errors import Problem, RunStopped
-from proctor.models.settings import RecordingMode
+from proctor.models.settings import Budget, RecordingMode
 from proctor.models.shared_budget import Permits, PlaceGiven, PlaceReturned, PlaceWanted, Spending
 from proctor.project.config import Config
 from proctor.results.findings import Finding
@@ -51,8 +51,8 @@ class Setup(_Tagged, kw_only=True):
     prompts: dict[str, str] = {}
     """By agent, the texts that take the place of prompt files."""
     recordings: RecordingMode | None = None
-    is_capped: bool = False
-    """The run has a budget, so every model call must be asked for."""
+    budget: Budget = Budget()
+    """The run's. If it caps anything, every model call must be asked for."""
     python_path: list[str] = []
     copy_of: tuple[str, str] | None = None
     """For a checkout: the root of the working tree, whose code it must not run, and its own root."""

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from proctor.agents.declared import DeclaredTools
 from proctor.agents.loading import load_agent
 from proctor.agents.protocol import Agent
 from proctor.models.settings import RecordingMode
@@ -30,11 +31,17 @@ class TrialResources:
         self.tasks: set[asyncio.Task[None]] = set()
         """Those of trials that have not returned."""
         self._agents: dict[str, Agent] = {}
+        self._declared_tools: dict[str, DeclaredTools] = {}
 
     def agent(self, name: str) -> Agent:
         if name not in self._agents:
             self._agents[name] = load_agent(self.project.config.agents[name])
         return self._agents[name]
+
+    def declared_tools(self, agent: str) -> DeclaredTools:
+        if agent not in self._declared_tools:
+            self._declared_tools[agent] = DeclaredTools(self.project.config.agents[agent])
+        return self._declared_tools[agent]
 
     @cached_property
     def judge(self) -> "Judge":

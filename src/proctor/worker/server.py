@@ -91,7 +91,7 @@ class _Server:
         self.project = resources.project
         self.outbox = outbox
         self.isolation = isolation if setup.is_base else None
-        self.ledger = resources.pool.ledger = RemoteLedger(outbox.send, is_capped=setup.is_capped)
+        self.ledger = resources.pool.ledger = RemoteLedger(outbox.send, setup.budget)
         self.places = resources.pool.places = RemotePlaces(outbox.send)
         self.jobs: dict[int, asyncio.Task[None]] = {}
         self.jobs_begun = 0

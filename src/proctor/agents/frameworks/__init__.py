@@ -5,7 +5,6 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from proctor.agents.clients import follow_clients
 from proctor.agents.recorder import Recorder
 from proctor.transcripts.transcript import Transcript
 
@@ -45,8 +44,7 @@ def framework_of(value: Any) -> "type[FrameworkAgent] | None":
 
 
 def watch_imported() -> None:
-    """Hook model clients and the frameworks that are loaded, since any agent may call on any of them."""
-    follow_clients()
+    """Hook the frameworks that are loaded, since any agent may call on any of them."""
     for package, marker in _MARKER_MODULES.items():
         if marker in sys.modules:
             _adapter(package)

@@ -67,13 +67,18 @@ class FrameworkAgent(Agent):
                 input = await call_with_context(self._input, context, input)
         except Exception as error:
             raise TrialError(f"the agent's `deps` or `input` function raised {describe(error)}") from error
+        if not context.traffic.asked_a_model:  # it may read the prompt's file for itself, and use a client of its own
+            context.traffic.sought_prompt = context.prompt
         with recording(context, self.settings.aliases) as recorder:
             recorder.in_charge, recorder.model = True, context.named_model()
             return await self.run(input, context.memory["deps"], recorder)
 
     def check_trial(self, context: Context) -> None:
-        if "a model" not in context.reach:
+        traffic = context.traffic
+        if "a model" not in context.reach and not traffic.asked_a_model:
             return
+        if traffic.asked_a_model and traffic.sought_prompt is None:
+            context.reach.add("the prompt")
         if context.named_model() and not any(use.role == context.role for use in context.meter.uses):
             raise TrialError(
                 f'the role "{context.role}" answered none of the agent\'s model calls. It calls a client that '

@@ -1,0 +1,145 @@
+"""Starting and ending the process of an agent that is a command, with its model traffic led through the proxy."""
+
+import asyncio
+import errno
+import os
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE
+from typing import TYPE_CHECKING
+
+from proctor.agents.command_line import filled
+from proctor.agents.context import Context
+from proctor.errors import RunStopped, SetupError, TrialError
+from proctor.redaction import redacted_end
+from proctor.redaction.dotenv import dotenv_entries
+from proctor.transcripts.answers import MAX_TRANSCRIPT_BYTES
+
+if TYPE_CHECKING:
+    from proctor.traffic.proxy import Proxy
+
+LEAVING_SECONDS = 1
+_LOG_BYTES = 8000
+_SHOWN_CHARACTERS = 1000
+
+
+def find_program(name: str) -> str:
+    if not (found := shutil.which(name)):
+        raise SetupError.of(f'Its command "{name}" was not found.', 'Write it as a list: ["node", "agent.js"].')
+    return str(Path(found).absolute())
+
+
+class Process:
+    """One running process of the agent's command. The end of its log is kept for error messages."""
+
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout
+        self.stdin, self.stdout = process.stdin, process.stdout
+        self._process = process
+        self._log = b""
+        self._logging = asyncio.create_task(self._keep_log())
+
+    @classmethod
+    async def start(
+        cls, command: list[str], environment: dict[str, str] | None = None, folder: str | None = None
+    ) -> "Process":
+        try:
+            # In a session of its own, so that what it starts, as npx does, can be ended along with it.
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                env=environment,
+                cwd=folder,
+                limit=MAX_TRANSCRIPT_BYTES,
+                start_new_session=True,
+            )
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise TrialError("the input is too long for a command's argument; give it a file's name") from None
+            raise RunStopped(
+                f'The command "{command[0]}" does not start: {error.strerror}: {error.filename}.'
+            ) from None
+        return cls(process)
+
+    @property
+    def code(self) -> int | None:
+        """Its exit code, once it has ended."""
+        return self._process.returncode
+
+    async def wait(self) -> None:
+        await self._process.wait()
+
+    def log(self, written: bytes) -> None:
+        self._log = (self._log + written)[-_LOG_BYTES:]
+
+    async def last_words(self) -> str:
+        """The end of its log after a colon, or "" if it wrote none. Call this when its output has ended."""
+        await asyncio.wait([self._logging, asyncio.create_task(self._process.wait())], timeout=LEAVING_SECONDS)
+        said = redacted_end(self._log.decode(errors="replace"), _SHOWN_CHARACTERS).strip()
+        return f": {said}" if said else ""
+
+    async def stop(self, patience: float = 0) -> None:
+        """Close its input, give it `patience` seconds to leave, and kill it with all that it started."""
+        self.stdin.close()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), patience)
+        finally:
+            self._kill()
+            self._logging.cancel()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._process.wait(), LEAVING_SECONDS)
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            if hasattr(os, "killpg"):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            else:
+                self._process.kill()
+
+    async def _keep_log(self) -> None:
+        assert self._process.stderr
+        while written := await self._process.stderr.read(65536):
+            self.log(written)
+
+
+class Launcher:
+    """Starts each trial's processes, and keeps the proxy that they share."""
+
+    def __init__(self, folder: str | None) -> None:
+        self._folder = folder
+        self._proxy: asyncio.Future[Proxy] | None = None
+
+    async def start(self, command: list[str], context: Context) -> Process:
+        self._proxy = self._proxy or asyncio.ensure_future(_start_proxy(context))
+        with context.meter.waiting():
+            proxy = await asyncio.shield(self._proxy)
+        direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
+        environment = {**os.environ, **proxy.admit(context.traffic), "no_proxy": direct, "NO_PROXY": direct}
+        return await Process.start(command, environment, self._folder and filled(self._folder, context))
+
+    def end_trial(self, context: Context) -> None:
+        if proxy := self._started():
+            proxy.dismiss(context.traffic)
+
+    async def aclose(self) -> None:
+        if proxy := self._started():
+            await proxy.aclose()
+
+    def _started(self) -> "Proxy | None":
+        return self._proxy.result() if self._proxy and self._proxy.done() else None
+
+
+async def _start_proxy(context: Context) -> "Proxy":
+    from proctor.traffic.proxy import Proxy  # aiohttp is slow to import
+    from proctor.traffic.upstreams import find_upstreams
+
+    in_dotenv = {name for name, value in dotenv_entries(Path.cwd()) if value}
+    urls = [provider.base_url for provider in context.meter.pool.table.providers.values() if provider.base_url]
+    proxy = Proxy(find_upstreams(os.environ, in_dotenv, urls))
+    await proxy.start()
+    return proxy

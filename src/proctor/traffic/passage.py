@@ -1,0 +1,240 @@
+"""One request of an agent's own client, from before it is sent until its answer has been read.
+
+A hook first asks for Proctor's own answer: the role's, a kept one, or a refusal. If there is none, the client sends the
+request as it is, and the hook shows the passage the response while the agent reads it.
+"""
+
+import asyncio
+import logging
+import re
+import socket
+import zlib
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from proctor.errors import RunStopped, TrialError
+from proctor.models.answers.kept import Destination
+from proctor.models.exchange import Answer, Failure, Unreadable, read_answer
+from proctor.models.faults import chain_of, fault_of
+from proctor.models.forwarding import forward_to_role
+from proctor.models.lost_attempts import assumed_usage
+from proctor.models.settings import cost_of
+from proctor.traffic.conversation import Exchange
+from proctor.traffic.outages import Outage
+from proctor.traffic.request import ModelRequest
+from proctor.traffic.trial import TrialTraffic
+from proctor.transcripts.transcript import ModelUse, Usage
+
+if TYPE_CHECKING:
+    from proctor.models.model import Model
+
+OpenPassage = Callable[[str, Mapping[str, str], bytes], "Passage | None"]
+"""Given a POST's URL, headers and body. None means that it is no trial's request to a model."""
+
+_ANY_ZLIB_HEADER = 47
+_REDIRECTS = range(300, 400)
+
+_log = logging.getLogger(__name__)
+
+
+def keep_readable_encodings(headers: MutableMapping[str, str]) -> None:
+    """Let the server compress only in the ways that the standard library can undo."""
+    for name in [name for name in headers if name.lower() == "accept-encoding"]:
+        if re.search(r"\b(br|zstd)\b", str(headers[name])):
+            headers[name] = "gzip, deflate"
+
+
+class Passage:
+    def __init__(self, traffic: TrialTraffic, request: ModelRequest) -> None:
+        self._traffic = traffic
+        self._meter = traffic.meter
+        self._turn = traffic.turn
+        self._request = request
+        self._destination = Destination(request.url)
+        self._exchange: Exchange | None = None
+        self._retried: list[Outage] = []
+        self._began = monotonic()
+        self._status: int | None = None
+        self._headers: dict[str, str] = {}
+        self._chunks: list[bytes] = []
+
+    async def answer(self) -> Answer | None:
+        """Proctor's own answer, or None if the client is to send the request."""
+        try:
+            if model := self._role_model():
+                return await self._ask_role(model)
+            if kept := self._kept_answer():
+                return kept
+            await self._wait_for_the_budget()
+        except (TrialError, RunStopped) as fault:
+            return self._refusal(fault)
+        self._open()
+        return None
+
+    def answer_blocking(self) -> Answer | None:
+        """The same, for a client that blocks its thread."""
+        try:
+            if model := self._role_model():
+                return model.wait_for(self._ask_role(model))
+            if kept := self._kept_answer():
+                return kept
+            self._wait_for_the_budget_blocking()
+        except (TrialError, RunStopped) as fault:
+            return self._refusal(fault)
+        self._open()
+        return None
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        self._status, self._headers = status, {name.lower(): value for name, value in headers.items()}
+
+    def take(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    def reading(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        with self.noting_a_break():
+            for chunk in chunks:
+                self.take(chunk)
+                yield chunk
+        self.end(is_whole=True)
+
+    async def areading(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+        with self.noting_a_break():
+            async for chunk in chunks:
+                self.take(chunk)
+                yield chunk
+        self.end(is_whole=True)
+
+    @contextmanager
+    def noting_a_break(self) -> Iterator[None]:
+        """An exception in this block is the network's. A cancellation is the agent's own choice."""
+        try:
+            yield
+        except BaseException as error:
+            self.end(error if isinstance(error, Exception) else None)
+            raise
+
+    def end(self, broken: BaseException | None = None, *, is_whole: bool = False) -> None:
+        """Count the request, with as much of its answer as was read. Only the first call does anything."""
+        try:
+            self._turn.open_passages.remove(self)
+        except ValueError:
+            return
+        answer = self._read(broken, is_whole=is_whole)
+        if answer and answer.status < 400 and (is_whole or _is_finished(answer)):
+            self._meter.count(self._use_of(answer))
+        elif not _never_connected(broken):
+            self._count_unfinished(is_billed=(self._status or 0) < 300 and not (answer and answer.status >= 400))
+        self._meter.tell_ledger(self._meter.pool.ledger.end_call)
+        if answer is None:
+            return
+        self._note(answer)
+        # Part of a stream is no answer for a later version of the agent, which may read on.
+        if self._meter.tape and (is_whole or _is_finished(answer)):
+            self._meter.tape.add(self._traffic.role, self._destination, self._request.call, answer)
+
+    def _role_model(self) -> "Model | None":
+        if self._traffic.is_cut_off:
+            raise TrialError("The trial that made this request has missed its deadline.")
+        return self._traffic.role_model_for(self._request)
+
+    async def _ask_role(self, model: "Model") -> Answer:
+        call = self._request.call
+        return await forward_to_role(model, call.method, call.path, call.headers, call.body)
+
+    async def _wait_for_the_budget(self) -> None:
+        if not self._meter.pool.ledger.is_capped:
+            return
+        asking = self._meter.pool.ledger.begin_call()
+        on_its_loop, loop = self._meter.is_on_its_loop, self._meter.loop
+        await (asking if on_its_loop else asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, loop)))
+
+    def _wait_for_the_budget_blocking(self) -> None:
+        ledger = self._meter.pool.ledger
+        if ledger.is_capped and self._meter.is_on_its_loop:
+            ledger.begin_call_at_once()
+        elif ledger.is_capped:
+            asyncio.run_coroutine_threadsafe(ledger.begin_call(), self._meter.loop).result()
+
+    def _kept_answer(self) -> Answer | None:
+        request, tape = self._request, self._meter.tape
+        if request.format.is_conversation:
+            self._exchange, self._retried = self._traffic.begin(request.asked, request.call.body)
+        else:
+            self._retried = self._turn.outages.retried_by(None, brings_results=False)
+        if not (tape and (answer := tape.find(self._traffic.role, self._destination, request.call))):
+            return None
+        if answer.status < 400:
+            self._meter.count(self._use_of(answer).as_reused())
+        self._note(answer)
+        return answer
+
+    def _refusal(self, fault: TrialError | RunStopped) -> Answer:
+        """A client takes a 400 as final, where it would retry after an exception. The meter keeps the real fault."""
+        self._meter.note(fault)
+        error = {"type": "invalid_request_error", "code": 400, "message": str(fault)}
+        return Answer(msgspec.json.encode({"type": "error", "error": error, "message": str(fault)}).decode(), 400)
+
+    def _open(self) -> None:
+        self._began = monotonic()
+        self._turn.open_passages.append(self)
+
+    def _read(self, broken: BaseException | None, *, is_whole: bool) -> Answer | None:
+        if broken:
+            # Not the exception's own words: for some clients those hold the request's headers.
+            return self._fail(Failure("outage", f"the connection failed ({type(broken).__name__})"))
+        if self._status is None or self._status in _REDIRECTS:
+            return None
+        content, self._chunks = b"".join(self._chunks), []
+        try:
+            if self._headers.get("content-encoding") in ("gzip", "deflate"):
+                content = zlib.decompressobj(_ANY_ZLIB_HEADER).decompress(content)
+            return read_answer(self._request.call, self._status, self._headers, content)
+        except zlib.error:
+            return self._fail(Failure("outage", "its answer cannot be decompressed"))
+        except Unreadable as failure:
+            # An answer that the agent stopped reading may be unreadable for that reason alone.
+            return self._fail(failure) if is_whole else None
+        except Failure as failure:
+            return self._fail(failure)
+        except TrialError as unreadable_call:
+            self._meter.note(unreadable_call)
+            return None
+
+    def _fail(self, failure: Failure) -> Answer | None:
+        request = self._request
+        route = request.route(self._meter.pool.table)
+        _log.info("A request of the agent's own client to %s failed: %s", route, failure.cause)
+        asker = (request.asked.model, request.asked.system) if request.format.is_conversation else None
+        if fault := fault_of(failure.cause, f"{route}: {failure}."):
+            self._turn.outages.add(Outage(fault, asker))
+        return None
+
+    def _note(self, answer: Answer) -> None:
+        if self._exchange:
+            self._exchange.end(answer)
+        if answer.status < 400 or answer.refused:
+            self._turn.outages.make_good(self._retried)
+
+    def _use_of(self, answer: Answer) -> ModelUse:
+        request, table = self._request, self._meter.pool.table
+        route, model = request.route(table), answer.model or request.asked.model
+        cost = cost_of(table, route, answer.usage, model=model, address=request.url)
+        return ModelUse(self._traffic.role, route, model, 1, answer.usage, cost, monotonic() - self._began)
+
+    def _count_unfinished(self, *, is_billed: bool) -> None:
+        assumed = assumed_usage(self._request.call, monotonic() - self._began) if is_billed else Usage()
+        self._meter.count_failed(self._traffic.role, self._request.route(self._meter.pool.table), assumed)
+
+
+def _is_finished(answer: Answer) -> bool:
+    """SDKs stop reading at a stream's last event, so the end of a whole answer may never be seen."""
+    return answer.reply is None or bool(answer.reply.raw_stop)
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    """Whether the provider cannot have seen the request. Every client wraps the system's error in one of its own."""
+    return any(isinstance(link, ConnectionRefusedError | socket.gaierror) for link in chain_of(error, set()))

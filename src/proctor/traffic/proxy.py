@@ -1,0 +1,112 @@
+"""A proxy on loopback for agents that are programs. Each trial has a secret path, which says whose a request is."""
+
+import secrets
+from collections.abc import Mapping
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from proctor.models.http_session import open_session
+from proctor.models.own_requests import as_proctors_own
+from proctor.traffic.passage import Passage
+from proctor.traffic.request import may_be_model_request, read_request
+from proctor.traffic.trial import TrialTraffic
+from proctor.traffic.upstreams import Upstream
+
+MAX_REQUEST_BYTES = 128 * 2**20
+
+# These describe one connection and how its bytes are packed. Each side of the proxy writes its own.
+_OF_ONE_CONNECTION = frozenset(
+    {"host", "connection", "keep-alive", "te", "upgrade", "expect", "proxy-authorization"}
+    | {"transfer-encoding", "content-length", "content-encoding", "accept-encoding"}
+)
+
+
+def _passed_on(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _OF_ONE_CONNECTION]
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"type": "proctor_proxy", "message": message}}, status=status)
+
+
+class Proxy:
+    """Forwards only to the addresses in `upstreams`, and only for a trial that is open."""
+
+    def __init__(self, upstreams: Mapping[str, Upstream]) -> None:
+        self._upstreams = upstreams
+        self._trials: dict[str, TrialTraffic] = {}
+        self._sessions: dict[str, aiohttp.ClientSession] = {}
+        application = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        application.router.add_route("*", "/{token}/{variable}{rest:(/.*)?}", self._handle)
+        self._runner = web.AppRunner(application, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
+
+    async def start(self) -> None:
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+
+    def admit(self, traffic: TrialTraffic) -> dict[str, str]:
+        """The variables that lead one trial's program here."""
+        token = secrets.token_hex(16)
+        self._trials[token] = traffic
+        root = f"http://127.0.0.1:{self._runner.addresses[0][1]}/{token}"
+        return {variable: f"{root}/{variable}{upstream.path}" for variable, upstream in self._upstreams.items()}
+
+    def dismiss(self, traffic: TrialTraffic) -> None:
+        self._trials = {token: other for token, other in self._trials.items() if other is not traffic}
+
+    async def aclose(self) -> None:
+        await self._runner.cleanup()
+        for session in self._sessions.values():
+            await session.close()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        variable = request.match_info["variable"]
+        traffic, upstream = self._trials.get(request.match_info["token"]), self._upstreams.get(variable)
+        url = upstream and upstream.url_of(request.raw_path.partition(f"/{variable}")[2])
+        if traffic is None or not url:
+            return _error(404, "This address belongs to no running trial, or leads outside the provider's base URL.")
+        if "upgrade" in request.headers and request.method == "GET":
+            return _error(426, "Proctor reads model requests over HTTP, and not over a WebSocket.")
+        body, headers = await request.read(), _passed_on(request.headers)
+        for_a_model = may_be_model_request(request.method, url) and read_request(url, dict(headers), body)
+        passage = Passage(traffic, for_a_model) if for_a_model else None
+        if passage and (answer := await passage.answer()):
+            return web.Response(
+                body=answer.content, status=answer.status, headers={"Content-Type": answer.content_type}
+            )
+        if variable not in self._sessions:
+            self._sessions[variable] = open_session(url)
+        try:
+            with as_proctors_own():
+                sending = self._sessions[variable].request(
+                    request.method, URL(url, encoded=True), headers=headers, data=body or None, allow_redirects=False
+                )
+                async with sending as response:
+                    return await _relay(request, response, passage)
+        except (aiohttp.ClientError, OSError) as error:
+            if passage:
+                passage.end(error)
+            if request.transport:  # the program meets the broken connection that it would have met without us
+                request.transport.abort()
+            return _error(502, type(error).__name__)
+        finally:
+            if passage:
+                passage.end()
+
+
+async def _relay(request: web.Request, response: aiohttp.ClientResponse, passage: Passage | None) -> web.StreamResponse:
+    """Hand on each piece of a response as it arrives."""
+    headers = _passed_on(response.headers)
+    chunks = response.content.iter_any()
+    if passage:
+        passage.begin(response.status, dict(headers))
+    relayed = web.StreamResponse(status=response.status, headers=headers)
+    await relayed.prepare(request)
+    async for chunk in passage.areading(chunks) if passage else chunks:
+        try:
+            await relayed.write(chunk)
+        except ConnectionError:  # the program has stopped listening, which is no fault of the provider
+            break
+    return relayed

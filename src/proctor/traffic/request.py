@@ -1,0 +1,57 @@
+"""Tells a request to a model from any other, and says which provider it is for."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from proctor.models.exchange import ProviderCall
+from proctor.models.formats import Asked, Format, format_of
+from proctor.models.settings import RoleTable
+
+_KEY_IN_QUERY = re.compile(r"(?<=[?&])(api[-_]?)?key=[^&]*&?")
+_DEFAULT_PORT = {"http": ":80", "https": ":443"}
+
+
+class ModelRequest(Struct, frozen=True):
+    url: str
+    """Without a password or a key."""
+    call: ProviderCall
+    """As the client wrote it, with its whole path. Its headers hold the agent's key."""
+    format: Format
+    asked: Asked
+
+    def route(self, table: RoleTable) -> str:
+        """Name it as a route is named, so that [prices] can give its price."""
+        served = (name for name, each in table.providers.items() if each.base_url and self._is_below(each.base_url))
+        return f"{next(served, self.format.protocol)}:{self.asked.model}"
+
+    def _is_below(self, base_url: str) -> bool:
+        return self.url.startswith(base_url.rstrip("/") + "/")
+
+
+def may_be_model_request(method: str, path: str) -> bool:
+    """A quick test, which spares other requests from having their body read."""
+    return method.upper() == "POST" and format_of(path) is not None
+
+
+def read_request(url: str, headers: Mapping[str, str], body: bytes) -> ModelRequest | None:
+    """Read a POST, or return None if it is not for a model."""
+    address = urlsplit(_KEY_IN_QUERY.sub("", url).rstrip("?&"))
+    try:
+        wire = format_of(address.path)
+        asked = wire and wire.read_request(address.path, msgspec.json.decode(body))
+    except (ValueError, RecursionError):
+        return None
+    if not wire or not asked:
+        return None
+    host = address.netloc.rpartition("@")[2].removesuffix(_DEFAULT_PORT.get(address.scheme, ""))
+    path = f"{address.path}?{address.query}" if address.query else address.path
+    call = ProviderCall(path, body, {name.lower(): _text(value) for name, value in headers.items()})
+    return ModelRequest(f"{address.scheme}://{host}{path}", call, wire, asked)
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)

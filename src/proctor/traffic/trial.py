@@ -1,0 +1,142 @@
+"""All that one trial's agent asks of models, through a role or through clients of its own."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import structs
+
+from proctor.errors import RunStopped
+from proctor.models.exchange import Answer, ProviderCall
+from proctor.models.formats import Asked, format_of
+from proctor.traffic.conversation import Conversations, Exchange, with_traffic
+from proctor.traffic.outages import Outage, Outages
+from proctor.traffic.request import ModelRequest
+from proctor.transcripts.transcript import ToolCall, Transcript
+
+if TYPE_CHECKING:
+    from proctor.models.model import Model
+    from proctor.models.pool import Meter
+    from proctor.traffic.passage import Passage
+
+_making_a_turn = Lock()
+
+
+class Turn:
+    """The requests of one turn. They may come from several threads at once."""
+
+    def __init__(self) -> None:
+        self.conversations = Conversations()
+        self.outages = Outages()
+        self.open_passages: list[Passage] = []
+        self.without_tools: list[bytes] = []
+        """The bodies of its first and last requests, for as long as none has offered a tool."""
+        self._lock = Lock()
+
+    def begin(self, asked: Asked, body: bytes) -> tuple[Exchange, list[Outage]]:
+        """Note a request of a conversation, and return with it the faults that its answer would make good."""
+        with self._lock:
+            exchange = self.conversations.begin(asked)
+        is_plain = not any(briefing.tools for briefing in self.conversations.briefings)
+        self.without_tools = [*self.without_tools[:1], body] if is_plain else []
+        return exchange, self.outages.retried_by((asked.model, asked.system), brings_results=bool(exchange.results))
+
+    def added_to(self, own: Transcript, aliases: Mapping[str, str], output_tools: Collection[str]) -> Transcript:
+        """The agent's account of the turn, with all that its requests show beside that."""
+        seen = self.conversations
+        whole = with_traffic(own, seen.steps(), aliases, output_tools)
+        return structs.replace(whole, reports_tools=own.reports_tools or seen.is_seen, briefings=seen.briefings)
+
+    @property
+    def was_refused(self) -> bool:
+        """A content filter turned down the last request."""
+        return any(exchange.was_refused for exchange in self.conversations.exchanges[-1:])
+
+    def describes_in_text(self, tools: Collection[str], input: str) -> bool:
+        """Whether the model was told of these tools only in a prompt, and so calls them in its own words."""
+        return any(body.count(tool.encode()) > input.count(tool) for body in self.without_tools for tool in tools)
+
+
+class TrialTraffic:
+    def __init__(self, meter: "Meter", role: str) -> None:
+        self.meter = meter
+        self.role = role
+        """The role that the agent's own requests are counted under."""
+        self.stand_in: Callable[[], Model | None] = lambda: None
+        """Gives the role's model, if that is to take the place of the agent's own."""
+        self.replaced_models: Collection[str] = ()
+        """Those whose place it takes. If none is named, it takes the place of all."""
+        self.is_cut_off = False
+        """The trial missed its deadline, and what it left running must not go on spending."""
+        self.asked_a_model = False
+        self.sought_prompt: str | None = None
+        """A text to look for in the requests, until one has it."""
+        self._turn: Turn | None = None
+
+    @cached_property
+    def output_tools(self) -> set[str]:
+        """The names under which a framework asks for typed output. A call to one is no call to a tool."""
+        return set()
+
+    @property
+    def turn(self) -> Turn:
+        """It is made by its first request, so an agent that asks no model pays nothing for it."""
+        with _making_a_turn:
+            self._turn = self._turn or Turn()
+            return self._turn
+
+    def replaces(self, model_name: str) -> bool:
+        return not self.replaced_models or model_name in self.replaced_models
+
+    def role_model_for(self, request: ModelRequest) -> "Model | None":
+        """The role's model, if this request is to go to it."""
+        model_name, protocol = request.asked.model, request.format.protocol
+        if not (request.format.is_conversation and self.replaces(model_name) and (model := self.stand_in())):
+            return None
+        if model.speaks(protocol):
+            return model
+        if model_name == model.name:  # the agent was told the role's model, and has its own way to it
+            return None
+        raise RunStopped(
+            f'The agent asks for "{model_name}" in the protocol "{protocol}", but the role "{model.role}" is served by '
+            f"{model.route}, which does not speak it. Give the role a route that does, or list only the models that it "
+            "is to replace under `replaces` in the agent's table."
+        )
+
+    def begin(self, asked: Asked, body: bytes) -> tuple[Exchange, list[Outage]]:
+        self.asked_a_model = True
+        if self.sought_prompt and _holds(body, self.sought_prompt):
+            self.sought_prompt = None
+        return self.turn.begin(asked, body)
+
+    def saw_role_call(self, call: ProviderCall, answer: Answer) -> None:
+        """Note a call that a role has answered. Its meter has counted it."""
+        if answer.reply is None and not answer.refused:
+            return
+        wire = format_of(call.path)
+        asked = wire.read_request(call.path, msgspec.json.decode(call.body)) if wire else None
+        exchange, retried = self.begin(asked or Asked(answer.model), call.body)
+        exchange.end(answer)
+        self.turn.outages.make_good(retried)
+
+    def calls_of_the_turn(self) -> list[ToolCall]:
+        return [call for step in self.turn.conversations.steps() for call in step if call.tool not in self.output_tools]
+
+    def begin_turn(self) -> None:
+        self._turn = None
+
+    def end_turn(self) -> Turn | None:
+        """Close the turn's requests, and keep any fault that is left. Return None if it made none."""
+        if turn := self._turn:
+            for passage in list(turn.open_passages):
+                passage.end()
+            if fault := turn.outages.worst:
+                self.meter.note(fault)
+        return turn
+
+
+def _holds(body: bytes, text: str) -> bool:
+    """Clients escape JSON in different ways, so the body is written again in the way that the text is."""
+    return msgspec.json.encode(text.strip())[1:-1] in msgspec.json.encode(msgspec.json.decode(body))
