@@ -8,6 +8,7 @@ from proctor.errors import SetupError, TrialError
 from proctor.judge import prompt
 from proctor.judge.judge import Judge
 from proctor.judge.settings import JudgeSettings
+from proctor.models.answers.recordings import Recordings
 from proctor.models.settings import RoleTable
 from proctor.transcripts.transcript import Message, ToolCall, Transcript
 from tests.fake_provider import Fail, FakeProvider, Say, verdicts
@@ -38,11 +39,12 @@ def ask(fake, tmp_path):
         async def work(pool):
             ask.meter = pool.meter("case", 1)
             try:
-                return await judge.score(ask.meter, question, input, transcript or said("Tuesday."))
+                with Recordings(tmp_path / "_recordings", table.settings.recordings).on(ask.meter):
+                    return await judge.score(ask.meter, question, input, transcript or said("Tuesday."))
             except TrialError as error:
                 return error
 
-        return with_pool(table, work, folder=tmp_path)
+        return with_pool(table, work)
 
     return ask
 

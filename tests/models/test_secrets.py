@@ -1,11 +1,6 @@
-import json
-
 import pytest
 
 from proctor.errors import RunStopped
-from proctor.models.exchange import Answer, ProviderCall
-from proctor.models.formats.streams import EVENT_STREAM, stream_events
-from proctor.models.recordings import Recordings
 from tests.fake_provider import Fail, FakeProvider
 from tests.models.trials import both_protocols, table_of, trial
 
@@ -48,15 +43,3 @@ def test_an_agent_gets_the_answer_as_the_model_gave_it(monkeypatch):
     with FakeProvider([f"It is {KEY}"]) as fake:
         reply, _ = trial(table_of(fake.provider(key_env="MINE")))
     assert reply.text == f"It is {KEY}"
-
-
-def test_a_key_that_is_streamed_in_pieces_is_not_recorded(monkeypatch, tmp_path):
-    monkeypatch.setenv("SEARCH_API_KEY", KEY)
-    pieces = ["It is ", *(KEY[at : at + 3] for at in range(0, len(KEY), 3)), "."]
-    events = [{"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in pieces]
-    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
-    recordings = Recordings(tmp_path)
-    path = recordings.path("case", 1, "key", 1)
-    recordings.save(path, ProviderCall("/chat/completions", b"{}"), Answer(body, content_type=EVENT_STREAM))
-    replayed = stream_events(recordings.load(path, "agent").body)
-    assert "".join(event["choices"][0]["delta"]["content"] for event in replayed) == "It is [redacted SEARCH_API_KEY]."

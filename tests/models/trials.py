@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 
 import pytest
 
+from proctor.models.answers.recordings import Recordings
 from proctor.models.pool import ModelPool
 from proctor.models.settings import Budget, ModelSettings, RoleTable
 
@@ -23,9 +24,9 @@ def table_of(*providers, role="agent", budget=None, prices=None, **settings):
     )
 
 
-def with_pool(table, work, *, folder=Path("unused")):
+def with_pool(table, work):
     async def main():
-        pool = ModelPool(table, recordings_dir=folder / "_recordings", load=resolve_name)
+        pool = ModelPool(table, load=resolve_name)
         try:
             return await work(pool)
         finally:
@@ -34,14 +35,17 @@ def with_pool(table, work, *, folder=Path("unused")):
     return asyncio.run(main())
 
 
-def trial(table, agent=lambda model: model.chat("Hi"), *, number=1, case="orders/late", role="agent", **options):
+def trial(
+    table, agent=lambda model: model.chat("Hi"), *, number=1, case="orders/late", role="agent", folder=Path("unused")
+):
     """What `agent` returned or raised, and the trial's meter."""
 
     async def work(pool):
         meter = pool.meter(case, number)
         try:
-            return await agent(meter.model(role)), meter
+            with Recordings(folder / "_recordings", table.settings.recordings).on(meter):
+                return await agent(meter.model(role)), meter
         except Exception as error:
             return error, meter
 
-    return with_pool(table, work, **options)
+    return with_pool(table, work)

@@ -1,6 +1,3 @@
-from contextlib import nullcontext
-from pathlib import Path
-
 import pytest
 
 from tests.fake_provider import FakeProvider, verdicts
@@ -97,11 +94,3 @@ def test_merged_shards_keep_the_cost_of_a_trial(workspace, fake, tmp_path):
     for file in files:
         workspace.proctor("run", "--shard", f"{file.stem}/2", "--json", file)
     assert workspace.reported("merge", *files).json["suites"][0]["trial_cost"] == pytest.approx(40e-6)
-
-
-@pytest.mark.parametrize("mode", ["record", "fill"])
-def test_recordings_are_never_left_on_a_clusters_machines(workspace, fake, monkeypatch, mode):
-    monkeypatch.setattr("proctor.runner.ray_host.ray_cluster", lambda _: nullcontext(Path("elsewhere")))
-    monkeypatch.setattr("proctor.runner.ray_host._RayLink", lambda *_: pytest.fail("Workers were started."))
-    set_up(workspace, fake, TWO_CALLS)
-    assert "would stay on the cluster" in workspace.proctor("run", "--executor", "ray", "--recordings", mode).text

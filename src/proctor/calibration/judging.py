@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from proctor.errors import SetupError, TrialError
-from proctor.files.layout import CONFIG
+from proctor.files.layout import CONFIG, RECORDINGS
 from proctor.judge.judge import ROLE, Judge
+from proctor.models.answers.recordings import Recordings
 from proctor.models.concurrency import for_each
 from proctor.models.pool import Meter
 from proctor.models.spending import BudgetSpent, total_uses
@@ -41,12 +42,14 @@ async def ask_each(
     answers: Answers[A] = Answers()
     errors = 0
     pool, judge = project.model_pool(), project.judge()
+    recordings = Recordings(project.root / RECORDINGS, project.config.models.recordings, outside_trials=True)
 
     async def ask_one(name: str) -> None:
         nonlocal errors
         meter = pool.meter(name, 1)
         try:
-            answer = await ask(judge, meter, questions[name])
+            with recordings.on(meter):
+                answer = await ask(judge, meter, questions[name])
             if any(use.failovers for use in meter.uses):
                 raise TrialError("The judge was down, and another model's verdict says nothing of it.")
             answers.given[name] = answer

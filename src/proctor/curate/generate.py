@@ -82,8 +82,7 @@ class _CandidateWriter:
     async def write_all(self, shares: list[tuple[GenerationTask, int]]) -> None:
         """Write the given number of candidates for each task, several tasks at a time."""
         project = self.destination.project
-        # Recordings are committed, and these replies are not yet reviewed.
-        pool = project.model_pool(recordings="off")
+        pool = project.model_pool()
         try:
             await for_each(shares, lambda share: self._write(pool, *share), project.config.run.concurrency)
         finally:

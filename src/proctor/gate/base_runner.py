@@ -62,10 +62,8 @@ async def _workers_in(
     loaded.stack.callback(checkout.close)
     _log.info("Checked out %s in %s.", "the base" if is_base else "the change with the base's cases", checkout.root)
     folder = checkout.root / prefix
-    # What a checkout records is thrown away with it.
-    recordings = loaded.recordings if loaded.recordings in ("replay", "fill") else "off"
     setup = structs.replace(
-        setup_for(loaded.project, recordings),
+        setup_for(loaded.project),
         folder=str(folder),
         config=_with_commands_moved(config, checkout),
         copy_of=(str(checkout.working_tree), str(checkout.root)),

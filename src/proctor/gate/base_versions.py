@@ -142,7 +142,7 @@ class TrialsOfTheChange:
         if is_extra:
             job.key, job.stubs = before.key, selection.case.stubs
             workers = await self._base.change_with_its_files(self._edits.code.of_the_cases)
-        trial, unredacted = await workers.make(selection, job)
+        trial, _, unredacted = await workers.make(selection, job)
         if trial.fault or unredacted is None:  # the agent did not finish, which no checks can change
             return trial
         held = await self._score_as_on_base(before, selection, unredacted, fresh)

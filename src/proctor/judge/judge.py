@@ -99,8 +99,8 @@ class Judge:
 
         `read` raises `ValueError` on a reply that it cannot use. The judge is then asked again.
         """
-        # A cached verdict makes no call, so it would leave a hole in a recording, or hide one in a replay.
-        if not self._settings.cache or meter.pool.table.settings.recordings != "off":
+        # A cached verdict would hide a hole in a replay, and a replayed one must not pass for a new draw later.
+        if not self._settings.cache or (meter.tape and meter.tape.replays):
             value, reply = await self._call(meter, system, text, schema, read)
             return value, reply.route
         address = self._table.provider(split_route(self.policy.route)[0]).base_url
@@ -108,21 +108,25 @@ class Judge:
         question = [_CACHE_FORMAT, self.policy, address, system, text, schema, meter.trial]
         key = hashlib.sha256(to_json(question)).hexdigest()
         path = self._cache_dir / key[:2] / f"{key[2:]}.json"
-        if meter.fresh:
-            path.unlink(missing_ok=True)
+
+        async def ask_anew() -> tuple[T, str]:
+            value, reply = await self._call(meter, system, text, schema, read)
+            if reply.route == self.policy.route:
+                write_whole(path, _json_of(reply).encode())
+            return value, reply.route
+
+        # A cached verdict makes no call, so it would be missing from the answers that a trial keeps.
+        if meter.fresh or meter.tape:
+            return await ask_anew()
         # Cases that ask the same at the same moment share one call.
         async with self._asking.setdefault(key, asyncio.Lock()):
             try:
                 cached = read(path.read_text(encoding="utf-8"))
             except (OSError, ValueError):
                 logger.debug("Judge cache miss for %s: asking %s", key[:12], self.policy.route)
-            else:
-                logger.debug("Judge cache hit for %s", key[:12])
-                return cached, self.policy.route
-            value, reply = await self._call(meter, system, text, schema, read)
-            if reply.route == self.policy.route:
-                write_whole(path, _json_of(reply).encode())
-            return value, reply.route
+                return await ask_anew()
+            logger.debug("Judge cache hit for %s", key[:12])
+            return cached, self.policy.route
 
     async def _call(
         self, meter: Meter, system: str, text: str, schema: dict[str, Any], read: Callable[[str], T]

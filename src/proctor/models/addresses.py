@@ -56,6 +56,12 @@ class Address:
         return self._provider.protocol == "gemini" and bool(re.match(f"{_GEMINI_VERSION}/", call.path))
 
 
+def target_of(provider: Provider) -> tuple[str, dict[str, str]]:
+    """The base URL of a provider's calls, and the headers that are added to each, without any need for its key."""
+    version = f"?api-version={provider.api_version}" if provider.api_version else ""
+    return _base_url(provider) + version, _vendors_headers(provider)
+
+
 def _base_url(provider: Provider) -> str:
     """The URL that a call's path is added to. Users write it with or without the API's version."""
     given = (provider.base_url or "").rstrip("/")

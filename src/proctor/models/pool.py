@@ -2,32 +2,32 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from threading import Lock, get_ident
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
 from proctor.errors import RunStopped, SetupError, TrialError
-from proctor.models.answers.tape import Tape
+from proctor.models.answers.requests import destination_of
 from proctor.models.chat_calls import EitherApi
 from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.function_endpoint import FunctionEndpoint
 from proctor.models.lost_attempts import Unfinished, Unreachable, assumed_usage
 from proctor.models.model import Model
 from proctor.models.own_requests import as_proctors_own
-from proctor.models.recordings import Recordings, request_key
 from proctor.models.route import Clock, Endpoint, Route
 from proctor.models.settings import RoleTable, cost_of, split_route
 from proctor.models.shared_budget import RemotePlaces
 from proctor.models.spending import SpendingLedger, total_uses
 from proctor.redaction import known_secrets
 from proctor.transcripts.transcript import ModelUse, Usage
+
+if TYPE_CHECKING:
+    from proctor.models.answers.tape import Tape
 
 log = logging.getLogger(__name__)
 _counting = Lock()
@@ -36,13 +36,11 @@ _counting = Lock()
 class ModelPool:
     """Connections, rate limits and the budget, which all trials share. It belongs to one event loop."""
 
-    def __init__(self, table: RoleTable, *, recordings_dir: Path, load: Callable[[str], Any]) -> None:
+    def __init__(self, table: RoleTable, *, load: Callable[[str], Any]) -> None:
         self.table = table
         known_secrets.add_key_variables(table.key_variables)
-        self.recordings = Recordings(recordings_dir)
         self.ledger = SpendingLedger(table.budget)
         self.loop: asyncio.AbstractEventLoop | None = None
-        self.has_replayed = False
         self.places: RemotePlaces | None = None
         self._load = load
         self._routes: dict[str, Route] = {}
@@ -167,22 +165,17 @@ class Meter:
     async def _answer(
         self, role: str, routes: Sequence[Route], write: Callable[[Route], ProviderCall], clock: Clock
     ) -> Answer:
-        mode = self.pool.table.settings.recordings
-        first = write(routes[0])
-        recording = None if mode == "off" else self._recording_path(routes[0], first)
-        if recording and (mode == "replay" or (mode == "fill" and recording.exists())):
-            answer = self.pool.recordings.load(recording, role)
-            self.pool.has_replayed = True
-            log.debug("Replayed the recording %s for the role %s", recording.name, role)
+        first, tape = write(routes[0]), self.tape
+        destination = destination_of(routes[0].name, routes[0].provider) if tape else None
+        if tape and destination and (answer := tape.find(role, destination, first)):
             if answer.status < 400:
                 self.count(self._use_of(role, routes, answer, clock).as_reused())
             return answer
         answer = await self._send(role, routes, write, clock)
         if answer.status < 400:
             self.count(self._use_of(role, routes, answer, clock))
-        if recording:
-            self.pool.recordings.save(recording, first, answer)
-            log.debug("Saved the recording %s for the role %s", recording.name, role)
+        if tape and destination:
+            tape.add(role, destination, first, answer)
         return answer
 
     async def _send(
@@ -254,12 +247,3 @@ class Meter:
     @property
     def is_on_its_loop(self) -> bool:
         return get_ident() == self._thread
-
-    @cached_property
-    def _repeats(self) -> Counter[str]:
-        return Counter()
-
-    def _recording_path(self, route: Route, call: ProviderCall) -> Path:
-        key = request_key(self.case, route.name, call)
-        self._repeats[key] += 1
-        return self.pool.recordings.path(self.case, self.trial, key, self._repeats[key])

@@ -17,7 +17,7 @@ from proctor.cases.suite_files import Origin
 from proctor.errors import Problem, SetupError
 from proctor.files.documents import KeyPath, TomlDocument
 from proctor.files.io import private_folder, read_text
-from proctor.files.layout import CONFIG, RECORDINGS
+from proctor.files.layout import CONFIG
 from proctor.git import Repository
 from proctor.project.config import decode_config
 from proctor.redaction import known_secrets
@@ -27,7 +27,6 @@ from proctor.user_code.imports import inside, load_reference
 if TYPE_CHECKING:
     from proctor.judge.judge import Judge
     from proctor.models.pool import ModelPool
-    from proctor.models.settings import RecordingMode
 
 
 IN_PROCESS = "PROCTOR_IN_PROCESS"
@@ -116,14 +115,11 @@ class Project:
 
         return Judge(self.config.judge, self.config.table, self.root, private_folder(self.root) / "cache")
 
-    def model_pool(self, recordings: "RecordingMode | None" = None) -> "ModelPool":
-        """Connections to the project's models. `recordings` takes the place of the setting under [models]."""
+    def model_pool(self) -> "ModelPool":
+        """Connections to the project's models."""
         from proctor.models.pool import ModelPool
 
-        table = self.config.table
-        if recordings:
-            table = structs.replace(table, settings=structs.replace(table.settings, recordings=recordings))
-        return ModelPool(table, recordings_dir=self.root / RECORDINGS, load=load_reference)
+        return ModelPool(self.config.table, load=load_reference)
 
     def with_suites(self, suites: dict[str, SuitePlan]) -> "Project":
         """The project with suites that a worker has loaded, so that reading them imports none of its code."""

@@ -93,7 +93,7 @@ class _Study:
     async def trials_of(self, text: str, rounds: int) -> AsyncIterator[Scheduler]:
         """Trials with `text` for the prompt. None enters the run store, so none can pass for a run's."""
         loaded, concurrency = self.session.loaded, self.session.concurrency
-        setup = structs.replace(setup_for(self.project, loaded.recordings), prompts={self.prompt.agent: text})
+        setup = structs.replace(setup_for(self.project), prompts={self.prompt.agent: text})
         host = own_host(self.project, loaded.environment, concurrency)
         async with aclosing(Workers(host, setup, loaded.share, self.project.config)) as workers:
             with TrialLog(self.scratch / f"{len(self.tried)}.db", write=True) as log:

@@ -103,6 +103,8 @@ class CaseResult(Struct, omit_defaults=True):
     """The trials that pass the case as it is now, and fail the base commit's version of it."""
     asked: str = ""
     """In a recorded run, a hash of the case without its checks."""
+    answers: str = ""
+    """In a recorded run, a hash of the file of its kept answers. A gate reuses no other file."""
     checks: dict[str, str] = {}
     """In a recorded run, `rounds` for each hard check, by its hash. That of a check which never failed is empty."""
     tools: dict[str, Tally] = {}

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 from unittest.mock import patch
 
-from proctor.errors import RunStopped, SetupError, describe, missing_extra
+from proctor.errors import RunStopped, describe, missing_extra
 from proctor.runner.links import Link, OnOutput, ProcessLink, WorkerUnreachable
 from proctor.runner.workers import Host
 
@@ -128,13 +128,10 @@ class _RayLink:
 
 
 @contextmanager
-def ray_host(root: Path, concurrency: int, *, records: bool) -> Iterator[tuple[Host, Path]]:
+def ray_host(root: Path, concurrency: int) -> Iterator[tuple[Host, Path]]:
     """A host with a worker for each of the cluster's CPUs, up to `concurrency`, and the project's folder there."""
     with ray_cluster(root) as folder:
         import ray
-
-        if folder != root and records:
-            raise SetupError.of("The recordings would stay on the cluster's machines.", "Record them on this one.")
 
         async def launch(on_output: OnOutput) -> Link:
             relay: Any = ray.remote(_Relay).options(num_cpus=1).remote()

@@ -79,11 +79,26 @@ def save(measurement: Measurement, run: Run) -> None:
     """Keep the record in the local store, and in the history if the run is to be a baseline."""
     project, request = measurement.session.project, measurement.session.request
     measurement.log.index()
+    _finish_answers(measurement, run)
     if request.record and not request.shard:
         record_run(project, run)
     project.store.save(run)
     _log.info("Saved run %s, whose verdict is %s.", run.id, run.verdict)
     prune_runs(project)
+
+
+def _finish_answers(measurement: Measurement, run: Run) -> None:
+    """Complete the answers that the run has kept or recorded, and drop those that it has outdated."""
+    session, outcomes = measurement.session, measurement.trials.by_case()
+    project, share = session.project, session.loaded.share
+    if share.keeper:
+        share.keeper.finish(run, outcomes)
+    # A run that only tries out another model or prompt leaves the project's own recordings in place.
+    is_as_it_stands = session.command in ("run", "gate") and not (session.request.route or project.prompt_texts)
+    if share.recordings and is_as_it_stands:
+        share.recordings.prune(
+            project.selections, {} if run.is_cut_short else {key: len(made) for key, made in outcomes.items()}
+        )
 
 
 def _correct_for_the_judge(measurement: Measurement, policy: JudgePolicy, suites: list[SuiteResult]) -> list[Finding]:

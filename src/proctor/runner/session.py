@@ -16,6 +16,7 @@ from proctor.cases import Selection
 from proctor.cases.catalog import Catalog
 from proctor.cases.selection import SuitePlan, selections_of
 from proctor.errors import Problem, SetupError
+from proctor.files.layout import RECORDINGS
 from proctor.git import TreeState
 from proctor.models.settings import RecordingMode
 from proctor.models.spending import SpendingLedger
@@ -119,14 +120,17 @@ async def load_project(
 ) -> AsyncIterator[LoadedProject]:
     """Start a worker, and have it read the suites. `recordings` takes the place of the setting under [models]."""
     config, environment = project.config, dict(os.environ)
-    share = RunShare(SpendingLedger(config.budget))
+    share, mode = RunShare(SpendingLedger(config.budget)), recordings or config.models.recordings
+    if mode != "off":
+        from proctor.models.answers.recordings import Recordings
+
+        share.recordings = Recordings(project.root / RECORDINGS, mode)
     host = own_host(project, environment, concurrency or config.run.concurrency)
     async with AsyncExitStack() as stack:
         stack.enter_context(rare_collections())
-        workers = Workers(host, setup_for(project, recordings), share, config)
+        workers = Workers(host, setup_for(project), share, config)
         stack.push_async_callback(workers.aclose)
         catalog = await workers.ask(Describe(), Catalog)
-        mode = recordings or config.models.recordings
         yield LoadedProject(project.with_suites(catalog.suites), catalog, workers, share, mode, environment, stack)
 
 
@@ -179,6 +183,11 @@ async def begin(
         log.forget_errors()
     on_progress = note_surroundings(project, log, loaded.stack, on_progress)
     log.set_note(START, msgspec.json.encode(start))
+    # Answers that come from recordings are not the models' of today, and rescoring makes no trial.
+    if session.request.record and session.command != "rescore" and loaded.recordings in ("off", "record"):
+        from proctor.runner.kept_answers import AnswerKeeper
+
+        loaded.share.keeper = AnswerKeeper(project, start.id)
     trials = Scheduler({**selections, **extra_cases}, log, executor, session.concurrency, on_progress, base_executor)
     for use in trials.uses:
         loaded.share.ledger.charge(use)
@@ -192,7 +201,6 @@ def trial_workers(session: Session) -> Workers:
         return loaded.workers
     from proctor.runner.ray_host import ray_host
 
-    records = loaded.recordings in ("record", "fill")
-    host, folder = loaded.stack.enter_context(ray_host(project.root, session.concurrency, records=records))
-    setup = structs.replace(setup_for(project, loaded.recordings), folder=str(folder))
+    host, folder = loaded.stack.enter_context(ray_host(project.root, session.concurrency))
+    setup = structs.replace(setup_for(project), folder=str(folder))
     return loaded.start_workers(host, setup, project.config)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from itertools import count
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,6 +20,10 @@ from proctor.runner.links import Link, OnOutput, WorkerUnreachable
 from proctor.transcripts.transcript import ModelUse
 from proctor.worker import protocol
 from proctor.worker.protocol import Job, JobDone, JobFailed, Setup, Stage, ToRun, ToWorker
+
+if TYPE_CHECKING:
+    from proctor.models.answers.recordings import Recordings
+    from proctor.runner.kept_answers import AnswerKeeper
 
 _HANG_GRACE_SECONDS = 1.5
 """How far past a deadline a worker's event loop may stay blocked."""
@@ -39,7 +44,12 @@ class RunShare:
     ledger: SpendingLedger
     places: dict[str, asyncio.Semaphore] = field(default_factory=dict)
     """By route, for providers that have a `concurrency`."""
+    recordings: "Recordings | None" = None
+    """The working tree's, unless they are off."""
+    keeper: "AnswerKeeper | None" = None
+    """Set while a run that is to be a baseline keeps its answers."""
     has_replayed: bool = False
+    """Some answer came from a recording."""
     has_own_clients: bool = False
     """An agent makes model calls without asking first: unseen ones, or ones that block its worker."""
     varying_agents: set[str] = field(default_factory=set)

@@ -4,17 +4,20 @@ import asyncio
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec import structs
 
 from proctor.cases import Selection
-from proctor.errors import RunStopped, SetupError
-from proctor.models.settings import RecordingMode
+from proctor.errors import RunStopped, SetupError, TrialError
+from proctor.files.layout import RECORDINGS
+from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.project.project import Project
 from proctor.results.trial import Outcome, Trial
@@ -24,6 +27,7 @@ from proctor.transcripts.transcript import ModelUse
 from proctor.worker.protocol import Interference, Job, LoadAgent, MakeTrial, Rescore, Setup, Stage, TrialResult
 
 T = TypeVar("T")
+J = TypeVar("J", MakeTrial, Rescore)
 
 LOADING_SECONDS = 180
 """For a worker to load the suites or an agent, unless a deadline in the config is longer."""
@@ -72,17 +76,24 @@ def in_process_host() -> Host:
     return Host(launch, most=1, isolates=False)
 
 
-def setup_for(project: Project, recordings: RecordingMode | None) -> Setup:
+def setup_for(project: Project) -> Setup:
     """What a worker needs to run the project as this process has it."""
     return Setup(
         folder=str(project.root),
         config=project.config,
         prompts=dict(project.prompt_texts),
-        recordings=recordings,
         budget=project.config.budget,
         python_path=[os.fspath(folder) for folder in sys.path if folder],
         log_level=logging.getLogger("proctor").getEffectiveLevel(),
     )
+
+
+class Made(NamedTuple):
+    trial: Trial
+    account: TapeAccount
+    """What it did with the answers that it was handed."""
+    unredacted: Trial | None = None
+    """Its copy with nothing blanked, if the job asked for that."""
 
 
 class _CannotRunTwice(Exception):
@@ -132,6 +143,9 @@ class Workers:
         self._share = share
         self._config = config
         self._is_base = is_base
+        self._recordings = share.recordings
+        if share.recordings and setup.copy_of:
+            self._recordings = share.recordings.of_checkout(Path(setup.folder, RECORDINGS))
         self._most = host.most
         self._loaded_agents: set[str] = set()
         self._workers: list[_Worker] = []
@@ -156,18 +170,50 @@ class Workers:
             self._release(worker)
 
     async def trial(self, selection: Selection, number: int, *, fresh: bool = False) -> Trial:
-        job = MakeTrial(key=selection.key, number=number, agent=selection.agent, fresh=fresh)
+        return (await self.trial_on(selection, number, None, fresh=fresh)).trial
+
+    async def trial_on(
+        self, selection: Selection, number: int, playback: Playback | None, *, fresh: bool = False
+    ) -> Made:
+        """Make a trial on the kept answers of a playback, which takes the place of any committed recording."""
+        job = MakeTrial(key=selection.key, number=number, agent=selection.agent, fresh=fresh, playback=playback)
         if self._is_base or self._host.has_own_copy:
             job.hash = selection.hash
-        return (await self.make(selection, job))[0]
+        return await self.make(selection, job)
 
-    async def make(self, selection: Selection, job: MakeTrial) -> tuple[Trial, Trial | None]:
-        """The trial, and if the job asks for it, its copy with nothing blanked.
+    async def make(self, selection: Selection, job: MakeTrial) -> Made:
+        """Make a trial, and store its answers if the run records or keeps them."""
+        keeper = None if self._setup.copy_of else self._share.keeper
+        if keeper and (job.playback or not self._recordings):
+            job = structs.replace(job, playback=structs.replace(job.playback or Playback(), keeps=True))
+        made = await self._with_recordings(job, job.number, partial(self._make, selection))
+        if (kept := made.account.kept) and not made.account.stopped:
+            # The worker's clock may be one that a fixture has set.
+            handed = job.playback.kept if job.playback and made.account.used else None
+            kept.made = handed.made if handed else datetime.now(UTC)
+            kept.outcome = msgspec.to_builtins(made.trial.outcome)
+            if keeper:
+                keeper.add(job.key, kept)
+        return made
 
-        A `fresh` trial is one more draw, so it is never an answer that the agent may have cached in its worker.
-        """
+    async def _with_recordings(self, job: J, number: int, do: Callable[[J], Awaitable[Made]]) -> Made:
+        """Do a job on the committed recording of its trial, if they are on and it has no playback of its own."""
+        if job.playback or not self._recordings:
+            return await do(job)
+        try:
+            playback = self._recordings.playback(job.key, number)
+        except TrialError as error:
+            return Made(_errored_trial(job.key, number, error), TapeAccount())
+        made = await do(structs.replace(job, playback=playback))
+        self._share.has_replayed |= bool(made.account.used)
+        is_whole = isinstance(job, MakeTrial) and made.trial.outcome.status != "errored"
+        self._recordings.save(job.key, playback, made.account, is_whole=is_whole)
+        return made
+
+    async def _make(self, selection: Selection, job: MakeTrial) -> Made:
+        """A `fresh` trial is one more draw, so it is never an answer that the agent may have cached in its worker."""
         share, stubs = self._share, frozenset(selection.case.stubs or ())
-        if share.has_own_clients:
+        if share.has_own_clients and (job.playback is None or job.playback.on_miss == "live"):
             share.ledger.check()
         interference = None
         while True:
@@ -179,13 +225,13 @@ class Workers:
             except _CannotRunTwice:
                 continue
             except WorkerUnreachable as error:
-                return Trial(job.key, job.number, Outcome("errored", None, reason=str(error)), fault=str(error)), None
+                return Made(_errored_trial(job.key, job.number, error), _no_account(job))
             except WorkerLost as lost:
                 self.unexplained_loss = str(lost) if lost.had_neighbours else None
                 if lost.had_neighbours:
                     self._go_one_at_a_time(f"a worker {lost}")
                     continue
-                return _lost_trial(job.key, job.number, lost), None
+                return Made(_lost_trial(job.key, job.number, lost), _no_account(job))
             is_repeated_failure = is_repeat and not self._is_base and trial.outcome.score != 1
             if is_repeated_failure:
                 share.repeating_cases.add(job.key)
@@ -196,7 +242,7 @@ class Workers:
             elif not (is_repeated_failure and job.fresh):
                 if interference and trial.outcome.score == 1:
                     self._go_one_at_a_time(interference.value)
-                return trial, made.unredacted
+                return Made(trial, made.account or TapeAccount(), made.unredacted)
             share.extra_trials += 1
             share.extra_uses += trial.outcome.uses
 
@@ -213,9 +259,10 @@ class Workers:
         finally:
             self._release(worker)
         trial = _decode_trial(made.trial)
-        self._share.has_replayed |= made.replayed
         self._share.has_own_clients |= not all(map(is_metered, trial.outcome.uses))
-        return made, trial, self._host.isolates and self._may_be_cached(worker, selection, job, trial)
+        may_be_cached = self._host.isolates and self._may_be_cached(worker, selection, job, trial)
+        # A replay repeats an answer since the model's answers are the same, which shows no cache.
+        return made, trial, may_be_cached and not (made.account and made.account.used)
 
     def _may_be_cached(self, worker: _Worker, selection: Selection, job: MakeTrial, trial: Trial) -> bool:
         """Whether the worker gave this very answer before, and the agent has never been seen to give another."""
@@ -250,13 +297,17 @@ class Workers:
 
     async def rescore(self, job: Rescore) -> Trial:
         """Score a trial with this version's checks."""
+        return (await self._with_recordings(job, job.trial.number, self._rescore)).trial
+
+    async def _rescore(self, job: Rescore) -> Made:
         while True:
             worker = await self._claim(_Needs(alone=self._one_at_a_time))
             try:
-                return _decode_trial(_decode_made(await worker.handle.do(job)).trial)
+                made = _decode_made(await worker.handle.do(job))
+                return Made(_decode_trial(made.trial), made.account or TapeAccount())
             except WorkerLost as lost:
                 if not lost.had_neighbours:
-                    return _lost_trial(job.key, job.trial.number, lost)
+                    return Made(_lost_trial(job.key, job.trial.number, lost), _no_account(job))
                 self._go_one_at_a_time(f"a worker {lost}")
             finally:
                 self._release(worker)
@@ -330,6 +381,16 @@ class Workers:
         for worker in list(self._workers):
             self._dismiss(worker)
         await asyncio.gather(*self._leaving)
+
+
+def _no_account(job: MakeTrial | Rescore) -> TapeAccount:
+    """For a job whose worker never reported back."""
+    handed = job.playback.kept.exchanges if job.playback and job.playback.kept else []
+    return TapeAccount(unused=list(range(len(handed))))
+
+
+def _errored_trial(key: str, number: int, error: Exception) -> Trial:
+    return Trial(key, number, Outcome("errored", None, reason=str(error)), fault=str(error))
 
 
 def _lost_trial(key: str, number: int, lost: WorkerLost) -> Trial:

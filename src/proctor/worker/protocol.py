@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from proctor.errors import Problem, RunStopped
-from proctor.models.settings import Budget, RecordingMode
+from proctor.models.answers.playback import Playback, TapeAccount
+from proctor.models.settings import Budget
 from proctor.models.shared_budget import Permits, PlaceGiven, PlaceReturned, PlaceWanted, Spending
 from proctor.project.config import Config
 from proctor.results.findings import Finding
@@ -50,7 +51,6 @@ class Setup(_Tagged, kw_only=True):
     """Takes the place of the folder's proctor.toml."""
     prompts: dict[str, str] = {}
     """By agent, the texts that take the place of prompt files."""
-    recordings: RecordingMode | None = None
     budget: Budget = Budget()
     """The run's. If it caps anything, every model call must be asked for."""
     python_path: list[str] = []
@@ -127,6 +127,7 @@ class MakeTrial(Job):
     """The tools to stub, under today's names. Where the case stubs one itself, its own result holds."""
     unredacted: bool = False
     """Also send the trial as the checks saw it, for another worker to score."""
+    playback: Playback | None = None
 
 
 class Rescore(Job):
@@ -137,6 +138,7 @@ class Rescore(Job):
     same_judge: bool = False
     """The trial's own verdicts of the judge hold."""
     fresh: bool = False
+    playback: Playback | None = None
 
 
 class Interference(Enum):
@@ -153,7 +155,8 @@ class TrialResult(Struct, omit_defaults=True):
     interference: Interference | None = None
     left_running: bool = False
     """Code that missed its deadline may still be running, so the worker must be replaced."""
-    replayed: bool = False
+    account: TapeAccount | None = None
+    """Set if the job had a playback."""
 
 
 class Leave(_Tagged):

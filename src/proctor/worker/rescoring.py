@@ -10,6 +10,7 @@ from proctor.cases.scoring import outcome_of
 from proctor.cases.stored_scoring import filled_from, score_stored
 from proctor.checks import Score
 from proctor.errors import TrialError
+from proctor.models.pool import Meter
 from proctor.results.trial import Outcome, Trial
 from proctor.transcripts.answers import plain
 from proctor.transcripts.transcript import Transcript
@@ -17,11 +18,11 @@ from proctor.worker.protocol import Rescore
 from proctor.worker.resources import TrialResources
 
 
-async def rescored(resources: TrialResources, selection: Selection, job: Rescore, seconds: float) -> Trial:
+async def rescored(
+    resources: TrialResources, selection: Selection, job: Rescore, meter: Meter, seconds: float
+) -> Trial:
     """The trial with new scores. Its `uses` are what scoring spent, and a check function has `seconds` to return."""
     trial = job.trial
-    meter = resources.pool.meter(selection.key, trial.number)
-    meter.fresh = job.fresh
     verdicts = [result for result in trial.checks if job.same_judge and result.check == "judge"]
 
     async def judge(question: JudgeQuestion, input: Any, transcript: Transcript) -> Score:

@@ -1,6 +1,7 @@
 """What the trials of one worker share: the loaded agents, the models, the threads and the clock."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING
 from proctor.agents.declared import DeclaredTools
 from proctor.agents.loading import load_agent
 from proctor.agents.protocol import Agent
-from proctor.models.settings import RecordingMode
+from proctor.models.answers.playback import Playback
+from proctor.models.pool import Meter
 from proctor.project.project import Project
 from proctor.user_code.imports import inside
 from proctor.worker.deadlines import Watchdog
@@ -23,25 +25,34 @@ _CLEAN_UP_SECONDS = 2
 
 
 class TrialResources:
-    def __init__(self, project: Project, recordings: RecordingMode | None) -> None:
+    def __init__(self, project: Project) -> None:
         self.project = project
-        self.pool = project.model_pool(recordings)
+        self.pool = project.model_pool()
         self.threads = Threads()
         self.watchdog = Watchdog()
         self.tasks: set[asyncio.Task[None]] = set()
         """Those of trials that have not returned."""
         self._agents: dict[str, Agent] = {}
         self._declared_tools: dict[str, DeclaredTools] = {}
+        self._loaded_at: dict[str, float] = {}
 
     def agent(self, name: str) -> Agent:
         if name not in self._agents:
             self._agents[name] = load_agent(self.project.config.agents[name])
+            self._loaded_at[name] = time.time()
         return self._agents[name]
 
     def declared_tools(self, agent: str) -> DeclaredTools:
         if agent not in self._declared_tools:
             self._declared_tools[agent] = DeclaredTools(self.project.config.agents[agent])
         return self._declared_tools[agent]
+
+    def put_tape(self, meter: Meter, playback: Playback | None, agent: str) -> None:
+        """Have a trial's model calls replayed or kept, if it has a playback."""
+        if playback:
+            from proctor.models.answers.tape import Tape  # Most runs have no use for it.
+
+            meter.tape = Tape(playback, meter.case, meter.trial, meter.note, self._loaded_at.get(agent, time.time()))
 
     @cached_property
     def judge(self) -> "Judge":
@@ -60,10 +71,10 @@ class TrialResources:
 
 
 @asynccontextmanager
-async def trial_resources(project: Project, recordings: RecordingMode | None = None) -> AsyncIterator[TrialResources]:
+async def trial_resources(project: Project) -> AsyncIterator[TrialResources]:
     """Work in the project's root, with its code importable."""
     with inside(project.root), rare_collections():
-        resources = TrialResources(project, recordings)
+        resources = TrialResources(project)
         try:
             yield resources
         finally:

@@ -19,6 +19,7 @@ from proctor.cases import Selection
 from proctor.cases.catalog import encoded_catalog
 from proctor.errors import ProctorError, RunStopped, SetupError, describe
 from proctor.lint import find_problems
+from proctor.models.pool import Meter
 from proctor.models.shared_budget import Permits, PlaceGiven, RemoteLedger, RemotePlaces
 from proctor.project.project import Project
 from proctor.redaction import known_secrets, redact, redacted
@@ -130,10 +131,7 @@ class _Server:
             case MakeTrial():
                 return await self._make_trial(job)
             case protocol.Rescore():
-                selection = self._selection(job.key)
-                seconds = max(project.config.deadline_of(selection), LEAST_SETUP_SECONDS)
-                self._begin_stage(job.id, Stage.CHECK, seconds)
-                return self._made(await rescored(self.resources, selection, job, seconds))
+                return await self._rescore(job)
             case protocol.Describe():
                 return encoded_catalog(project.loader)
             case protocol.Lint():
@@ -183,6 +181,7 @@ class _Server:
             selection = structs.replace(selection, agent=job.agent, case=case)
         attempt = Attempt(self.resources, selection, job.number, partial(self._begin_stage, job.id))
         attempt.meter.fresh = job.fresh
+        self.resources.put_tape(attempt.meter, job.playback, job.agent)
         attempt.context.runs_alone = job.alone
         try:
             trial = await attempt.make()
@@ -191,7 +190,7 @@ class _Server:
         self._require_own_code(job.agent)
         if self.isolation and trial.outcome.score != 1:
             trial.outcome.doubt = self.isolation.doubt() or ""
-        made = self._made(trial)
+        made = _made(trial, attempt.meter)
         made.unredacted = trial if job.unredacted else None
         made.left_running = attempt.was_overdue
         if attempt.context.met_unknown_thread:
@@ -200,8 +199,18 @@ class _Server:
             made.interference = Interference.SLOWED
         return made
 
-    def _made(self, trial: Trial) -> TrialResult:
-        return TrialResult(Raw(protocol.encode(redacted(trial))), replayed=self.resources.pool.has_replayed)
+    async def _rescore(self, job: protocol.Rescore) -> TrialResult:
+        selection = self._selection(job.key)
+        seconds = max(self.project.config.deadline_of(selection), LEAST_SETUP_SECONDS)
+        self._begin_stage(job.id, Stage.CHECK, seconds)
+        meter = self.resources.pool.meter(selection.key, job.trial.number)
+        meter.fresh = job.fresh
+        self.resources.put_tape(meter, job.playback, selection.agent)
+        return _made(await rescored(self.resources, selection, job, meter, seconds), meter)
+
+
+def _made(trial: Trial, meter: Meter) -> TrialResult:
+    return TrialResult(Raw(protocol.encode(redacted(trial))), account=meter.tape.account() if meter.tape else None)
 
 
 def _failure(job: int, error: Exception) -> JobFailed:
@@ -250,7 +259,7 @@ async def serve(receive: Callable[[], Awaitable[bytes]], write: Callable[[bytes]
     setup = msgspec.json.decode(waiting.pop(0), type=Setup)
     isolation = None if in_process else _take_over_process(setup, outbox)
     with _project_of(setup, in_process=in_process) as project:
-        async with trial_resources(project, setup.recordings) as resources:
+        async with trial_resources(project) as resources:
             ownership.leave_agent()  # a job is no agent's until its trial says so
             server = _Server(resources, setup, outbox, isolation)
             pulses = asyncio.create_task(server.send_pulses())

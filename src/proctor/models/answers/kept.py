@@ -1,6 +1,11 @@
 """What is kept of a trial's model calls."""
 
+from datetime import datetime
+from typing import Any
+
 from msgspec import Struct
+
+from proctor.models.exchange import Answer
 
 
 class Destination(Struct, frozen=True, omit_defaults=True):
@@ -10,3 +15,64 @@ class Destination(Struct, frozen=True, omit_defaults=True):
     """A role's base URL, or the URL that an agent's own client asks."""
     route: str = ""
     """For a role, its first route."""
+
+
+class KeptRequest(Struct, frozen=True, omit_defaults=True):
+    """All that decides a request's answer."""
+
+    destination: Destination
+    path: str = ""
+    body: dict[str, Any] = {}
+    headers: dict[str, str] = {}
+    method: str = "POST"
+    hash: str = ""
+    """Set where the rest does not say exactly what was sent. The request is then known by this hash of its bytes."""
+
+
+class Exchange(Struct, frozen=True, omit_defaults=True):
+    """A request and its answer."""
+
+    role: str
+    request: KeptRequest
+    answer: Answer
+    asked: datetime
+    """In the time zone of the machine that asked."""
+    seconds: float = 0.0
+    """How long the model took."""
+    trial_age: float = 0.0
+    agent_age: float = 0.0
+    """The seconds since the trial began, and since the agent was loaded. A request may tell the time of either."""
+    not_reusable: str = ""
+    """Why a gate may not reuse it. A recording replays it all the same."""
+
+
+class KeptTrial(Struct, omit_defaults=True):
+    """One trial's exchanges, in the order in which they were asked."""
+
+    number: int
+    made: datetime
+    """For a trial that reused answers, when the trial was made that they came from."""
+    exchanges: list[Exchange] = []
+    fresh_ids: list[str] = []
+    """The ids in its requests that the case's other trials show to be new each time."""
+    not_reusable: str = ""
+    """Why a gate may reuse none of it."""
+    outcome: Any = None
+    """The trial's `Outcome` as plain data, since that type is in a higher layer."""
+
+
+class KeptCase(Struct):
+    """What one file holds."""
+
+    key: str
+    hash: str = ""
+    """Of the case as it was when the outcomes were scored."""
+    trials: list[KeptTrial] = []
+
+    def trial(self, number: int) -> KeptTrial | None:
+        return next((trial for trial in self.trials if trial.number == number), None)
+
+    def put(self, trial: KeptTrial) -> None:
+        """Add a trial, in place of any that has its number."""
+        others = [other for other in self.trials if other.number != trial.number]
+        self.trials = sorted([*others, trial], key=lambda each: each.number)

@@ -1,18 +1,226 @@
 """One trial's answers: those that it was handed, and those that it got."""
 
-from proctor.models.answers.kept import Destination
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta, timezone
+from functools import partial
+from typing import NamedTuple
+
+from proctor.errors import TrialError
+from proctor.models.answers.differences import difference_of, nearness
+from proctor.models.answers.ids import FreshIds
+from proctor.models.answers.kept import Destination, Exchange, KeptRequest, KeptTrial
+from proctor.models.answers.matching import BodyComparison, Mismatch, envelope_mismatch, history_of
+from proctor.models.answers.playback import Difference, Playback, TapeAccount
+from proctor.models.answers.requests import kept_request, request_hash
+from proctor.models.answers.rewriting import with_new_ids, without_secrets
+from proctor.models.answers.times import Moment, TimeShift
 from proctor.models.exchange import Answer, ProviderCall
+from proctor.models.formats import format_of
+from proctor.redaction import redacted
+
+_PROVIDER_STATE = "it depends on a hosted tool, or on something that the provider stores"
+
+
+class ProbeStopped(TrialError):
+    """A trial that may send no request came to one that it has no answer to."""
+
+
+class _Heard(NamedTuple):
+    """An exchange of this trial, as it is held until the trial ends."""
+
+    role: str
+    destination: Destination
+    call: ProviderCall
+    answer: Answer
+    moment: Moment
+    seconds: float
 
 
 class Tape:
     """Its methods may be called from any thread."""
 
+    def __init__(
+        self, playback: Playback, case: str, number: int, note: Callable[[TrialError], object], agent_loaded: float
+    ) -> None:
+        """`note` is told of a miss that ends the trial, since the agent may swallow the error."""
+        self.playback = playback
+        self.not_reusable = ""
+        """Set this to why no gate may reuse this trial's answers, such as that some of its calls were not seen."""
+        self._case = case
+        self._number = number
+        self._note = note
+        self._began = time.time()
+        self._agent_loaded = agent_loaded
+        self._handed = playback.kept.exchanges if playback.kept else []
+        self._unused = list(range(len(self._handed)))
+        self._used: list[int] = []
+        self._ids = FreshIds(frozenset(playback.kept.fresh_ids if playback.kept else ()))
+        self._live = Counter[str]()
+        self._difference: Difference | None = None
+        self._stop: ProbeStopped | None = None
+        self._sent: dict[bytes, Moment] = {}
+        self._heard: list[_Heard] = []
+        self._lock = threading.Lock()
+
+    @property
+    def replays(self) -> bool:
+        """Whether any answer may come from elsewhere than a provider."""
+        return self.playback.kept is not None or self.playback.on_miss != "live"
+
     def find(self, role: str, destination: Destination, call: ProviderCall) -> Answer | None:
         """Return the kept answer to a request, or None if the request is to be sent.
 
-        Where no request may be sent, a miss raises `TrialError`, which the caller gives to `Meter.note`.
+        Where no request may be sent, a miss raises `TrialError`, which has then been noted on the meter.
         """
-        return None
+        now = Moment(time.time(), self._began, self._agent_loaded, time.localtime().tm_gmtoff)
+        with self._lock:
+            if self._stop:
+                raise ProbeStopped(str(self._stop))
+            difference = None
+            if self.replays:
+                request = kept_request(destination, call)
+                if found := self._take(request, call, now):
+                    self._hear(_Heard(role, destination, call, found[0], now, found[1]))
+                    return found[0]
+                if self._difference is None or self.playback.on_miss == "error":
+                    difference = self._explain(role, request, call, now)
+                    self._difference = self._difference or difference
+            if self.playback.on_miss != "live":
+                raise self._refusal(role, difference)
+            self._live[role] += 1
+            if self.playback.keeps:
+                self._sent[call.body] = now
+            return None
 
     def add(self, role: str, destination: Destination, call: ProviderCall, answer: Answer) -> None:
         """Keep the answer to a request that `find` had none for. Failed attempts are not added."""
+        now = Moment(time.time(), self._began, self._agent_loaded, time.localtime().tm_gmtoff)
+        with self._lock:
+            sent = self._sent.get(call.body, now)
+            self._hear(_Heard(role, destination, call, answer, sent, now.asked - sent.asked))
+
+    def account(self) -> TapeAccount:
+        """Tell what the trial did. The answers that it keeps have no secret in them."""
+        with self._lock:
+            kept = self._kept_trial() if self.playback.keeps else None
+            stopped = self._stop is not None
+            return TapeAccount(list(self._used), list(self._unused), dict(self._live), self._difference, stopped, kept)
+
+    def _hear(self, heard: _Heard) -> None:
+        if self.playback.keeps:
+            self._heard.append(heard)
+
+    def _take(self, request: KeptRequest, call: ProviderCall, now: Moment) -> tuple[Answer, float] | None:
+        """Use up the first exchange that has this request. Return its answer, and the seconds that the model took."""
+        length = len(history_of(request.body))
+        for position in self._unused:
+            exchange = self._handed[position]
+            if self._why_not(exchange) or not (
+                exchange.request.hash or len(history_of(exchange.request.body)) == length
+            ):
+                continue
+            ids = self._ids.copy()
+            if self._is_same(exchange, request, call, now, ids) and (
+                answer := with_new_ids(exchange.answer, call, ids.new_by_old) if ids.new_by_old else exchange.answer
+            ):
+                self._ids = ids
+                self._unused.remove(position)
+                self._used.append(position)
+                return answer, exchange.seconds
+        return None
+
+    def _why_not(self, exchange: Exchange) -> str:
+        """Why an exchange may not be given to this trial, whatever it asks."""
+        assert self.playback.kept
+        return "" if self.playback.is_recording else self.playback.kept.not_reusable or exchange.not_reusable
+
+    def _is_same(self, kept: Exchange, request: KeptRequest, call: ProviderCall, now: Moment, ids: FreshIds) -> bool:
+        if not kept.request.hash:
+            # An id that the kept request has too is not a new one, but another of its values in the wrong place.
+            return not self._mismatch(kept, request, now, ids) and not any(
+                new in str(kept.request.body) for old, new in ids.new_by_old.items() if old not in self._ids.new_by_old
+            )
+        return kept.request.hash == request_hash(self._case, request.destination.route, call) and (
+            (self.playback.is_recording and bool(request.destination.route))
+            or not envelope_mismatch(kept.request, redacted(request), is_recording=False)
+        )
+
+    def _mismatch(self, kept: Exchange, request: KeptRequest, now: Moment, ids: FreshIds) -> Mismatch | None:
+        asked, zone = kept.asked.timestamp(), kept.asked.utcoffset()
+        then = Moment(asked, asked - kept.trial_age, asked - kept.agent_age, int(zone.total_seconds()) if zone else 0)
+        # A recording of format 1 has at most the body.
+        is_whole = bool(kept.request.destination.address)
+        return (
+            envelope_mismatch(kept.request, request, is_recording=self.playback.is_recording) if is_whole else None
+        ) or BodyComparison(TimeShift(then, now), ids).mismatch(kept.request.body, request.body)
+
+    def _explain(self, role: str, request: KeptRequest, call: ProviderCall, now: Moment) -> Difference:
+        """Find how a request differs from the nearest one that is left."""
+        # Redacting comes first, since an excerpt could leave too little of a secret to know it by.
+        request = redacted(request)
+        left = [self._handed[position] for position in self._unused]
+        left = [exchange for exchange in left if exchange.role in (role, "") and exchange.request.body]
+        if not left:
+            return Difference("extra", role=role)
+        nearest = max(left, key=lambda exchange: nearness(exchange.request, request))
+        ids = self._ids.copy()
+        if mismatch := self._mismatch(nearest, request, now, ids):
+            return difference_of(mismatch, nearest.request, request, role)
+        why = "its request held a secret, or was not written in quite this way"
+        if not nearest.request.hash:
+            why = "the ids that are new in each trial cannot be safely put into it"
+        return Difference("not-reusable", kept=self._why_not(nearest) or why, role=role)
+
+    def _refusal(self, role: str, difference: Difference | None) -> TrialError:
+        if self.playback.on_miss == "stop":
+            error: TrialError = ProbeStopped(f"The trial was stopped before a request that is not kept ({difference}).")
+            self._stop = ProbeStopped(str(error))
+        else:
+            if not self._handed:
+                why = f"Trial {self._number} of {self._case} has none."
+            elif difference and difference.where not in ("extra", "not-reusable"):
+                why = f"It differs in {difference}."
+            else:
+                why = f"It is {difference}." if difference and difference.where == "extra" else f"It has {difference}."
+            error = TrialError(
+                f'No recording matches this request of the role "{role}". {why} Record it with --recordings fill.'
+            )
+        self._note(error)
+        return error
+
+    def _kept_trial(self) -> KeptTrial:
+        exchanges = [self._exchange(heard) for heard in sorted(self._heard, key=lambda heard: heard.moment.asked)]
+        # A later request may refer to an earlier answer, which the provider need not have any more.
+        has_state = any(exchange.not_reusable == _PROVIDER_STATE for exchange in exchanges)
+        why = self.not_reusable or (_PROVIDER_STATE if has_state else "")
+        return KeptTrial(self._number, datetime.fromtimestamp(self._began, UTC), exchanges, not_reusable=why)
+
+    def _exchange(self, heard: _Heard) -> Exchange:
+        role, destination, call, answer, moment, seconds = heard
+        request = kept_request(destination, call)
+        exchange = Exchange(
+            role,
+            request,
+            answer,
+            asked=datetime.fromtimestamp(moment.asked, timezone(timedelta(seconds=moment.local_zone))),
+            seconds=round(seconds, 3),
+            trial_age=round(moment.asked - moment.trial_began, 3),
+            agent_age=round(moment.asked - moment.agent_loaded, 3),
+            not_reusable=_why_not_reusable(request, answer),
+        )
+        return without_secrets(exchange, partial(request_hash, self._case, destination.route, call))
+
+
+def _why_not_reusable(request: KeptRequest, answer: Answer) -> str:
+    if not answer.body:
+        return "it came from a function of the project, which a change can edit"
+    wire = format_of(request.path) if request.method == "POST" else None
+    asked = wire.read_request(request.path, request.body) if wire else None
+    if asked is None or asked.uses_provider_state or (answer.reply and answer.reply.hosted):
+        return _PROVIDER_STATE
+    if request.destination.route and answer.route != request.destination.route:
+        return "it came from another route, while the first was down"
+    return ""

@@ -74,7 +74,7 @@ def test_a_replay_says_which_route_answered(fake, tmp_path):
 
 def test_a_recording_survives_windows_and_refuses_damage_or_a_newer_format(fake, tmp_path):
     trial(table_of(fake.provider(), recordings="record"), case="../../x:y", folder=tmp_path)
-    [path] = (tmp_path / "_recordings").glob("*/*.json")
+    [path] = (tmp_path / "_recordings").glob("*.json")
     recorded = path.read_bytes()
 
     def replay(content):
@@ -83,4 +83,4 @@ def test_a_recording_survives_windows_and_refuses_damage_or_a_newer_format(fake,
 
     assert replay(b"\xef\xbb\xbf" + recorded.replace(b"\n", b"\r\n")).text == "Answer 1"
     assert "cannot be read" in str(replay(b"<<<<<<< HEAD\n" + recorded))
-    assert isinstance(replay(json.dumps({"format": 2}).encode()), RunStopped)
+    assert isinstance(replay(json.dumps({"format": 3}).encode()), RunStopped)

@@ -1,0 +1,197 @@
+"""Main's kept answers: a recorded run writes them, its history entry vouches for them, and a gate reads them.
+
+Each recorded run has a folder in .proctor/answers, with a file for each case.
+"""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from proctor.baselines.history import History, data_branch_tips
+from proctor.errors import ProctorError, SetupError
+from proctor.files.io import private_folder, read_bytes, write_whole
+from proctor.models.answers.case_file import decode_case, encode_case, file_name
+from proctor.models.answers.ids import mark_fresh_ids
+from proctor.models.answers.kept import KeptCase, KeptTrial
+from proctor.project.project import Project
+from proctor.results.run import Run
+from proctor.results.trial import Outcome
+
+WhyNot = Literal["none kept", "too old", "not main's", "damaged"]
+
+_log = logging.getLogger(__name__)
+
+
+class MainsAnswers(NamedTuple):
+    """Each case that was asked for is in one of the two."""
+
+    cases: dict[str, KeptCase]
+    missing: dict[str, WhyNot]
+
+
+def answers_folder(root: Path) -> Path:
+    return root / ".proctor" / "answers"
+
+
+def kept_outcome(trial: KeptTrial) -> Outcome:
+    """How a kept trial ended on main."""
+    return msgspec.convert(trial.outcome, Outcome)
+
+
+def kept_answers(
+    project: Project, history: Iterable[Run], keys: Iterable[str], now: datetime, max_days: int | None = None
+) -> MainsAnswers:
+    """Read the newest answers that a run in `history` vouches for, which must come newest first and be trusted.
+
+    `max_days` takes the place of `stale_days` under [gate].
+    """
+    oldest = now - timedelta(max_days or project.config.gate.stale_days)
+    files = _files_by_name(project.root)
+    at_hand = {key: files.get(file_name(key), []) for key in keys}
+    found = MainsAnswers({}, {key: "not main's" if paths else "none kept" for key, paths in at_hand.items()})
+    for key, run, _, content in _vouched_for(history, at_hand, oldest):
+        case = _sound_case(content) if content else None
+        if case is None:
+            found.missing[key] = "damaged"
+        # Answers that a later run only reused are as old as when the model gave them.
+        elif min(run.started, *(trial.made for trial in case.trials)) < oldest:
+            found.missing[key] = "too old"
+        else:
+            found.cases[key] = case
+            del found.missing[key]
+    return found
+
+
+class AnswerKeeper:
+    """Writes a recorded run's answers as its trials end, so that a kill loses none that --resume would not make."""
+
+    def __init__(self, project: Project, run_id: str) -> None:
+        self._project = project
+        self._folder = answers_folder(project.root) / run_id
+
+    def add(self, key: str, trial: KeptTrial) -> None:
+        if trial.exchanges:
+            case = self._read(key)
+            case.put(trial)
+            self._write(case)
+
+    def finish(self, run: Run, outcomes: Mapping[str, list[Outcome]]) -> None:
+        """Complete each case's file and put its digest in the run. Then delete the answers that nothing needs."""
+        for result in (result for suite in run.suites for result in suite.cases):
+            written = self._read(result.key)
+            if not written.trials:
+                continue
+            # A trial whose worker was lost has no answers, but to leave it out would flatter the case.
+            trials = [
+                written.trial(number) or _without_answers(number, run, outcome)
+                for number, outcome in enumerate(outcomes[result.key], 1)
+            ]
+            if trials:
+                mark_fresh_ids(trials)
+                result.answers = _digest(self._write(KeptCase(result.key, result.hash, trials)))
+        try:
+            self._prune(run)
+        except (ProctorError, OSError) as error:
+            _log.warning("Old answers were not deleted: %s", error)
+
+    def _read(self, key: str) -> KeptCase:
+        try:
+            return decode_case(read_bytes(self._folder / file_name(key)), key)
+        except SetupError:
+            return KeptCase(key)
+
+    def _write(self, case: KeptCase) -> bytes:
+        private_folder(self._project.root)
+        content = encode_case(case)
+        write_whole(self._folder / file_name(case.key), content)
+        return content
+
+    def _prune(self, run: Run) -> None:
+        """Delete earlier runs' files of the cases that this run made or that are gone, unless main vouches for them."""
+        project, repository = self._project, self._project.repository
+        keys = {file_name(key): key for key in project.selections}
+        earlier = {
+            name: older
+            for name, paths in _files_by_name(project.root).items()
+            if (older := [path for path in paths if path.parent.name < run.id])
+        }
+        made = {file_name(key) for key in run.cases}
+        outdated = {name: paths for name, paths in earlier.items() if name in made or name not in keys}
+        needed = set()
+        if outdated and repository:
+            main = repository.resolve(repository.main_ref() or "HEAD")
+            tips = data_branch_tips(repository, project.config.ci.data_branch)
+            history = History(None, repository, [*tips, *filter(None, [main])])
+            # A case that only this branch has deleted is still main's.
+            mains_cases = next((each.cases for each in history), {}) if run.commit != main else {}
+            at_hand = {key: outdated.get(file_name(key), []) for key in (*keys.values(), *mains_cases)}
+            oldest = run.started - timedelta(project.config.gate.stale_days)
+            needed = {path for _, _, path, content in _vouched_for(history, at_hand, oldest) if content}
+        for path in {path for paths in outdated.values() for path in paths} - needed:
+            path.unlink(missing_ok=True)
+        for folder in answers_folder(project.root).glob("*/"):
+            if folder.name < run.id and folder.is_dir() and not any(folder.glob("*.json")):
+                shutil.rmtree(folder)
+
+
+def _without_answers(number: int, run: Run, outcome: Outcome) -> KeptTrial:
+    why = "none of its model calls was seen"
+    return KeptTrial(number, run.started, not_reusable=why, outcome=msgspec.to_builtins(outcome))
+
+
+def _sound_case(content: bytes) -> KeptCase | None:
+    try:
+        case = decode_case(content, "")
+        return case if [kept_outcome(trial) for trial in case.trials] else None
+    except (SetupError, msgspec.ValidationError):
+        return None
+
+
+def _files_by_name(root: Path) -> dict[str, list[Path]]:
+    files: dict[str, list[Path]] = {}
+    for path in answers_folder(root).glob("*/*.json"):
+        files.setdefault(path.name, []).append(path)
+    return files
+
+
+def _digest(content: bytes) -> str:
+    """Longer than Proctor's other hashes, since it must hold against someone who tries to match it."""
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _vouched_for(
+    history: Iterable[Run], at_hand: Mapping[str, list[Path]], oldest: datetime
+) -> Iterator[tuple[str, Run, Path, bytes | None]]:
+    """Yield each case's newest file that a run vouches for, with its content, or None if it has been altered.
+
+    The history is read no further than to the first run that is older than `oldest`.
+    """
+    waiting = {key: paths for key, paths in at_hand.items() if paths}
+    for run in history if waiting else ():
+        for key, result in run.cases.items():
+            if key not in waiting or not result.answers:
+                continue
+            for path in sorted(waiting[key], reverse=True):
+                content = _content(path)
+                is_vouched_for = _digest(content) == result.answers
+                # The folder of a shard has another name than the merged run, so the digest alone decides.
+                if is_vouched_for or path.parent.name == run.id:
+                    yield key, run, path, content if is_vouched_for else None
+                    del waiting[key]
+                    break
+        if not waiting or run.started < oldest:
+            return
+
+
+def _content(path: Path) -> bytes:
+    with suppress(SetupError):
+        if path.is_file():
+            return read_bytes(path)
+    return b""
