@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from proctor.models.answers.case_file import decode_case, encode_case
+
 ROOT = Path(__file__).resolve().parent
 CHANGES = {
     "be-helpful": ("--smoke", "--runs=3"),
@@ -19,10 +21,28 @@ SPARE = 10
 """Trials of a case that the gate may rerun. It asks for as many of the base commit, which it can only replay."""
 
 
+@contextmanager
+def earlier_answers_kept() -> Iterator[None]:
+    """Put back the answers that a run prunes, since the same files serve this commit and each of the changes."""
+    earlier = {path: decode_case(path.read_bytes(), path.name) for path in (ROOT / "evals/_recordings").glob("*.json")}
+    try:
+        yield
+    finally:
+        for path, before in earlier.items():
+            case = decode_case(path.read_bytes(), path.name)
+            for old in before.trials:
+                new = case.trial(old.number) or old
+                requests = [exchange.request for exchange in new.exchanges]
+                new.exchanges += [exchange for exchange in old.exchanges if exchange.request not in requests]
+                case.put(new)
+            path.write_bytes(encode_case(case))
+
+
 def run(*arguments: str, recordings: str = "fill") -> dict[str, float]:
     """Returns each case's mean."""
     command = [sys.executable, "-m", "proctor", "run", *arguments, "--recordings", recordings, "--json", "-"]
-    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
+    with earlier_answers_kept():
+        done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
     if done.returncode not in (0, 1):
         sys.exit(f"`proctor run {' '.join(arguments)}` could not measure. To see why: proctor show")
     suites = json.loads(done.stdout)["suites"]

@@ -10,7 +10,7 @@ import yaml
 from tests.fake_provider import FakeProvider, Say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-LEFT_BEHIND = shutil.ignore_patterns(".proctor", "__pycache__", "*.request")
+LEFT_BEHIND = shutil.ignore_patterns(".proctor", "__pycache__")
 REPLAY = ("--recordings", "replay")
 PULL_REQUEST = ("gate", "--lane", "pull-request", *REPLAY)
 
