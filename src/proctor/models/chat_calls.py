@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -29,6 +30,15 @@ def write_call(draft: Draft, api: _Api | None = None) -> ProviderCall:
     else:
         path, body = openai_chat.PATH, openai_chat.write_request(draft)
     return ProviderCall(path, to_json(body), draft=draft)
+
+
+def in_one_of(call: ProviderCall, paths: Container[str]) -> ProviderCall:
+    """Write a `chat` request in OpenAI's other API, if it could as well be sent there and only that is in `paths`."""
+    draft = call.draft
+    if not draft or draft.provider.api or call.path in paths or not openai_responses.can_write(draft.request):
+        return call
+    other = write_call(draft, "chat" if call.path == openai_responses.PATH else "responses")
+    return other if other.path in paths else call
 
 
 def _likely_api(draft: Draft) -> _Api:

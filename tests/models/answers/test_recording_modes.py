@@ -3,7 +3,7 @@ import json
 import pytest
 
 from proctor.errors import RunStopped, TrialError
-from proctor.models.settings import Budget
+from proctor.models.settings import Budget, Provider
 from tests.fake_provider import Fail, FakeProvider
 from tests.models.trials import table_of, trial
 
@@ -84,3 +84,9 @@ def test_a_recording_survives_windows_and_refuses_damage_or_a_newer_format(fake,
     assert replay(b"\xef\xbb\xbf" + recorded.replace(b"\n", b"\r\n")).text == "Answer 1"
     assert "cannot be read" in str(replay(b"<<<<<<< HEAD\n" + recorded))
     assert isinstance(replay(json.dumps({"format": 3}).encode()), RunStopped)
+
+
+def test_a_recording_replays_where_the_address_would_choose_the_other_api(fake, tmp_path):
+    trial(table_of(fake.provider(), recordings="record"), folder=tmp_path)
+    vendors_own = Provider(protocol="openai", max_tokens_field="max_tokens")
+    assert trial(table_of(vendors_own, recordings="replay"), folder=tmp_path)[0].text == "Answer 1"

@@ -28,6 +28,11 @@ class KeptRequest(Struct, frozen=True, omit_defaults=True):
     hash: str = ""
     """Set where the rest does not say exactly what was sent. The request is then known by this hash of its bytes."""
 
+    @property
+    def is_of_first_format(self) -> bool:
+        """Such a recording has the hash, and at most the body besides."""
+        return not self.destination.address
+
 
 class Exchange(Struct, frozen=True, omit_defaults=True):
     """A request and its answer."""

@@ -41,6 +41,14 @@ class Difference(Struct, frozen=True, omit_defaults=True):
         place = _PLACES[self.where]
         return f'{place} "{self.name}"' if self.name else place.replace("the tool", "a tool")
 
+    @property
+    def sentence(self) -> str:
+        if self.where == "extra":
+            return "The trial made no such request before."
+        if self.where == "not-reusable":
+            return f"The nearest answer cannot be used, since {self.kept}."
+        return f"It differs in {self}."
+
     def __str__(self) -> str:
         if self.where in ("extra", "not-reusable"):
             return f"{self.place}: {self.kept}" if self.kept else self.place

@@ -50,7 +50,7 @@ class Recordings:
         """Write what a trial asked. It `is_whole` if it ran to its end, so that it needs no other answers."""
         new, handed = account.kept, playback.kept.exchanges if playback.kept else []
         replayed = [handed[position] for position in account.used]
-        has_first_format = any(not exchange.role for exchange in replayed)
+        has_first_format = any(exchange.request.is_of_first_format for exchange in replayed)
         if new is None or not new.exchanges or not (account.live or has_first_format):
             return
         try:

@@ -48,17 +48,22 @@ def with_new_ids(answer: Answer, call: ProviderCall, new_by_old: Mapping[str, st
     def swap(text: str) -> str:
         return pattern.sub(lambda found: echoed[found[0]], text)
 
-    renewed = structs.replace(answer, body=_rewritten(answer.body, swap))
-    try:
-        if answer.body:  # Reading the new body shows whether a client would get the new ids from it.
-            headers = {"content-type": answer.content_type}
-            renewed.reply = read_answer(call, answer.status, headers, renewed.content).reply
-        else:
-            renewed.reply = msgspec.json.decode(swap(_encode(answer.reply).decode()), type=Reply)
-    except (Failure, TrialError):
-        return None
+    reply = msgspec.json.decode(swap(_encode(answer.reply).decode()), type=Reply | None)
+    renewed = structs.replace(answer, body=_rewritten(answer.body, swap), reply=reply)
     text = _all_text(renewed)
-    return None if any(_quotes(text, old, new) for old, new in echoed.items()) else renewed
+    is_renewed = not any(_quotes(text, old, new) for old, new in echoed.items()) and _body_has_its_reply(renewed, call)
+    return renewed if is_renewed else None
+
+
+def _body_has_its_reply(answer: Answer, call: ProviderCall) -> bool:
+    """Whether a client that reads the body gets what the reply says. `chat` reads only the reply."""
+    if call.draft or not answer.body or not answer.reply:
+        return True
+    try:
+        read = read_answer(call, answer.status, {"content-type": answer.content_type}, answer.content).reply
+    except (Failure, TrialError):
+        return False
+    return read is not None and (read.text, read.calls) == (answer.reply.text, answer.reply.calls)
 
 
 def _all_text(answer: Answer) -> str:

@@ -17,7 +17,9 @@ from proctor.models.answers.playback import Difference, Playback, TapeAccount
 from proctor.models.answers.requests import kept_request, request_hash
 from proctor.models.answers.rewriting import with_new_ids, without_secrets
 from proctor.models.answers.times import Moment, TimeShift
+from proctor.models.chat_calls import in_one_of
 from proctor.models.exchange import Answer, ProviderCall
+from proctor.models.format_1_calls import as_in_format_1
 from proctor.models.formats import format_of
 from proctor.redaction import redacted
 
@@ -81,12 +83,13 @@ class Tape:
                 raise ProbeStopped(str(self._stop))
             difference = None
             if self.replays:
-                request = kept_request(destination, call)
-                if found := self._take(request, call, now):
-                    self._hear(_Heard(role, destination, call, found[0], now, found[1]))
+                sought = self._as_it_was_kept(destination, call)
+                request = kept_request(destination, sought)
+                if found := self._take(request, sought, now):
+                    self._hear(_Heard(role, destination, sought, found[0], now, found[1]))
                     return found[0]
                 if self._difference is None or self.playback.on_miss == "error":
-                    difference = self._explain(role, request, call, now)
+                    difference = self._explain(role, request, sought, now)
                     self._difference = self._difference or difference
             if self.playback.on_miss != "live":
                 raise self._refusal(role, difference)
@@ -112,6 +115,14 @@ class Tape:
     def _hear(self, heard: _Heard) -> None:
         if self.playback.keeps:
             self._heard.append(heard)
+
+    def _as_it_was_kept(self, destination: Destination, call: ProviderCall) -> ProviderCall:
+        """A role's address decides which of OpenAI's APIs `chat` writes, and in a recording that must not count."""
+        if not self.playback.is_recording:
+            return call
+        return in_one_of(
+            call, {one.request.path for one in self._handed if one.request.destination.route == destination.route}
+        )
 
     def _take(self, request: KeptRequest, call: ProviderCall, now: Moment) -> tuple[Answer, float] | None:
         """Use up the first exchange that has this request. Return its answer, and the seconds that the model took."""
@@ -143,51 +154,48 @@ class Tape:
             return not self._mismatch(kept, request, now, ids) and not any(
                 new in str(kept.request.body) for old, new in ids.new_by_old.items() if old not in self._ids.new_by_old
             )
-        return kept.request.hash == request_hash(self._case, request.destination.route, call) and (
-            (self.playback.is_recording and bool(request.destination.route))
-            or not envelope_mismatch(kept.request, redacted(request), is_recording=False)
+        if kept.request.is_of_first_format:
+            return kept.request.hash == request_hash(self._case, request.destination.route, as_in_format_1(call))
+        is_same_hash = kept.request.hash == request_hash(self._case, request.destination.route, call)
+        return is_same_hash and not envelope_mismatch(
+            kept.request, redacted(request), is_recording=self.playback.is_recording
         )
 
     def _mismatch(self, kept: Exchange, request: KeptRequest, now: Moment, ids: FreshIds) -> Mismatch | None:
         asked, zone = kept.asked.timestamp(), kept.asked.utcoffset()
         then = Moment(asked, asked - kept.trial_age, asked - kept.agent_age, int(zone.total_seconds()) if zone else 0)
-        # A recording of format 1 has at most the body.
-        is_whole = bool(kept.request.destination.address)
-        return (
-            envelope_mismatch(kept.request, request, is_recording=self.playback.is_recording) if is_whole else None
-        ) or BodyComparison(TimeShift(then, now), ids).mismatch(kept.request.body, request.body)
+        is_recording = self.playback.is_recording
+        if not kept.request.is_of_first_format and (
+            found := envelope_mismatch(kept.request, request, is_recording=is_recording)
+        ):
+            return found
+        return BodyComparison(TimeShift(then, now), ids).mismatch(kept.request.body, request.body)
 
     def _explain(self, role: str, request: KeptRequest, call: ProviderCall, now: Moment) -> Difference:
         """Find how a request differs from the nearest one that is left."""
         # Redacting comes first, since an excerpt could leave too little of a secret to know it by.
         request = redacted(request)
-        left = [self._handed[position] for position in self._unused]
-        left = [exchange for exchange in left if exchange.role in (role, "") and exchange.request.body]
+        left = [self._handed[position] for position in self._unused if self._handed[position].role in (role, "")]
         if not left:
             return Difference("extra", role=role)
         nearest = max(left, key=lambda exchange: nearness(exchange.request, request))
-        ids = self._ids.copy()
-        if mismatch := self._mismatch(nearest, request, now, ids):
+        if nearest.request.is_of_first_format:
+            request = redacted(kept_request(request.destination, as_in_format_1(call)))
+        if nearest.request.body and (mismatch := self._mismatch(nearest, request, now, self._ids.copy())):
             return difference_of(mismatch, nearest.request, request, role)
-        why = "its request held a secret, or was not written in quite this way"
-        if not nearest.request.hash:
-            why = "the ids that are new in each trial cannot be safely put into it"
+        why = "the new trial's ids cannot safely be put into it"
+        if nearest.request.hash:
+            why = "its request is known only by a hash, which differs"
         return Difference("not-reusable", kept=self._why_not(nearest) or why, role=role)
 
     def _refusal(self, role: str, difference: Difference | None) -> TrialError:
+        error: TrialError
         if self.playback.on_miss == "stop":
-            error: TrialError = ProbeStopped(f"The trial was stopped before a request that is not kept ({difference}).")
-            self._stop = ProbeStopped(str(error))
+            error = self._stop = ProbeStopped(f"The trial was stopped before a request that is not kept: {difference}.")
         else:
-            if not self._handed:
-                why = f"Trial {self._number} of {self._case} has none."
-            elif difference and difference.where not in ("extra", "not-reusable"):
-                why = f"It differs in {difference}."
-            else:
-                why = f"It is {difference}." if difference and difference.where == "extra" else f"It has {difference}."
-            error = TrialError(
-                f'No recording matches this request of the role "{role}". {why} Record it with --recordings fill.'
-            )
+            why = difference.sentence if difference and self._handed else f"Trial {self._number} has none."
+            fix = "Record it with --recordings fill."
+            error = TrialError(f'No recording matches this request of the role "{role}". {why} {fix}')
         self._note(error)
         return error
 
