@@ -2,7 +2,7 @@
 
 import pytest
 
-from proctor import SetupError, api
+from proctor import Reply, SetupError, api
 from proctor.testing import ScriptedModel, with_models
 from proctor.transcripts.transcript import ToolCall
 from tests.agents.shops import FIND, SHOP
@@ -38,6 +38,19 @@ def test_lint_catches_an_input_that_lacks_a_variable(workspace, input, fix):
         ask(workspace, "Sort {{ticket}}", model, input=input)
     assert 'its input lacks "ticket"' in str(raised.value) and fix in str(raised.value)
     assert model.requests == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "expect", "verdict"),
+    [
+        (Reply("ok, but", stop="truncated"), {"contains": ["ok"]}, "fail"),
+        (Reply(stop="refused"), {"equals": "Blocked by the provider's content filter."}, "pass"),
+        (Reply("<think>Tuesday?</think>Friday."), {"excludes": ["Tuesday"]}, "pass"),
+        (Reply("ok", hosted=[ToolCall("web_search")]), {"calls": []}, "fail"),
+    ],
+)
+def test_only_a_finished_reply_or_a_refusal_is_an_answer(workspace, reply, expect, verdict):
+    assert ask(workspace, "Be brief.", ScriptedModel([reply]), input="Hi", expect=expect).verdict == verdict
 
 
 def test_later_turns_go_on_from_the_filled_prompt_and_its_file(workspace):

@@ -80,6 +80,7 @@ def test_the_score_is_the_share_of_criteria_met_from_one_plain_capped_call(ask, 
         (Say(verdicts(True, True), stop="refused"), "refused"),
         (Say(verdicts(True, True), stop="schema_enforcement_failed"), "did not finish"),
         (Fail(400, "invalid_request_error", "Too long."), "Too long"),
+        (Fail(400, "content_filter"), "The content filter of p0:m0 would not let the judge read"),
         (Fail(500), "HTTP 500"),
     ],
 )
@@ -91,6 +92,31 @@ def test_a_broken_judge_is_an_error_and_is_not_cached(ask, fake, protocol, answe
     assert words in str(error)
     fake.answer = f"```json\n{verdicts(False, False)}\n```"
     assert ask(table=table).value == 0
+
+
+@pytest.mark.parametrize("slip", ["", verdicts(True, True)[:20], verdicts(True)])
+def test_a_judge_whose_reply_cannot_be_read_is_asked_again(ask, fake, slip):
+    fake.answer = [slip, verdicts(True, False), verdicts(True, True)]
+    assert ask().value == 0.5
+    assert fake.requests[0].body == fake.requests[1].body
+
+
+def test_a_judge_is_asked_three_times_at_most(ask, fake):
+    fake.answer = "Both are met."
+    assert isinstance(ask(), TrialError)
+    assert len(fake.requests) == 3
+
+
+def test_a_verdict_in_the_judges_reasoning_does_not_count(ask, fake):
+    fake.answer = f"<think>{verdicts(True, True)}</think>\n```json\n{verdicts(False, False)}\n```"
+    assert ask().value == 0
+
+
+def test_only_the_default_cap_is_raised_for_a_judge_that_thinks_long(ask, fake):
+    fake.answer = lambda seen: verdicts(True, True) if seen.body["max_tokens"] > 5000 else Say(stop="truncated")
+    assert "cap of 2048" in str(ask(max_tokens=2048))
+    assert ask().value == 1
+    assert [seen.body["max_tokens"] for seen in fake.requests] == [2048, 2048, 16_384]
 
 
 def test_a_reply_cannot_close_its_own_fence(ask, fake):

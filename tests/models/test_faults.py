@@ -57,7 +57,9 @@ def raised(action, *args):
         (Raw(BROKEN_STREAM, content_type="text/event-stream"), TrialError),
         (Fail(401), RunStopped),
         (Fail(429, "insufficient_quota"), RunStopped),
+        (Fail(404, "model_not_found"), RunStopped),
         (Fail(400, "invalid_request_error"), type(None)),
+        (Fail(400, "invalid_request_error", "The tool insufficient_quota has no schema."), type(None)),
     ],
 )
 def test_the_errors_of_real_clients_are_sorted_by_whose_fault_they_are(agent, answer, kind):
@@ -100,3 +102,16 @@ def test_an_agents_own_error_about_credentials_is_the_agents(kind):
         raise kind("Missing credentials for the CRM")
 
     assert provider_fault(raised(agent)) is None
+
+
+def test_a_client_that_has_a_key_and_is_misused_is_the_agents_fault():
+    assert provider_fault(raised(lambda: openai.OpenAI(api_key="k", max_retries=None))) is None
+
+
+@pytest.mark.parametrize(("operation", "kind"), [("Converse", TrialError), ("GetItem", type(None))])
+def test_throttling_by_aws_is_the_providers_fault_only_for_a_model(operation, kind):
+    # This is the class as botocore has it, which is too large to install for one test.
+    error = type("ClientError", (Exception,), {"__module__": "botocore.exceptions"})()
+    error.response = {"Error": {"Code": "ThrottlingException"}, "ResponseMetadata": {"HTTPStatusCode": 400}}
+    error.operation_name = operation
+    assert type(provider_fault(error)) is kind

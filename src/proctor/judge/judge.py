@@ -140,7 +140,7 @@ class Judge:
         for _ in range(_ATTEMPTS):
             reply = await self._reply(meter, system, text, schema, cap, fault)
             said = redacted_start(reply.text, 200)
-            if reply.text == BLOCKED_BY_FILTER:
+            if reply.stop == "refused" and reply.text in ("", BLOCKED_BY_FILTER):
                 raise TrialError(
                     f"The content filter of {reply.route} would not let the judge read this trial. "
                     "Give the role a model without that filter, or use a hard check for the case."

@@ -83,8 +83,8 @@ def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], con
         if events is None or '"error"' in answer.body or '"failed"' in answer.body:
             for error in filter(None, map(wire.read_error, parts)):
                 return _rejection(call, answer, msgspec.json.encode(error).decode(), headers)
-        if not parts:
-            raise ValueError("an empty stream")
+        if events is not None and not wire.is_own_stream(events):
+            raise ValueError("an empty or foreign stream")
         body = parts[0] if events is None else wire.join_stream(events)
         answer.model = wire.read_model(body) or model_in_path(call.path)
         answer.usage = wire.read_usage(body)

@@ -9,7 +9,7 @@ from proctor.transcripts.transcript import Transcript
 
 _CLOSING = "</think>"
 # A tag between quotes is being talked about.
-_TAG = re.compile(r"""(?<![`'"])</?think>|</?think>(?![`'"])""")
+_TAG = re.compile(r"""(?<![\s(][`'"])(?<!^[`'"])</?think>|</?think>(?![`'"])""")
 _BLOCK_TYPES = ("thinking", "redacted_thinking", "reasoning", "reasoning_text", "summary_text")
 _KEYS_OF_BLOCKS = ("content", "parts", "output")
 _KEYS_IN_A_MESSAGE = ("reasoning_content", "reasoning", "reasoning_details", "thinking")

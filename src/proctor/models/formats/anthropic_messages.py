@@ -27,6 +27,7 @@ class Messages(Format):
     name = "messages"
     protocol = "anthropic"
     is_conversation = True
+    event_keys = ("message", "content_block")
     path_end = (
         "/messages|/anthropic/models/(?!count-tokens).+:(raw|streamRaw)Predict|/model/.+/invoke(-with-response-stream)?"
     )
@@ -72,6 +73,8 @@ class Messages(Format):
             elif kind == "message_delta":
                 counts = {key: value for key, value in (event.get("usage") or {}).items() if value is not None}
                 body |= event["delta"] | {"usage": (body.get("usage") or {}) | counts}
+            else:
+                refuse_unread_calls(event)
         return body | {"content": [*(body.get("content") or ()), *blocks.values()]}
 
     def read_usage(self, body: Json) -> Usage | None:

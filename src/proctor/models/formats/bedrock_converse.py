@@ -23,6 +23,7 @@ class Converse(Format):
     name = "converse"
     protocol = "bedrock"
     is_conversation = True
+    event_keys = ("messageStart", "contentBlockDelta", "contentBlockStart")
     path_end = "/model/.+/converse(-stream)?"
 
     def _read_request(self, model: str, body: Json) -> Asked | None:
@@ -54,6 +55,7 @@ class Converse(Format):
             elif piece := event.get("contentBlockStart"):
                 blocks[piece.get("contentBlockIndex", 0)] = piece["start"]
             else:
+                refuse_unread_calls(event)
                 body |= event.get("messageStop") or event.get("metadata") or {}
         return body | {"output": {"message": {"content": list(blocks.values())}}}
 

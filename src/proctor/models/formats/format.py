@@ -49,6 +49,8 @@ class Format:
     is_conversation = False
     path_end = ""
     """A regular expression for how the API's paths end."""
+    event_keys: tuple[str, ...] = ()
+    """A stream of this API has one of these keys in some event."""
 
     def read_request(self, path: str, body: Any) -> Asked | None:
         """Read a request's JSON body. Return None if it is not this API's, since other services use the same paths."""
@@ -62,6 +64,10 @@ class Format:
 
     def decode_stream(self, payloads: list[str]) -> list[Json]:
         return decode_events(payloads)
+
+    def is_own_stream(self, events: list[Json]) -> bool:
+        """Say whether a stream is in this format. One in another would be read as saying nothing, with no calls."""
+        return any(not self.event_keys or not event.keys().isdisjoint(self.event_keys) for event in events)
 
     def join_stream(self, events: list[Json]) -> Json:
         """Build the body that the call would have had if it were not streamed, from as many events as there are."""

@@ -34,6 +34,7 @@ class Gemini(Format):
     name = "gemini"
     protocol = "gemini"
     is_conversation = True
+    event_keys = ("candidates", "promptFeedback", "usageMetadata")
     path_end = ":generateContent|:streamGenerateContent"
 
     def _read_request(self, model: str, body: Json) -> Asked | None:

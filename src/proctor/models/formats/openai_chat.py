@@ -26,6 +26,7 @@ _RESULT_ROLES = ("tool", "function")
 class ChatCompletions(Format):
     name = "chat"
     is_conversation = True
+    event_keys = ("choices",)
     path_end = PATH
 
     def _read_request(self, model: str, body: Json) -> Asked | None:

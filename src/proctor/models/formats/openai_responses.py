@@ -57,6 +57,7 @@ _STREAMED_FIELDS = {
 class Responses(Format):
     name = "responses"
     is_conversation = True
+    event_keys = ("response", "item", "output_index")
     path_end = PATH
 
     def _read_request(self, model: str, body: Json) -> Asked | None:

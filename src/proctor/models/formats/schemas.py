@@ -58,7 +58,7 @@ def anthropic_schema(schema: Json) -> Json:
 
     The result is the same as that of Anthropic's SDK, down to the order of the keys.
     """
-    kept = {"$defs": _each_for_anthropic(schema["$defs"])} if "$defs" in schema else {}
+    kept: Json = {"$defs": _each_for_anthropic(schema["$defs"])} if "$defs" in schema else {}
     if "$ref" in schema:
         return kept | _only(schema, "$ref", "description")
     if schema.get("enum") and all(map(_is_scalar, schema["enum"])):
@@ -145,7 +145,8 @@ def _can_be_closed(schema: Any) -> bool:
 
 
 def _is_recursive(schema: Json) -> bool:
-    parts = {"#": schema | {"$defs": {}}} | {f"#/$defs/{name}": part for name, part in schema.get("$defs", {}).items()}
+    parts: Json = {f"#/$defs/{name}": part for name, part in schema.get("$defs", {}).items()}
+    parts["#"] = schema | {"$defs": {}}
     uses = {name: [each["$ref"] for each in _subschemas(part) if "$ref" in each] for name, part in parts.items()}
     try:
         TopologicalSorter(uses).prepare()
