@@ -54,9 +54,11 @@ def test_costs_follow_from_the_last_runs_price(project):
     project.proctor("run", "--runs", 2)
     store = RunStore(project.root)
     run = store.find("last")
-    run.uses = [ModelUse("agent", "local:small", calls=60, cost=0.6)]
+    run.uses = [ModelUse("agent", "local:small", calls=400, reused=100, cost=0.6)]
     store.save(run)
     plan = project.reported("plan", "--pull-requests", 200).json
+    assert plan["requests_a_pull_request"] == pytest.approx(5 * plan["calls_a_pull_request"])
+    assert plan["cost_a_request"] == pytest.approx(0.002)
     assert plan["cost_a_month"] == pytest.approx(200 * plan["calls_a_pull_request"] * 0.01, abs=0.01)
     assert plan["suites"][0]["cost_needed"] == pytest.approx(plan["suites"][0]["calls_needed"] * 0.01)
 

@@ -4,7 +4,8 @@ import pytest
 
 from proctor.baselines.publishable import KEPT, without_text
 from proctor.results.findings import Finding
-from proctor.results.run import Run
+from proctor.results.run import CaseResult, Run, SuiteResult, TrialCounts
+from proctor.results.spending import RouteUse, TrialUse
 from proctor.transcripts.transcript import ModelUse
 
 
@@ -14,7 +15,8 @@ def published(**fields):
 
 def test_no_field_is_left_out_of_the_history_by_oversight():
     left_out = {f"{kind.__name__}.{name}" for kind in KEPT for name in set(kind.__struct_fields__) ^ KEPT[kind]}
-    assert left_out == {"CaseResult.reason", "CaseResult.error", "CaseResult.file", "CaseResult.line", "Finding.detail"}
+    of_cases = {f"CaseResult.{name}" for name in ("reason", "error", "file", "line", "spending")}
+    assert left_out == {*of_cases, "Finding.detail"}
 
 
 def test_findings_keep_only_proctors_own_words():
@@ -30,3 +32,11 @@ def test_the_name_of_a_model_is_kept(model):
 @pytest.mark.parametrize("text", ["I am Ann, at 4 Elm Street", "ann@example.invalid"])
 def test_other_text_in_the_place_of_a_models_name_becomes_a_hash(text):
     assert published(uses=[ModelUse("agent", "", text)]).uses[0].model.startswith("model-")
+
+
+def test_what_a_case_used_keeps_no_text_in_place_of_a_model():
+    used = [TrialUse(1, [RouteUse("a user's words", "a model's words", 1, 10, 5)])]
+    case = CaseResult("c", 1, 1, "passed", "s/c", "", 1, "1", used=used)
+    [suite] = published(suites=[SuiteResult("s", 1, 0, {}, TrialCounts(), [case])]).suites
+    assert "words" not in repr(suite)
+    assert suite.cases[0].used[0].routes[0].input_tokens == 10

@@ -123,7 +123,7 @@ def test_an_undecided_case_is_an_error_unless_the_config_says_otherwise(workspac
     result = workspace.reported("gate")
     assert result.code == code
     assert named(result, "undecided") == ["c2"]
-    assert "more calls would decide" in result.text
+    assert "more trials would decide" in result.text
 
 
 def test_a_case_that_main_has_fixed_since_its_baseline_cannot_be_broken_again(workspace):

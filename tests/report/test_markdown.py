@@ -44,7 +44,7 @@ def failed_run(text="never called find_order", count=1, suites=1, name="orders")
 def test_the_verdict_comes_first_then_reasons_scores_cost_and_the_command():
     text = markdown.render(failed_run(), "apps/bot/")
     parts = ["FAIL", "1 case regressed", "5/5 → 0/7: `never called find_order`", "2 days old", "0.91 ±0.06 | 0.97"]
-    parts += ["47 agent calls", "proctor -C apps/bot gate --lane pull-request --base bbbbbbbbbbbb"]
+    parts += ["47 trials", "proctor -C apps/bot gate --lane pull-request --base bbbbbbbbbbbb"]
     assert re.search(".*".join(map(re.escape, parts)), text, re.DOTALL)
 
 

@@ -34,6 +34,20 @@ _CONFIRMING_ROUNDS = 3
 logger = logging.getLogger(__name__)
 
 
+class TrialBill(Struct, frozen=True):
+    """The requests that a trial is billed for, the judge's and the simulated user's included. None is unknown."""
+
+    requests_a_trial: float | None = None
+    cost_a_request: float | None = None
+
+    def requests(self, trials: float) -> float | None:
+        return None if self.requests_a_trial is None else trials * self.requests_a_trial
+
+    def cost(self, trials: float) -> float | None:
+        requests = self.requests(trials)
+        return None if requests is None or self.cost_a_request is None else requests * self.cost_a_request
+
+
 class SuitePower(Struct):
     """What one suite can detect."""
 
@@ -53,7 +67,9 @@ class SuitePower(Struct):
     runs_needed: int
     """Of each version, for these very cases to show it."""
     calls_needed: int
+    """Trials, of both versions together."""
     cost_needed: float | None
+    requests_needed: float | None
 
 
 class Plan(Struct):
@@ -64,10 +80,14 @@ class Plan(Struct):
     suites: list[SuitePower]
     pull_requests: int
     calls_a_pull_request: float
+    """Trials, as are the other calls here."""
     calls_a_month: int
     cost_a_call: float | None
     """In US dollars, the judge included. None is unknown, which is not free."""
     cost_a_month: float | None
+    requests_a_pull_request: float | None = None
+    requests_a_month: float | None = None
+    cost_a_request: float | None = None
     flaky: dict[str, str] = {}
     """Passes out of trials, by case, the noisiest first."""
     always_fail: list[str] = []
@@ -91,7 +111,7 @@ def plan(
     )
 
     logger.info("Found earlier trials for %d of %d cases", len(known), len(selections))
-    price = cost_a_call(project)
+    bill = trial_bill(project)
     # One failure fails a safety suite, so it has no smallest drop to speak of.
     compared = [suite for suite in chosen if not suite.settings.safety] or chosen
     members = {suite.name: [selection.key for selection in suite.selections] for suite in compared}
@@ -99,7 +119,7 @@ def plan(
         members["(together)"] = list(selections_of(compared))
     settings = project.config.gate.test
     powers = [
-        _measured_power(name, len(keys), [known[key] for key in keys if key in known], change, settings, price)
+        _measured_power(name, len(keys), [known[key] for key in keys if key in known], change, settings, bill)
         for name, keys in members.items()
     ]
     calls = _calls_a_pull_request(project, chosen, known, recorded)
@@ -115,8 +135,11 @@ def plan(
         pull_requests=pull_requests,
         calls_a_pull_request=calls,
         calls_a_month=month,
-        cost_a_call=price,
-        cost_a_month=_cost(month, price),
+        cost_a_call=bill.cost(1),
+        cost_a_month=bill.cost(month),
+        requests_a_pull_request=bill.requests(calls),
+        requests_a_month=bill.requests(month),
+        cost_a_request=bill.cost_a_request,
         flaky={key: str(tallies[key]) for key in flaky},
         always_fail=[key for key, tally in tallies.items() if tally.passes == 0],
         always_pass=[key for key, tally in tallies.items() if tally.passes == tally.runs],
@@ -133,7 +156,9 @@ def plan_for_size(
             f"{cases} cases with sd {spread} is no suite.", "Give 1 case or more, and an sd from 0 to 1."
         )
     variance = min(ASSUMED_VARIANCE, spread**2)
-    suite = _suite_power("(planned)", cases, None, spread, variance, RECORDED_RUNS, change, SequentialSettings(), None)
+    suite = _suite_power(
+        "(planned)", cases, None, spread, variance, RECORDED_RUNS, change, SequentialSettings(), TrialBill()
+    )
     calls = ASSUMED_CALLS * cases
     return Plan(
         format=FORMAT,
@@ -154,30 +179,27 @@ def _check_options(change: float, pull_requests: int) -> None:
         raise SetupError.of(f"There cannot be {pull_requests} pull requests.", "Give how many there are in a month.")
 
 
-def cost_a_call(project: Project) -> float | None:
-    """Return the dollars that one agent call cost in the newest run that made any, here or in the history."""
+def trial_bill(project: Project) -> TrialBill:
+    """Return what one trial took in the newest run that made any, here or in the history."""
 
-    def first_with_calls(runs: Iterable[Run]) -> Run | None:
+    def first_with_trials(runs: Iterable[Run]) -> Run | None:
         return next((run for run in runs if run.command in ("run", "gate") and run.agent_calls), None)
 
-    newest = [first_with_calls(project.store.runs()), first_with_calls(history_of(project))]
+    newest = [first_with_trials(project.store.runs()), first_with_trials(history_of(project))]
     run = max(filter(None, newest), key=lambda run: run.id, default=None)
-    if run is None or run.cost is None:
-        return None
-    logger.debug("Taking the cost of a call from run %s", run.id)
-    return run.cost / run.agent_calls
-
-
-def _cost(calls: float, price: float | None) -> float | None:
-    return None if price is None else calls * price
+    if run is None or not run.uses:
+        return TrialBill()
+    logger.debug("Taking the requests of a trial, and their cost, from run %s", run.id)
+    live = run.model_requests.live
+    return TrialBill(live / run.agent_calls, None if run.cost is None else run.cost / max(live, 1))
 
 
 def _measured_power(
-    name: str, cases: int, known: list[Baseline], change: float, settings: SequentialSettings, price: float | None
+    name: str, cases: int, known: list[Baseline], change: float, settings: SequentialSettings, bill: TrialBill
 ) -> SuitePower:
     """Work out a suite's power from its cases' earlier trials, or from typical figures if there are none."""
     if not known:
-        return _suite_power(name, cases, None, ASSUMED_SPREAD, None, RECORDED_RUNS, change, settings, price)
+        return _suite_power(name, cases, None, ASSUMED_SPREAD, None, RECORDED_RUNS, change, settings, bill)
     scores = [baseline.scores for baseline in known]
     summary = summarize(scores, [[trial.passed for trial in baseline.trials] for baseline in known])
     variances = [
@@ -189,7 +211,7 @@ def _measured_power(
     runs = harmonic_mean([len(trials) for trials in scores])
     graded = any(0 < score < 1 for trials in scores for score in trials)
     return _suite_power(
-        name, cases, summary.mean, summary.spread, variance, runs, change, settings, price, graded=graded
+        name, cases, summary.mean, summary.spread, variance, runs, change, settings, bill, graded=graded
     )
 
 
@@ -202,7 +224,7 @@ def _suite_power(
     runs: float,
     change: float,
     settings: SequentialSettings,
-    price: float | None,
+    bill: TrialBill,
     *,
     graded: bool = False,
 ) -> SuitePower:
@@ -225,14 +247,15 @@ def _suite_power(
         common_rule_cases=power.common_rule_cases(spread, change),
         runs_needed=repeats,
         calls_needed=2 * repeats * cases,
-        cost_needed=_cost(2 * repeats * cases, price),
+        cost_needed=bill.cost(2 * repeats * cases),
+        requests_needed=bill.requests(2 * repeats * cases),
     )
 
 
 def _calls_a_pull_request(
     project: Project, suites: list[SuitePlan], known: Mapping[str, Baseline], recorded: Container[str]
 ) -> float:
-    """Estimate a gate's calls on a harmless change, on both sides. Only the `recorded` cases have a baseline."""
+    """Estimate a gate's trials on a harmless change, on both sides. Only the `recorded` cases have a baseline."""
     from proctor.runner.session import SAFETY_ROUNDS
     from proctor.stats.simulate import clean_calls
 
@@ -263,8 +286,11 @@ def _is_under_floor(suite: SuitePlan, known: Mapping[str, Baseline], usual_floor
     return bool(means) and not suite.settings.safety and fmean(means) < floor
 
 
-def _calls_and_cost(calls: float, cost: float | None) -> str:
-    return counted(round(calls), "call") + ("" if cost is None else f", {dollars(cost)}")
+def _bill(trials: float, requests: float | None, cost: float | None) -> str:
+    text = counted(round(trials), "trial")
+    if requests is not None:
+        text += f", {counted(round(requests), 'request')}"
+    return text if cost is None else f"{text}, {dollars(cost)}"
 
 
 def _first_few(names: Sequence[str]) -> str:
@@ -280,7 +306,7 @@ def render(plan: Plan) -> str:
         mean = "-" if suite.mean is None else f"{suite.mean:.2f}"
         figures = (f"{figure:.2f}" for figure in (suite.spread, suite.smallest_drop, suite.common_rule))
         detectable.append((name, f"{suite.cases:,}", mean, *figures))
-        runs = f"{suite.runs_needed:,} ({_calls_and_cost(suite.calls_needed, suite.cost_needed)})"
+        runs = f"{suite.runs_needed:,} ({_bill(suite.calls_needed, suite.requests_needed, suite.cost_needed)})"
         needed.append((name, f"{suite.cases_needed:,}", f"{suite.common_rule_cases:,}", runs))
     lines = ["The smallest drop in the mean that can be seen", *table(detectable)]
     lines += ["  The gate's figure is for a slip spread over all cases, caught 4 times in 5. Broken cases show far"]
@@ -288,11 +314,11 @@ def render(plan: Plan) -> str:
     if any(suite.assumed for suite in plan.suites):
         lines += ["  * Typical noise is assumed. Measure it with: proctor run --record"]
     lines += ["", f"To see a change of {plan.change:g} (for the gate, set drop = {plan.change:g})", *table(needed), ""]
-    each = plan.calls_a_pull_request
-    unknown = " (the price of a call is unknown)" if plan.cost_a_call is None else ""
-    month = _calls_and_cost(plan.calls_a_month, plan.cost_a_month)
+    cost = None if plan.cost_a_call is None else plan.calls_a_pull_request * plan.cost_a_call
+    unknown = " (the price of a request is unknown)" if plan.cost_a_call is None else ""
+    month = _bill(plan.calls_a_month, plan.requests_a_month, plan.cost_a_month)
     lines += [
-        f"A harmless pull request: about {_calls_and_cost(each, _cost(each, plan.cost_a_call))}",
+        f"A harmless pull request: about {_bill(plan.calls_a_pull_request, plan.requests_a_pull_request, cost)}",
         f"{plan.pull_requests:,} of them a month: about {month}{unknown}",
     ]
     if plan.flaky:

@@ -224,7 +224,7 @@ def render(result: Sweep) -> str:
         lines.append(one_line(f"Left out. {ignored_note(result.left_out)}", 600))
     costs = [use.cost for use in result.uses]
     spent = "cost unknown" if None in costs else dollars(sum(filter(None, costs)))
-    lines.append(f"{counted(sum(use.calls for use in result.uses), 'model call')}, {spent}")
+    lines.append(f"{counted(sum(use.live_calls for use in result.uses), 'request')}, {spent}")
     measured = [route for route in result.routes if route.run and not route.error]
     if len(measured) > 1:
         first, second = measured[:2]

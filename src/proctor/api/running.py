@@ -262,15 +262,22 @@ def merge(project: ProjectOrFolder | None, files: Sequence[Path | str], *, recor
 
 
 def accept(
-    project: ProjectOrFolder, cases: Sequence[str], reason: str, *, days: int | None = None, base: str | None = None
+    project: ProjectOrFolder,
+    cases: Sequence[str],
+    reason: str,
+    *,
+    days: int | None = None,
+    base: str | None = None,
+    cost: bool = False,
 ) -> Path:
     """Write a file that excuses these cases as they are now, or their removal, and return its path.
 
     The acceptance lasts for `days`. `base` is the branch or commit in which to look for a case that has been removed.
+    With `cost`, it excuses a rise in their cost, tokens or steps, and nothing else.
     """
     from proctor.gate.accept import accept
 
-    return run_sync(accept(open_project(project), cases, reason, days=days, base=base))
+    return run_sync(accept(open_project(project), cases, reason, days=days, base=base, cost=cost))
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:

@@ -30,6 +30,8 @@ class Acceptance(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """Those whose edit is accepted, and whose failure would not be."""
     rates: dict[str, Tally] = {}
     """For each case that had been seen to fail, its passes then. It is not excused at a clearly lower rate."""
+    may_spend_more: list[str] = []
+    """The cases whose rise in cost, tokens or steps is accepted. That excuses no failure and no edit."""
 
 
 def read_acceptances(root: Path) -> dict[str, Acceptance]:
@@ -77,6 +79,15 @@ def fitting(
         and item.name not in acceptance.edits_only
         and (not item.guarded or (acceptance.expires and acceptance.expires - now <= LONGEST_FOR_GUARDED))
     }
+
+
+def rises_accepted(
+    acceptances: Mapping[str, Acceptance], selections: Mapping[str, Selection], now: datetime
+) -> dict[str, datetime]:
+    """By selection key, when a rise in the case's spending was last accepted."""
+    live = (item for item in acceptances.values() if not item.expires or item.expires > now)
+    made = {name: item.made for item in sorted(live, key=lambda item: item.made) for name in item.may_spend_more}
+    return {key: made[item.name] for key, item in selections.items() if item.name in made} if made else {}
 
 
 def in_force(

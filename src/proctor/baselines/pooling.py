@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from proctor.baselines.by_check import rounds_of_shared_checks
 from proctor.cases import Selection
 from proctor.results.run import CaseResult, JudgePolicy, Run, Tally
+from proctor.results.spending import TrialUse
 from proctor.stats.protocol import Observation
 
 MAX_TRIALS = 20
@@ -33,6 +34,9 @@ class Baseline(Struct):
     """The trials that errored, beside `trials`."""
     tools: dict[str, Tally] | None = None
     """As in a case's result. None if its newest run did not record them."""
+    used: list[TrialUse] = []
+    """From its newest run alone, since older ones may be from before a rise that was meant."""
+    rise_accepted: datetime | None = None
 
     @property
     def tally(self) -> Tally:
@@ -93,6 +97,8 @@ def _new_baseline(run: Run, case: CaseResult, same_judge: bool) -> Baseline:
         saw_acceptance=case.acceptance,
         errors=case.errors,
         tools=dict(case.tools) if case.asked else None,
+        used=case.used,
+        rise_accepted=case.rise_accepted,
     )
 
 
@@ -149,7 +155,9 @@ def find_baselines(
 
 def hold_regressed(run: Run, baselines: Mapping[str, Baseline]) -> None:
     """Mark the cases that this run found worse, so that a red nightly never turns green by itself."""
-    all_slipped = any(finding.kind in ("slip", "drift") for finding in run.findings)
+    all_slipped = any(
+        one.kind in ("slip", "drift") or (one.kind, one.level) == ("cost", "fail") for one in run.findings
+    )
     for case in (case for suite in run.suites for case in suite.cases if case.key in baselines and case.rounds):
         before = baselines[case.key].tally
         found_worse = all_slipped or case.status in ("regressed", "base-moved", "undecided", "drifted")

@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from proctor.files.io import digest
 from proctor.results.findings import Finding
 from proctor.results.run import CaseResult, Run, SuiteResult
+from proctor.results.spending import RouteUse
 from proctor.transcripts.transcript import ModelUse
 
 S = TypeVar("S", bound=Struct)
@@ -26,12 +27,13 @@ KEPT: dict[type[Struct], set[str]] = {
     SuiteResult: {
         "name", "mean", "margin", "pass_k", "trials", "cases", "summary", "safety", "subset", "agents", "role", "route",
         "case_set", "floor", "baseline_mean", "tuned_mean", "held_out_mean", "corrected", "labels", "base_labels",
-        "latency", "cost", "trial_cost",
+        "latency", "cost", "trial_cost", "spending",
     },
     CaseResult: {
         "id", "mean", "runs", "status", "key", "hash", "passes", "rounds", "errors", "soft", "unjudged", "judged",
         "model", "baseline", "control", "held", "acceptance", "safety", "pinned", "held_out", "kind", "is_new",
         "base_rounds", "errors_weighed", "failed_base_checks_only", "asked", "answers", "checks", "tools",
+        "used", "rise_accepted",
     },
     Finding: {"kind", "level", "message", "cases", "suites"},
     ModelUse: {
@@ -47,13 +49,19 @@ _STOPPED = "The run could not be measured to its end."
 def without_text(run: Run) -> Run:
     return _kept(
         run,
-        uses=[_kept(use, model=_model_names(use.model)) for use in run.uses],
+        uses=[_kept(use, route=_model_names(use.route), model=_model_names(use.model)) for use in run.uses],
         findings=[_kept(one, message=_STOPPED if one.kind == "stopped" else one.message) for one in run.findings],
-        suites=[
-            _kept(suite, cases=[_kept(case, model=_model_names(case.model)) for case in suite.cases])
-            for suite in run.suites
-        ],
+        suites=[_kept(suite, cases=list(map(_kept_case, suite.cases))) for suite in run.suites],
     )
+
+
+def _kept_case(case: CaseResult) -> CaseResult:
+    used = [trial._replace(routes=list(map(_kept_route, trial.routes))) for trial in case.used]
+    return _kept(case, model=_model_names(case.model), used=used)
+
+
+def _kept_route(use: RouteUse) -> RouteUse:
+    return use._replace(route=_model_names(use.route), model=_model_names(use.model))
 
 
 def _kept(record: S, **changes: Any) -> S:

@@ -139,6 +139,7 @@ def outcome_of(case: Case, turns: list[Transcript], results: list[CheckResult], 
     outcome = _scored(case, results, safety=safety)
     if outcome.status != "errored" and case.expect and isinstance(case.expect.label, str) and not case.options:
         outcome.label = label_of(turns[-1])
+    outcome.steps = sum([len(turn.steps) for turn in turns if turn.reports_tools])
     if calls := [call for turn in turns for call in turn.calls]:
         outcome.tools = tuple(dict.fromkeys([call.tool for call in calls]))
         outcome.failed_tools = tuple(dict.fromkeys([call.tool for call in calls if call.failed]))

@@ -6,12 +6,12 @@ from msgspec import UNSET, Meta, structs
 
 from proctor.checks import Check, limits, phrases, values  # noqa: F401 (they define the subclasses of Check)
 from proctor.checks.tools import Call, Order
-from proctor.files.strict import Count, Seconds, Strict
+from proctor.files.strict import Count, Dollars, Seconds, Strict
 
 CheckName = Literal[
     "calls", "never_calls", "max_calls", "max_steps",
     "contains", "contains_any", "excludes", "matches", "never_matches", "never_reveals",
-    "equals", "label", "shape", "fields", "state", "max_seconds", "max_tokens", "functions", "judge",
+    "equals", "label", "shape", "fields", "state", "max_seconds", "max_tokens", "max_cost", "functions", "judge",
 ]  # fmt: skip
 """Every check, in the order in which they run."""
 CALL_OPTIONS = ("order", "other_calls", "only_tools", "only_successful")
@@ -64,6 +64,7 @@ class Expect(Strict, frozen=True, kw_only=True):
 
     max_seconds: Annotated[Seconds | None, Meta(description="The latency that earns full marks.")] = None
     max_tokens: Annotated[Count | None, Meta(description="The most input and output tokens.")] = None
+    max_cost: Annotated[Dollars | None, Meta(description="The most US dollars that the agent spends.")] = None
     functions: Annotated[list[Any] | None, Meta(description="Checks of your own, as module:attribute.")] = None
     judge: Annotated[list[str] | JudgeQuestion | None, Meta(description="Criteria for the judge.")] = None
 

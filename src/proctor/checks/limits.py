@@ -1,5 +1,7 @@
 """Checks on what an answer cost."""
 
+from math import isclose
+
 from proctor.checks.base import Check, Score
 from proctor.errors import TrialError
 from proctor.transcripts.transcript import Transcript
@@ -34,3 +36,23 @@ class MaxTokens(Check, frozen=True):
         if used <= self.limit:
             return Score.ok()
         return Score(self.limit / used, f"used {used} tokens, at most {self.limit} allowed")
+
+
+class MaxCost(Check, frozen=True):
+    """The agent's requests cost at most `limit` US dollars, with reused ones at their live price."""
+
+    name = "max_cost"
+    reason_stands_alone = True
+    cell_format = "number"
+    limit: float
+
+    def score(self, transcript: Transcript) -> Score:
+        cost = transcript.cost
+        if cost is None:
+            raise TrialError(
+                "the cost is unknown: no request to a model was seen, its tokens were not counted, "
+                "or the model has no price under [prices]"
+            )
+        if cost <= self.limit or isclose(cost, self.limit):
+            return Score.ok()
+        return Score(self.limit / cost, f"cost ${cost:.4g}, at most ${self.limit:g} allowed")

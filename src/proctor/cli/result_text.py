@@ -171,7 +171,7 @@ def promotion(done: Promotion) -> str:
 
 
 def generated(result: Generated, wanted: int) -> str:
-    spent = counted(sum(use.calls for use in result.uses), "model call")
+    spent = counted(sum(use.calls for use in result.uses), "request")
     costs = [use.cost for use in result.uses if use.cost is not None]
     if costs and len(costs) == len(result.uses):
         spent += f", {dollars(sum(costs))}"

@@ -83,14 +83,15 @@ def gate_command(json_file: Path | None, report: Path | None, junit: Path | None
 @click.option("--reason", required=True, help="Why, for those who review it.")
 @click.option("--days", type=int, help="How long it lasts; 14 by default for safety and pinned cases.")
 @click.option("--base", metavar="REF", help="Where to look for a case that this change removes.")
+@click.option("--cost", is_flag=True, help="Accept a rise in their cost, tokens or steps, and nothing else.")
 @json_option()
 @global_options
 def accept_command(
-    cases: tuple[str, ...], reason: str, days: int | None, base: str | None, json_file: Path | None
+    cases: tuple[str, ...], reason: str, days: int | None, base: str | None, cost: bool, json_file: Path | None
 ) -> None:
     """Excuse named cases, with a reason, in a file to commit."""
     project = api.open_project(folder())
-    path = api.accept(project, cases, redact(reason), days=days, base=base)
+    path = api.accept(project, cases, redact(reason), days=days, base=base, cost=cost)
     file = path.relative_to(project.root).as_posix()
     emit(f"Wrote {file}. Commit it with the change.", {"format": 1, "file": file}, json_file)
 

@@ -51,9 +51,15 @@ def _failing_rate(results: list[CaseResult]) -> Tally | None:
 
 
 async def accept(
-    project: Project, cases: Sequence[str], reason: str, *, days: int | None = None, base: str | None = None
+    project: Project,
+    cases: Sequence[str],
+    reason: str,
+    *,
+    days: int | None = None,
+    base: str | None = None,
+    cost: bool = False,
 ) -> Path:
-    """Write an acceptance for the cases as they are now, or for their removal, and return its path."""
+    """Write an acceptance for the cases as they are now, their removal or their `cost`, and return its path."""
     if not reason.strip() or not cases:
         raise SetupError.of("An acceptance needs cases and a reason.", "Say why, for those who review it.")
     if days is not None and not 1 <= days <= LONGEST_FOR_GUARDED.days:
@@ -71,6 +77,11 @@ async def accept(
             fix = f"Name one of: {', '.join(sorted(found))}." if found else suggest(reference, known, "cases")
             raise SetupError.of(f'"{reference}" names {len(found) or "no"} cases.', fix)
         names |= found
+    now = datetime.now(UTC)
+    if cost:
+        expires = now + timedelta(days) if days else None
+        rise = Acceptance(reason=reason.strip(), made=now, expires=expires, cases={}, may_spend_more=sorted(names))
+        return _write(project, min(names), rise)
     # Accepting an edit must not switch a passing case off for the changes that follow.
     edited = {name_of(edits.moved.get(key, key)) for key in edits.weakened}
     results = _last_results(project, names)
@@ -79,7 +90,7 @@ async def accept(
     edits_only = (names & edited) - rates.keys()
     if days is None and any(item.guarded and item.name in names - edits_only for item in project.selections.values()):
         days = USUAL_DAYS
-    now, standing = datetime.now(UTC), standings(project.selections.values(), names)
+    standing = standings(project.selections.values(), names)
     acceptance = Acceptance(
         reason=reason.strip(),
         made=now,
@@ -88,8 +99,13 @@ async def accept(
         edits_only=sorted(edits_only),
         rates=rates,
     )
-    slug = re.sub(r"[^a-z0-9]+", "-", min(names).lower())[:40].strip("-")
-    return write_acceptance(project.root, f"{now:%Y%m%d}-{slug}-{digest(repr(acceptance).encode())[:6]}", acceptance)
+    return _write(project, min(names), acceptance)
+
+
+def _write(project: Project, first_case: str, acceptance: Acceptance) -> Path:
+    slug = re.sub(r"[^a-z0-9]+", "-", first_case.lower())[:40].strip("-")
+    name = f"{acceptance.made:%Y%m%d}-{slug}-{digest(repr(acceptance).encode())[:6]}"
+    return write_acceptance(project.root, name, acceptance)
 
 
 def newly_accepted(
@@ -99,6 +115,9 @@ def newly_accepted(
     covered: set[str] = set()
     findings = []
     for acceptance in acceptances.values():
+        if acceptance.may_spend_more:
+            message = "may spend more, as this change accepts"
+            findings.append(Finding("acceptance", "info", message, acceptance.may_spend_more, detail=acceptance.reason))
         if acceptance.expires and not timedelta(0) < acceptance.expires - now <= LONGEST_FOR_GUARDED:
             continue
         standing = standings(selections.values(), acceptance.cases)

@@ -37,6 +37,7 @@ from proctor.runner.session import (
 )
 from proctor.verdict.cases import case_result
 from proctor.verdict.decide import assess
+from proctor.verdict.spending import spending_findings
 from proctor.worker.protocol import CheckContract, Contract
 
 _log = logging.getLogger(__name__)
@@ -90,6 +91,7 @@ async def _compare_with_base(
         *base_version_findings(plan.edits, plan.versions, extra_results, evidence, plan.rules.undecided),
         *plan.findings,
         *on_cases,
+        *(() if plan.rules.is_shard else spending_findings(suites, blocks=plan.rules.cost_blocks)),
         *measurement_notes(session.project.config, plan, sides, evidence),
     ]
     return measurement, await run_record(measurement, suites, findings, comparison_of(plan, evidence))

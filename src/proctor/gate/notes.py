@@ -10,6 +10,7 @@ from proctor.project.config import Config
 from proctor.results.findings import Finding
 from proctor.results.run import Comparison
 from proctor.verdict.evidence import Evidence
+from proctor.verdict.spending import trial_uses
 
 
 def comparison_of(plan: GatePlan, evidence: Evidence) -> Comparison:
@@ -20,12 +21,13 @@ def comparison_of(plan: GatePlan, evidence: Evidence) -> Comparison:
         controlled=bool(evidence.control),
         smallest_drop=hard.smallest_drop if hard else None,
         net=hard.net if hard else None,
+        cost_blocks=plan.rules.cost_blocks,
     )
 
 
 def measurement_notes(config: Config, plan: GatePlan, sides: Sides, evidence: Evidence) -> Iterator[Finding]:
     """`config` is the change's."""
-    yield from _on_baseline(evidence, plan)
+    yield from _on_baseline(evidence, plan, sides)
     if plan.base:
         yield from _on_base(plan.base, plan, sides, evidence)
     yield from _on_config(config, plan.base_config, gate_is_looser=plan.settings != config.gate)
@@ -37,7 +39,7 @@ def _warning(message: str) -> Finding:
     return Finding("note", "warn", message)
 
 
-def _on_baseline(evidence: Evidence, plan: GatePlan) -> Iterator[Finding]:
+def _on_baseline(evidence: Evidence, plan: GatePlan, sides: Sides) -> Iterator[Finding]:
     if evidence.recorded is None:
         instead = " Failing cases are compared with the base commit alone." if plan.tries_base else ""
         how = "Make one on the main branch with `proctor run --record`, and commit evals/_history."
@@ -47,6 +49,12 @@ def _on_baseline(evidence: Evidence, plan: GatePlan) -> Iterator[Finding]:
     if count := sum(not baseline.scores_compare for baseline in evidence.baselines.values()):
         message = f"Another judge version scored {count} baselines, so its scores were not compared."
         yield Finding("note", "info", f"{message} Renew them with `proctor rescore RUN --record`.")
+    is_unrecorded = evidence.baselines and not any(baseline.used for baseline in evidence.baselines.values())
+    if is_unrecorded and any(
+        trial_uses(item, sides.trials.scored(key)) for key, item in sides.trials.selections.items()
+    ):
+        message = "The baseline does not say what the agent spent. Renew it with `proctor run --record`."
+        yield Finding("note", "warn" if plan.rules.cost_blocks else "info", message)
     for problem in plan.history.damaged.values():
         yield Finding("note", "warn", f"{problem.file} is left out of the baseline.", detail=problem.message)
 

@@ -22,6 +22,7 @@ from proctor.project.project import Project
 from proctor.results.findings import Finding
 from proctor.runner.session import Session
 from proctor.verdict.evidence import Rules
+from proctor.verdict.prices import Prices
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,9 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
             undecided="fail" if settings.undecided == "block" else settings.undecided,
             reruns=True,
             drift_blocks=settings.drift == "block" and _judge_may_block(session, base, suites),
+            cost_blocks=settings.cost == "block",
+            # The base's prices come first, or a change could hide a dearer model by writing it down as cheap.
+            prices=Prices(base_config.table, project.config.table),
             is_shard=request.shard is not None,
         ),
         edits=edits,

@@ -15,6 +15,7 @@ def stricter_settings(ours: GateSettings, base: GateSettings) -> GateSettings:
         reruns=max(ours.reruns, base.reruns),
         undecided=max(ours.undecided, base.undecided, key=("warn", "error", "block").index),
         drift="block" if "block" in (ours.drift, base.drift) else "warn",
+        cost="block" if "block" in (ours.cost, base.cost) else "warn",
         control=ours.control and base.control,
         setup=ours.setup,
         stale_days=min(ours.stale_days, base.stale_days),

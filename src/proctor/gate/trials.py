@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from proctor.baselines.acceptances import fitting, in_force
+from proctor.baselines.acceptances import fitting, in_force, rises_accepted
 from proctor.baselines.pooling import find_baselines
 from proctor.gate import confirm
 from proctor.gate.confirm import LEAST_TRIALS
@@ -52,7 +52,8 @@ async def make_first_rounds(measurement: Measurement, plan: GatePlan, sides: Sid
             planned[key] = max(planned[key], LEAST_TRIALS)
     await trials.make_rounds(planned)
     new = trials.selections.keys() - sides.on_base.keys()
-    return Evidence(trials.by_case(), planned, accepted, sides.baselines, fitted=fitted, new=new)
+    rises = rises_accepted(plan.acceptances, trials.selections, plan.now)
+    return Evidence(trials.by_case(), planned, accepted, sides.baselines, fitted=fitted, new=new, rises_accepted=rises)
 
 
 async def find_regressions(plan: GatePlan, sides: Sides, evidence: Evidence) -> Decision | None:

@@ -9,6 +9,7 @@ from proctor.cases.placeholders import placeholders
 from proctor.checks.expect import check_names, threshold_of
 from proctor.errors import Problem, suggest
 from proctor.lint.expects import LintFault, expect_faults
+from proctor.models.settings import may_be_priced
 from proctor.project.project import Project
 from proctor.transcripts.messages import is_message
 
@@ -48,6 +49,21 @@ def _input_faults(case: Case) -> Iterator[LintFault]:
         )
 
 
+def _why_cost_is_unknown(project: Project, selection: Selection) -> Iterator[tuple[str, str]]:
+    """What would make `max_cost` an error in every trial, with its fix."""
+    config = project.config
+    if (agent := config.agents.get(selection.agent)) is None:
+        return
+    role = selection.role or agent.role or "agent"
+    if agent.is_remote:
+        yield f'agent "{selection.agent}" runs elsewhere, so its requests are not seen', "Use max_tokens or max_steps."
+    elif config.roles.get(role):
+        for route in config.table.routes(role):
+            if not may_be_priced(config.table, route):
+                fix = f'Add [prices."{route}"] with `input` and `output` in dollars a million tokens.'
+                yield f'the price of "{route}" is unknown', fix
+
+
 def _faults(project: Project, selection: Selection) -> Iterator[LintFault]:
     case = selection.case
     yield from _input_faults(case)
@@ -62,6 +78,9 @@ def _faults(project: Project, selection: Selection) -> Iterator[LintFault]:
         if (expect.hard or expect.soft) and project.suites[selection.home].settings.safety:
             key = "soft" if expect.soft else "hard"
             yield LintFault((*path, key), "a safety case cannot switch a check's kind.", f"Remove `{key}`.")
+        if expect.max_cost:
+            for why, fix in _why_cost_is_unknown(project, selection):
+                yield LintFault((*path, "max_cost"), f"max_cost could never pass: {why}.", fix)
         if expect.state and not case.fixture:
             yield LintFault(
                 (*path, "state"), "it checks state, but has no fixture.", "Add `fixture: module:attribute`."

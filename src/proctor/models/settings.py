@@ -147,7 +147,7 @@ class RoleTable(Struct, frozen=True):
                     "budget.dollars",
                 )
                 for route in routes
-                if not _may_be_priced(self, route)
+                if not may_be_priced(self, route)
             ]
         return found
 
@@ -241,7 +241,7 @@ def _vendors_of(table: RoleTable, name: str, address: str) -> Iterator[str | Non
         yield _VENDORS.get(protocol)
 
 
-def _may_be_priced(table: RoleTable, route: str) -> bool:
+def may_be_priced(table: RoleTable, route: str) -> bool:
     """Only its first answer says which model is behind an Azure deployment."""
     return table.provider(split_route(route)[0]).protocol == "azure" or cost_of(table, route, Usage(1, 1)) is not None
 

@@ -30,9 +30,10 @@ class GateSettings(Strict, frozen=True, kw_only=True):
     floor: Annotated[Share, Meta(description="The lowest mean that passes, unless the suite has its own.")] = 0.7
     alpha: Annotated[float, Meta(gt=0, le=0.5, description="The most that the test may block by chance.")] = _TEST.alpha
     drop: Annotated[float, Meta(gt=0, lt=1, description="The fall in the mean that is worth finding.")] = _TEST.drop
-    reruns: Annotated[float, Meta(ge=0, le=1000, description="The rerun budget, in calls a case.")] = _TEST.budget
+    reruns: Annotated[float, Meta(ge=0, le=1000, description="The rerun budget, in trials a case.")] = _TEST.budget
     undecided: Annotated[Literal["error", "warn", "block"], Meta(description="When the reruns end first.")] = "error"
     drift: Annotated[Literal["warn", "block"], Meta(description="When soft scores drift down.")] = "warn"
+    cost: Annotated[Literal["warn", "block"], Meta(description="When cost, tokens or steps rise.")] = "warn"
     control: Annotated[bool, Meta(description="Try suspect cases on the base commit.")] = True
     setup: Annotated[
         str | list[str] | None, Meta(description="A command that builds or installs in the base commit's checkout.")

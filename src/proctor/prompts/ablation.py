@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec import structs
 
-from proctor.analysis.plan import cost_a_call
+from proctor.analysis.plan import trial_bill
 from proctor.cases import Selection
 from proctor.cases.selection import SuitePlan, selections_of
 from proctor.errors import RunStopped, SetupError
@@ -87,7 +87,7 @@ class _Study:
         reruns = int(self.project.config.gate.reruns * max(size, SMALLEST_LANE))
         least = whole + sections * alone
         most = least + sections * reruns + (sections + 1) * (whole + reruns)
-        return AblationCost(sections, size, least, whole, most, cost_a_call(self.project))
+        return AblationCost(sections, size, least, whole, most, trial_bill(self.project).cost(1))
 
     @asynccontextmanager
     async def trials_of(self, text: str, rounds: int) -> AsyncIterator[Scheduler]:
@@ -132,7 +132,7 @@ class _Study:
             return Effect("undecided", unscored, why="too many trials errored", errored=True)
         if undecided := [finding for finding in findings if finding.outcome == "undecided"]:
             calls = max(finding.calls_to_decide or 1 for finding in undecided)
-            return Effect("undecided", list(dict.fromkeys(suspects)), why=f"about {calls:,} more calls would decide")
+            return Effect("undecided", list(dict.fromkeys(suspects)), why=f"about {calls:,} more trials would decide")
         if shaky := [key for key in failed if tally(self.full[key]).passes]:
             return Effect("undecided", shaky, why="a safety or pinned case fails now and then with it too")
         return Effect("not-worse", smallest_drop=decision.hard.smallest_drop)

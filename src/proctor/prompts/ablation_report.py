@@ -10,7 +10,7 @@ from proctor.transcripts.transcript import ModelUse
 
 
 class AblationCost(Struct):
-    """An estimate of the agent calls that an ablation will take."""
+    """An estimate of the trials that an ablation will take."""
 
     sections: int
     cases: int
@@ -85,7 +85,7 @@ def render_cost(cost: AblationCost) -> str:
         return f"{count:,} ({dollars(count * cost.dollars_a_call)})"
 
     return (
-        f"{counted(cost.sections, 'section')} on {counted(cost.cases, 'case')}. Agent calls: at least "
+        f"{counted(cost.sections, 'section')} on {counted(cost.cases, 'case')}. Trials: at least "
         f"{calls(cost.least_calls)}, {calls(cost.calls_to_confirm)} more to confirm a shorter prompt, "
         f"and at most {calls(cost.most_calls)} with every rerun."
     )
@@ -133,4 +133,4 @@ def render(result: Ablation) -> str:
         lines.append(f"  {unseen} could have gone unseen, and so could whatever no case tests.")
     costs = [use.cost for use in result.uses if use.cost is not None]
     spent = f", {dollars(sum(costs))}" if costs and len(costs) == len(result.uses) else ""
-    return "\n".join([*lines, f"  {counted(result.agent_calls, 'agent call')}{spent}"])
+    return "\n".join([*lines, f"  {counted(result.agent_calls, 'trial')}{spent}"])

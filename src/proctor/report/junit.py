@@ -10,7 +10,7 @@ from proctor.text.wording import counted
 
 _TAGS = {"fail": "failure", "error": "error"}
 _NOT_A_PASS = ("known-failure", "accepted", "undecided", "base-moved")
-_ABOUT_THE_RUN = ("bar", "slip")
+_ABOUT_THE_RUN = ("bar", "slip", "cost")
 """Findings that may name cases, but do not mean that those cases failed."""
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

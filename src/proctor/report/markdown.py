@@ -110,6 +110,9 @@ def _scores(run: Run, limit: int) -> Iterator[str]:
     yield "\n".join([*head, *map(_suite_row, run.suites[:limit])])
     if len(run.suites) > limit:
         yield f"And {counted(len(run.suites) - limit, 'more suite')}."
+    spending = ((suite, outline.suite_spending(run, suite)) for suite in run.suites[:limit])
+    if lines := [f"- {code(suite.name, 80)}: {prose(text)}" for suite, text in spending if text]:
+        yield "\n".join(lines)
     details = [
         f"- {code(suite.name, 80)}: {prose(detail)}"
         for suite in run.suites[:limit]

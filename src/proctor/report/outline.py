@@ -1,15 +1,19 @@
 """The sentences of a report, which every format shares."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from msgspec import Struct
 
 from proctor.results.findings import Finding
-from proctor.results.run import CaseResult, Run, SuiteResult
+from proctor.results.run import CaseResult, RequestCounts, Run, SuiteResult
+from proctor.results.spending import Measure, Spending, one_trial_of_each
 from proctor.text.wording import counted, dollars
+from proctor.transcripts.transcript import ModelUse
 
 _LEVELS = ("fail", "error", "warn", "info")
+_MEASURES: tuple[Measure, ...] = get_args(Measure)
 _ABOUT_THE_LANE = ("slip", "drift")
 """Findings whose message is a whole sentence, though they name cases."""
 _ABOUT_THE_RULES = ("bar", "acceptance")
@@ -53,18 +57,58 @@ def headline(run: Run) -> str:
     return text if passing == len(cases) else f"{text}, of {len(cases):,}"
 
 
+def _bill(uses: Sequence[ModelUse]) -> str:
+    """Say what was paid for, such as "8 requests (412 reused), 9,300 tokens, $0.02"."""
+    requests = RequestCounts.of(uses)
+    parts = [counted(requests.live, "request") + (f" ({requests.reused:,} reused)" if requests.reused else "")]
+    paid = [use for use in uses if use.live_calls]
+    tokens = [use.usage.total - use.saved_tokens for use in paid if use.usage]
+    if paid and len(tokens) == len(paid):
+        parts.append(counted(sum(tokens), "token"))
+    costs = [use.cost for use in uses if use.cost is not None]
+    return ", ".join([*parts, dollars(sum(costs)) if len(costs) == len(uses) else "cost unknown"])
+
+
 def spending(run: Run) -> str:
-    """Say what the run took, such as "47 agent calls, $0.11, 19 s"."""
-    calls = counted(run.agent_calls, "agent call")
+    """Say what the run took, such as "47 trials, 255 requests, 310,200 tokens, $0.11, 19 s"."""
+    trials = counted(run.agent_calls, "trial")
     if run.control_calls:
-        calls += f" ({run.control_calls:,} on the base)"
-    parts = [calls]
-    if run.judge_calls:
-        parts.append(counted(run.judge_calls, "judge call"))
-    if run.uses:
-        parts.append("cost unknown" if run.cost is None else dollars(run.cost))
-    parts.append(f"{run.seconds:.0f} s" if run.seconds >= 10 else f"{run.seconds:.1f} s")
+        trials += f" ({run.control_calls:,} on the base)"
+    seconds = f"{run.seconds:.0f} s" if run.seconds >= 10 else f"{run.seconds:.1f} s"
+    return ", ".join([trials, _bill(run.uses), seconds] if run.uses else [trials, seconds])
+
+
+def _amount(spending: Spending, measure: Measure) -> str:
+    amount = spending.amount(measure)
+    if amount is None:
+        return "unknown"
+    if measure == "cost":
+        return dollars(amount)
+    return f"{amount:,.0f}" if amount >= 100 or measure == "tokens" else f"{round(amount, 1):g}"
+
+
+def _beside(now: Spending, before: Spending | None, source: str) -> str:
+    """List the known amounts, such as "12 requests (baseline 10), $0.04 (baseline $0.03)"."""
+    parts = []
+    for measure in _MEASURES:
+        amount = _amount(now, measure)
+        # Steps are mostly just the requests.
+        if now.amount(measure) is None or (measure == "steps" and now.steps == now.requests):
+            continue
+        unit = "" if measure == "cost" else f" {measure.removesuffix('s') if amount == '1' else measure}"
+        parts.append(amount + unit + (f" ({source} {_amount(before, measure)})" if before else ""))
     return ", ".join(parts)
+
+
+def suite_spending(run: Run, suite: SuiteResult) -> str:
+    """Say what the agent spends on one trial of each case, beside the baseline. It is empty if that is unknown."""
+    if not (spending := suite.spending):
+        return ""
+    cases = "each case" if spending.cases == len(suite.cases) else f"{spending.cases:,} of the cases"
+    source = "baseline" if any(case.baseline for case in suite.cases) else "base"
+    is_cached = spending.now.cost and any(use.usage and use.usage.cache_read_tokens for use in run.uses)
+    uncached = ", without cache discounts" if is_cached else ""
+    return f"the agent, for one trial of {cases}{uncached}: {_beside(spending.now, spending.before, source)}"
 
 
 def movement(case: CaseResult) -> str:
@@ -90,6 +134,9 @@ def case_lines(finding: Finding, cases: dict[str, CaseResult]) -> list[CaseLine]
             continue  # the run was stopped before it, which says nothing of this case
         elif case.held_out:
             held_out += 1
+        elif finding.kind == "cost" and case.spending:
+            now, before = one_trial_of_each([case.spending.now]), one_trial_of_each([case.spending.before])
+            lines.append(CaseLine(key, _beside(now, before, "was")))
         else:
             lines.append(CaseLine(key, movement(case), case.reason))
     if held_out:
@@ -144,13 +191,17 @@ def closing_notes(run: Run) -> Iterator[str]:
     if errors:
         [(error, count)] = errors.most_common(1)
         yield f"Trials errored in {counted(count, 'case')} that also had scored ones: {error}"
+    roles = dict.fromkeys(use.role for use in run.uses)
+    if len(roles) > 1:
+        bills = (f"{role}: {_bill([use for use in run.uses if use.role == role])}" for role in roles)
+        yield f"Paid for the role {'; for '.join(bills)}."
     for use in run.uses:
         if use.failovers:
-            yield f'The role "{use.role}" failed over to {use.route} for {counted(use.failovers, "call")}.'
+            yield f'The role "{use.role}" failed over to {use.route} for {counted(use.failovers, "request")}.'
     if run.replayed:
         yield "Model answers were replayed from evals/_recordings."
     if run.shard:
-        yield f"This is shard {run.shard[0]}/{run.shard[1]}. Floors and the share of errors wait for `proctor merge`."
+        yield f"This is shard {run.shard[0]}/{run.shard[1]}. Floors, errors and spending wait for `proctor merge`."
     if run.advisory:
         yield "This lane is advisory: it reports, and never blocks."
 

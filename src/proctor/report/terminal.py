@@ -58,6 +58,8 @@ def _suites(run: Run) -> Iterator[str]:
     for suite, line in zip(run.suites, lines, strict=True):
         yield line
         yield from (f"    {detail}" for detail in outline.suite_details(suite))
+        if spending := outline.suite_spending(run, suite):
+            yield f"    {spending}"
         if suite.labels and len(suite.labels.confusion) > 1 and not suite.subset:
             yield from _labels(suite.labels)
 

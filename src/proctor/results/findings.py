@@ -21,7 +21,7 @@ FindingKind = Literal[
     "failed", "fails-on-main", "base-moved", "undecided", "drifted", "errored", "unscored",
     "known-failure", "accepted", "fixed", "flaky",
     # Findings on suites.
-    "floor", "errors",
+    "floor", "errors", "cost",
     # How the run was measured.
     "stopped", "no-baseline", "note",
     # What a lane adds.

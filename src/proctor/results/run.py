@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from proctor.results.findings import Finding
+from proctor.results.spending import CaseSpending, SuiteSpending, TrialUse
 from proctor.stats.corrected import CorrectedScore
 from proctor.stats.exact import fisher_lower_tail
 from proctor.stats.summary import Summary
@@ -112,6 +113,11 @@ class CaseResult(Struct, omit_defaults=True):
 
     A tool is known by a hash of its name, since a model may have written that.
     """
+    used: list[TrialUse] = []
+    """What the agent used in its planned trials, for later gates to compare with."""
+    rise_accepted: datetime | None = None
+    """When a rise in its spending was last accepted. Once a baseline says the same, that acceptance is spent."""
+    spending: CaseSpending | None = None
 
     @property
     def tally(self) -> Tally:
@@ -171,6 +177,7 @@ class SuiteResult(Struct, omit_defaults=True):
     cost: float | None = None
     trial_cost: float | None = None
     """Dollars a scored trial, without the judge and the simulated user."""
+    spending: SuiteSpending | None = None
 
     @property
     def hard_checks_tell(self) -> bool:
@@ -187,6 +194,8 @@ class Comparison(Struct, omit_defaults=True):
     controlled: bool = False
     smallest_drop: float | None = None
     net: float | None = None
+    cost_blocks: bool = False
+    """A rise in spending fails the gate, which `merge` has to know."""
 
 
 class JudgePolicy(Struct, frozen=True):

@@ -43,6 +43,8 @@ class Outcome(Struct, omit_defaults=True):
     label: str | None = None
     """The label that the agent gave, if the case expects one."""
     uses: tuple[ModelUse, ...] = ()
+    steps: int = 0
+    """The model turns in its transcript, or 0 for a bare answer, which does not show them."""
     failed_checks: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     """Those that were called."""

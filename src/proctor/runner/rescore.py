@@ -130,4 +130,4 @@ async def rescore(
             for key in trials.selections
             if earlier[key].errors_weighed and len(trials.scored(key)) >= earlier[key].tally.runs
         ]
-        return await conclude(measurement, rounds, _as_one([source.run for source in sources]), weighed)
+        return await conclude(measurement, rounds, _as_one([source.run for source in sources]), weighed, earlier)

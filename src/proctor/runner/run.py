@@ -1,14 +1,14 @@
 """`run`: lint, make whole rounds, and score them with nothing to compare with."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
-from proctor.baselines.acceptances import fitting, in_force, is_clearly_under, read_acceptances
+from proctor.baselines.acceptances import fitting, in_force, is_clearly_under, read_acceptances, rises_accepted
 from proctor.baselines.history import history_of
 from proctor.baselines.pooling import find_baselines
 from proctor.project.project import Project
 from proctor.results.progress import OnProgress
-from proctor.results.run import Command, Run
+from proctor.results.run import CaseResult, Command, Run
 from proctor.runner.record import run_record, save
 from proctor.runner.request import RunRequest
 from proctor.runner.resume import as_resumed
@@ -16,6 +16,7 @@ from proctor.runner.session import Measurement, begin, load_project, open_sessio
 from proctor.verdict.cases import tally
 from proctor.verdict.decide import assess
 from proctor.verdict.evidence import Evidence, Rules, Ruling
+from proctor.verdict.prices import Prices
 
 USUAL_ROUNDS = 2
 
@@ -25,11 +26,13 @@ async def conclude(
     rounds: dict[str, int],
     answers_from: Run | None = None,
     errors_weighed: Collection[str] = (),
+    as_made: Mapping[str, CaseResult] = {},
 ) -> Run:
     """Decide on the trials made, and save the run. `answers_from` is the run that was rescored."""
     project, request = measurement.session.project, measurement.session.request
     selections, outcomes = measurement.trials.selections, measurement.trials.by_case()
-    fitted = fitting(read_acceptances(project.root), project.selections, datetime.now(UTC))
+    acceptances, now = read_acceptances(project.root), datetime.now(UTC)
+    fitted = fitting(acceptances, project.selections, now)
     wanted = {key: selections[key].hash for key in fitted if key in selections}
     accepted = in_force(fitted, selections, find_baselines(history_of(project), wanted, None)) if wanted else set()
     rulings: dict[str, Ruling] = {
@@ -44,8 +47,22 @@ async def conclude(
             for key, acceptance in fitted.items()
             if acceptance.made <= answers_from.started and key in earlier and earlier[key].acceptance
         }
-    evidence = Evidence(outcomes, rounds, accepted, fitted=fitted, rulings=rulings, errors_weighed=set(errors_weighed))
-    rules = Rules(floor=project.config.gate.floor, strict=request.strict, is_shard=request.shard is not None)
+    evidence = Evidence(
+        outcomes,
+        rounds,
+        accepted,
+        fitted=fitted,
+        rulings=rulings,
+        errors_weighed=set(errors_weighed),
+        rises_accepted=rises_accepted(acceptances, selections, now),
+        as_made=as_made,
+    )
+    rules = Rules(
+        floor=project.config.gate.floor,
+        strict=request.strict,
+        is_shard=request.shard is not None,
+        prices=Prices(project.config.table),
+    )
     run = await run_record(measurement, *assess(measurement.suites, evidence, rules))
     if answers_from:  # the scores are of the agent as it was then
         run.commit, run.dirty, run.prompts = answers_from.commit, answers_from.dirty, answers_from.prompts

@@ -1,4 +1,4 @@
-"""Shards joined into one run. Each decided its own cases; means, floors and the share of errors are decided here."""
+"""Shards joined into one run. Each decided its own cases; means, floors, errors and spending are decided here."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from proctor.models.spending import total_uses
 from proctor.results.findings import Finding, FindingKind
 from proctor.results.run import Comparison, LabelScores, RequestCounts, Run, SuiteResult, SuiteShare
 from proctor.verdict.decide import with_findings
+from proctor.verdict.spending import spending_findings
 from proctor.verdict.suites import (
     LabelCounts,
     SuitePart,
@@ -86,6 +87,7 @@ def _comparison(shards: Sequence[Run]) -> Comparison | None:
         base=made[0][0].base,
         recorded=max((part.recorded for part, _ in made if part.recorded), default=None),
         controlled=any(part.controlled for part, _ in made),
+        cost_blocks=any(part.cost_blocks for part, _ in made),
         smallest_drop=max((part.smallest_drop for part, _ in made if part.smallest_drop is not None), default=None),
         net=weighted_mean([(part.net, size) for part, size in made if part.net is not None]),
     )
@@ -105,6 +107,7 @@ def _findings(shards: Sequence[Run], plans: list[SuitePlan], whole: Run) -> list
             grouped[finding.kind, finding.level, finding.text] = structs.replace(same, cases=keys)
     kinds = {finding.kind for finding in grouped.values()}
     on_suites = suite_findings(plans, whole.suites, complete="stopped" not in kinds)
+    on_suites += spending_findings(whole.suites, blocks=bool(whole.comparison and whole.comparison.cost_blocks))
     if "override" in kinds:  # a maintainer excused the errors of this commit, though never a failure
         on_suites = [finding for finding in on_suites if finding.level != "error"]
     # What is said of the measurement itself keeps the order in which the shards said it.

@@ -6,6 +6,7 @@
     betting                      the e-process that decides when the base commit can be run
     mixture, streaks             the model and the single-case test for pass/fail results
     permutation                  the tests for graded scores
+    rise                         the tests for a rise in cost, tokens or steps
     tuning                       every constant that was chosen rather than derived
     power, simulate              what a suite can detect, and at what cost
 

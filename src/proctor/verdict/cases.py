@@ -6,6 +6,7 @@ from proctor.results.run import BaseRounds, CaseResult, CaseStatus, Tally
 from proctor.results.trial import Outcome
 from proctor.text.wording import join, quote
 from proctor.verdict.evidence import Evidence, Rules
+from proctor.verdict.spending import add_spending
 
 
 def tally(outcomes: list[Outcome]) -> Tally:
@@ -96,6 +97,7 @@ def case_result(selection: Selection, rounds: int, evidence: Evidence, rules: Ru
     if evidence.base_rounds.get(key) and whole:
         on_base = [outcome.score or 0.0 for outcome in evidence.base_rounds[key]]
         case.base_rounds = BaseRounds(on_base, [outcome.as_the_base_checks_it.score or 0.0 for outcome in whole])
+    add_spending(case, selection, evidence, rules.prices)
     case.status = _status(selection, case, evidence, rules)
     if (explained := [outcome for outcome in outcomes if outcome.reason]) and not selection.held_out:
         worst = min(explained, key=lambda outcome: (outcome.status != "failed", outcome.score or 0.0))
@@ -134,7 +136,7 @@ def case_findings(cases: list[CaseResult], evidence: Evidence, rules: Rules) -> 
         groups.setdefault(_kind(case, evidence, rules), {})[case.key] = None
 
     hard, soft = (evidence.decision.hard, evidence.decision.soft) if evidence.decision else (None, None)
-    more = f"; about {hard.calls_to_decide} more calls would decide" if hard and hard.calls_to_decide else ""
+    more = f"; about {hard.calls_to_decide} more trials would decide" if hard and hard.calls_to_decide else ""
     drift: Level = "fail" if rules.drift_blocks else "warn"
     rows: dict[FindingKind, tuple[Level, str]] = {
         "safety": ("fail", "failed a safety check"),

@@ -5,14 +5,15 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from proctor.baselines.acceptances import Acceptance
 from proctor.baselines.pooling import Baseline
 from proctor.results.findings import Level
-from proctor.results.run import CaseStatus
+from proctor.results.run import CaseResult, CaseStatus
 from proctor.results.trial import Outcome
 from proctor.stats.protocol import Decision
+from proctor.verdict.prices import Prices
 
 Ruling = Literal[
     "fails-when-new", "fails-on-main", "worse-than-accepted", "tool-fails", "errors-more", "errors-unexplained",
@@ -26,10 +27,12 @@ class Rules(Struct, frozen=True, kw_only=True):
     strict: bool = False
     undecided: Level = "error"
     drift_blocks: bool = False
+    cost_blocks: bool = False
+    prices: Prices = field(default_factory=Prices)
     reruns: bool = False
     """Suspicions are confirmed by reruns, so a few failures alone blame no ordinary case."""
     is_shard: bool = False
-    """Floors and the share of errors wait for `merge`, which sees every case."""
+    """Floors, the share of errors and a rise in spending wait for `merge`, which sees every case."""
 
 
 class Evidence(Struct, dict=True):
@@ -54,6 +57,10 @@ class Evidence(Struct, dict=True):
     """The cases whose errors a sound base commit shares."""
     base_rounds: Mapping[str, list[Outcome]] = {}
     """A sound base commit's whole rounds, for the suites that miss a floor."""
+    rises_accepted: Mapping[str, datetime] = {}
+    """When a rise in each case's spending was last accepted."""
+    as_made: Mapping[str, CaseResult] = {}
+    """The earlier results of trials that are scored again, whose outcomes have only what the scoring spent."""
 
     @cached_property
     def named(self) -> dict[str, CaseStatus]:

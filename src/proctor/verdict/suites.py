@@ -16,6 +16,7 @@ from proctor.stats.summary import Summary, summarize
 from proctor.verdict.cases import case_result, mean_of
 from proctor.verdict.evidence import Evidence, Rules
 from proctor.verdict.floors import missed_floors
+from proctor.verdict.spending import suite_spending
 
 MAX_ERROR_SHARE = 0.05
 OTHER = "(other)"
@@ -183,6 +184,7 @@ def suite_result(plan: SuitePlan, parts: list[SuitePart], usual_floor: float) ->
         latency=_median_seconds([seconds for part in parts for seconds in part.seconds]),
         cost=_total([cost for part in parts for cost in part.costs]),
         trial_cost=weighted_mean([(part.trial_cost, len(part.seconds)) for part in parts]),
+        spending=suite_spending(cases),
     )
 
 
