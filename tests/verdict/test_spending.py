@@ -25,3 +25,8 @@ def test_list_prices_follow_the_model_that_answered():
         spending_of(ModelUse("agent", "openai:x", model, 1, Usage(90, 10))).cost for model in ("gpt-4o-mini", "gpt-4o")
     ]
     assert 0 < costs[0] < costs[1]
+
+
+def test_an_own_client_has_the_prices_of_the_vendor_that_it_called():
+    use = ModelUse("agent", "openai:deepseek-chat", "deepseek-chat", 1, Usage(90, 10), vendor="deepseek")
+    assert spending_of(use).cost > 0

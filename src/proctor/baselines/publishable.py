@@ -38,7 +38,7 @@ KEPT: dict[type[Struct], set[str]] = {
     Finding: {"kind", "level", "message", "cases", "suites"},
     ModelUse: {
         "role", "route", "model", "calls", "usage", "cost", "seconds", "failovers", "reused", "saved_tokens",
-        "saved_cost", "failed", "assumed_tokens", "assumed_cost",
+        "saved_cost", "vendor", "failed", "assumed_tokens", "assumed_cost",
     },
 }  # fmt: skip
 

@@ -40,6 +40,7 @@ def _add(a: ModelUse, b: ModelUse) -> ModelUse:
         reused=a.reused + b.reused,
         saved_tokens=a.saved_tokens + b.saved_tokens,
         saved_cost=None if a.saved_cost is None or b.saved_cost is None else a.saved_cost + b.saved_cost,
+        vendor=a.vendor or b.vendor,
         failed=a.failed + b.failed,
         assumed_tokens=a.assumed_tokens + b.assumed_tokens,
         assumed_cost=a.assumed_cost + b.assumed_cost,

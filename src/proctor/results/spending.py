@@ -17,6 +17,7 @@ class RouteUse(NamedTuple):
     requests: int
     input_tokens: int | None
     output_tokens: int | None
+    vendor: str = ""
 
 
 class TrialUse(NamedTuple):

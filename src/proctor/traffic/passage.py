@@ -21,6 +21,7 @@ from proctor.models.answers.kept import Destination
 from proctor.models.exchange import Answer, Failure, Unreadable, read_answer
 from proctor.models.faults import chain_of, fault_of
 from proctor.models.forwarding import forward_to_role
+from proctor.models.list_prices import vendor_at
 from proctor.models.lost_attempts import assumed_usage
 from proctor.models.settings import cost_of
 from proctor.traffic.conversation import Exchange
@@ -223,7 +224,8 @@ class Passage:
         request, table = self._request, self._meter.pool.table
         route, model = request.route(table), answer.model or request.asked.model
         cost = cost_of(table, route, answer.usage, model=model, address=request.url)
-        return ModelUse(self._traffic.role, route, model, 1, answer.usage, cost, monotonic() - self._began)
+        seconds, vendor = monotonic() - self._began, vendor_at(request.url.partition("?")[0]) or ""
+        return ModelUse(self._traffic.role, route, model, 1, answer.usage, cost, seconds, vendor=vendor)
 
     def _count_unfinished(self, *, is_billed: bool) -> None:
         assumed = assumed_usage(self._request.call, monotonic() - self._began) if is_billed else Usage()

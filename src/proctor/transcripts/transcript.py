@@ -75,6 +75,8 @@ class ModelUse(Struct, omit_defaults=True):
     assumed_tokens: int = 0
     assumed_cost: float = 0.0
     """A guess at what was billed for the failed calls that timed out or broke off. Only the budget counts it."""
+    vendor: str = ""
+    """Whose service an agent's own client called, if its address shows that. A route may name only the protocol."""
 
     @property
     def answered_calls(self) -> int:

@@ -26,7 +26,9 @@ _TESTED: tuple[Measure, ...] = ("cost", "tokens", "steps")
 def _route_use(use: ModelUse) -> RouteUse:
     if use.usage is None:
         return RouteUse(use.route, use.model, use.answered_calls, None, None)
-    return RouteUse(use.route, use.model, use.answered_calls, use.usage.input_tokens, use.usage.output_tokens)
+    return RouteUse(
+        use.route, use.model, use.answered_calls, use.usage.input_tokens, use.usage.output_tokens, use.vendor
+    )
 
 
 def trial_uses(selection: Selection, scored: Sequence[Outcome]) -> list[TrialUse]:
