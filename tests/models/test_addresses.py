@@ -111,7 +111,7 @@ def test_chat_needs_no_sdk_and_an_sdks_client_says_how_to_get_it(protocol, monke
 
     with FakeProvider("{}") as fake:
         table = table_of(fake.provider(protocol))
-        reply, _ = trial(table, lambda model: model.chat("Hi"))
+        reply, _ = trial(table, lambda model: model.chat("Hi", schema={"type": "object", "properties": {}}))
         _, meter = trial(table, wants_client)
     assert reply.text == "{}"
     assert isinstance(meter.fault, RunStopped)

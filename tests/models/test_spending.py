@@ -111,6 +111,15 @@ def test_one_timeout_stops_no_run_and_changes_no_result_but_many_spend_the_budge
     assert len(always.requests) == 2
 
 
+@pytest.mark.parametrize(("cap", "paths"), [(1, ["responses"]), (3, ["responses", "completions", "completions"])])
+def test_a_request_in_an_api_that_the_server_lacks_counts_too(cap, paths):
+    with FakeProvider(lambda request: Fail(404) if request.path.endswith("responses") else "Here.") as fake:
+        table = RoleTable({"p": fake.provider()}, {"agent": "p:gpt-5.5"}, budget=Budget(calls=cap))
+        _, meter = trial(table, chat_forever)
+    assert [request.path.rpartition("/")[2] for request in fake.requests] == paths
+    assert meter.uses[0].calls == cap
+
+
 def test_a_refusal_is_free_and_a_call_that_the_agent_gives_up_on_is_not():
     async def impatient(model):
         call = asyncio.create_task(model.chat("Hi"))

@@ -6,9 +6,12 @@ from collections.abc import Container
 from typing import Literal
 from urllib.parse import urlsplit
 
+from msgspec import structs
+
 from proctor.models.chat import Draft
 from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.formats import anthropic_messages, openai_chat, openai_responses
+from proctor.models.lost_attempts import WrongApi
 from proctor.models.provider_errors import read_error
 from proctor.models.route import Endpoint
 from proctor.text.wording import to_json
@@ -60,23 +63,26 @@ def _likely_api(draft: Draft) -> _Api:
 
 
 class EitherApi:
-    """An endpoint that sends a `chat` request in OpenAI's other API if the server turns down the likely one.
+    """An endpoint that has a `chat` request sent in OpenAI's other API if the server turns down the likely one.
 
     No address or name tells for certain what is behind a gateway or an Azure deployment. A provider's `api` is final.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._turned_down: str | None = None
+        self._working: _Api | None = None
 
     async def send(self, call: ProviderCall) -> Answer:
         draft = call.draft
-        if not draft or draft.provider.api or call.path not in (openai_chat.PATH, openai_responses.PATH):
+        is_openais = call.path in (openai_chat.PATH, openai_responses.PATH)
+        if not (draft and is_openais and openai_responses.can_write(draft.request)):
             return await self._endpoint.send(call)
+        if draft.provider.api:
+            answer = await self._endpoint.send(call)
+            self._working = draft.provider.api if answer.status < 400 else self._working
+            return answer
         other: _Api = "chat" if call.path == openai_responses.PATH else "responses"
-        if not openai_responses.can_write(draft.request):
-            return await self._endpoint.send(call)
-        if call.path == self._turned_down:
+        if other == self._working:
             return await self._endpoint.send(write_call(draft, other))
         try:
             answer = await self._endpoint.send(call)
@@ -86,10 +92,8 @@ class EitherApi:
         else:
             if answer.status < 400 or not _is_in_wrong_api(answer, other):
                 return answer
-        answer = await self._endpoint.send(write_call(draft, other))
-        if answer.status < 400:
-            self._turned_down = call.path
-        return answer
+        # The route sends it, so that the budget counts it. With its `api` given, it does not come back here again.
+        raise WrongApi(write_call(structs.replace(draft, provider=structs.replace(draft.provider, api=other))))
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()

@@ -22,6 +22,14 @@ class Unfinished(Failure):
     """The provider took the request, and then timed out or broke off. It may bill for the work."""
 
 
+class WrongApi(Failure):
+    """The server does not take the request in this API. It is to be sent at once as `call`, which is in another."""
+
+    def __init__(self, call: ProviderCall) -> None:
+        super().__init__("setup", "it does not serve this API")
+        self.call = call
+
+
 def assumed_usage(call: ProviderCall, seconds: float) -> Usage:
     """A guess at the tokens of an unfinished attempt: its whole input, and output for as long as it lasted."""
     text, files = _FILE.subn(b"", call.body)

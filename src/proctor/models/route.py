@@ -12,7 +12,7 @@ from typing import Protocol
 
 from proctor.errors import RunStopped, TrialError
 from proctor.models.exchange import Answer, Failure, ProviderCall
-from proctor.models.lost_attempts import Unfinished
+from proctor.models.lost_attempts import Unfinished, WrongApi
 from proctor.models.settings import ModelSettings, Provider, split_route
 from proctor.models.shared_budget import RemotePlaces
 
@@ -113,6 +113,8 @@ class Route:
             try:
                 async with budgeted():
                     return await self._attempt(self._endpoint, call, clock, deadline)
+            except WrongApi as wrong:
+                clock.attempt_began, call, wait = None, wrong.call, 0
             except Failure as failure:
                 clock.attempt_began = None
                 # Only the cause is logged, since a provider's own words may quote the request.
