@@ -77,7 +77,11 @@ class Context:
 
     def named_model(self) -> "Model | None":
         """The model that takes the place of an agent's own, if its table, its suite or a sweep names a role."""
-        return self.model() if self._role_is_named and self.role in self.meter.pool.table.roles else None
+        return self.model() if self.has_named_model else None
+
+    @property
+    def has_named_model(self) -> bool:
+        return self._role_is_named and self.role in self.meter.pool.table.roles
 
     def fixture_value(self, name: str) -> Any:
         """A key or attribute of the fixture, with dots for depth."""

@@ -128,6 +128,8 @@ class Meter:
     def close(self) -> None:
         """Refuse further calls. An agent's thread cannot be killed at its deadline, and would go on spending."""
         self._closed = True
+        # Both refer back to this meter, and cycles would leave each trial to the garbage collector.
+        self._models, self.on_answer = {}, None
 
     def note(self, fault: TrialError | RunStopped) -> TrialError | RunStopped:
         """Keep a fault, and return it to be raised."""

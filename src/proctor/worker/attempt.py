@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -79,8 +80,8 @@ class Attempt:
         self.aliases = settings.aliases
         self.traffic = self.context.traffic
         self.traffic.replaced_models = settings.replaces
-        if settings.replaces or not self.agent.asks_for_its_role:
-            self.traffic.stand_in = self.context.named_model
+        if self.context.has_named_model and (settings.replaces or not self.agent.asks_for_its_role):
+            self.traffic.stand_in = partial(self.meter.model, self.context.role)
         self.uses_before_turn = self.meter.uses
         self.turns: list[Transcript] = []
         self.turns_without_requests: list[Transcript] = []
@@ -299,6 +300,7 @@ class Attempt:
     def finish(self) -> None:
         self.traffic.is_cut_off = self.was_overdue
         self.meter.close()  # a thread that outlives its deadline must not go on making paid calls
+        self.clock = None  # it refers back to this attempt, which can then be freed at once
         if self.result.done() or self.outcome is None:
             return
         whole, uses = join_turns(self.turns), self.meter.uses
