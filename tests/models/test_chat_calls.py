@@ -8,6 +8,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsNo
 from proctor.errors import RunStopped
 from proctor.models.chat import Draft, Request
 from proctor.models.chat_calls import write_call
+from proctor.models.faults import RequestRejected
 from proctor.models.settings import Provider, RoleTable
 from proctor.transcripts.transcript import Message
 from tests.fake_provider import Fail, FakeProvider, Raw, Say
@@ -130,6 +131,7 @@ def test_one_routes_reasoning_does_not_go_to_another():
     [
         ("azure", "responses", Fail(404)),
         ("azure", "responses", Fail(400, "OperationNotSupported")),
+        ("azure", "responses", Fail(400, "invalid_request_error", "Unknown parameter.")),
         ("openai", "chat", Fail(400, "invalid_request_error", "To use function tools, use /v1/responses.")),
         ("openai", "chat", Fail(404, "invalid_request_error", "This model is only supported in v1/responses.")),
     ],
@@ -141,6 +143,24 @@ def test_a_server_that_turns_down_one_api_gets_the_other_from_then_on(monkeypatc
     assert text == "Tuesday."
     assert [seen.api == wrong for seen in fake.requests] == [True, False, False]
     assert "Hm." in json.dumps(fake.requests[2].body)
+
+
+def test_a_request_that_is_itself_at_fault_is_not_tried_in_the_other_api(monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "unused")
+    with FakeProvider([Fail(400, message="Too long.", more={"param": "input"}), Fail(404)]) as fake:
+        error, _ = trial(table_of(fake.provider("azure")))
+    assert isinstance(error, RequestRejected)
+    assert "Too long" in str(error)
+
+
+def test_one_request_that_needs_chat_completions_does_not_move_the_route_there(monkeypatch):
+    async def agent(model):
+        return await model.chat("Hi", seed=1), await model.chat("Hi")
+
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "unused")
+    with FakeProvider() as fake:
+        trial(table_of(fake.provider("azure")), agent)
+    assert [seen.api for seen in fake.requests] == ["chat", "responses"]
 
 
 def test_a_chosen_api_is_final():

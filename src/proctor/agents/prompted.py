@@ -100,16 +100,15 @@ class PromptedAgent(Agent):
                     memory["messages"], system=memory["system"], tools=tools, schema=self.schema
                 )
                 memory["messages"].append(reply.message)
-                for call in reply.hosted:
-                    [recorded] = recorder.step("", [copy(call)]).calls
+                step = recorder.step(reply.text, map(copy, [*reply.hosted, *reply.calls]))
+                for call, recorded in zip(reply.hosted, step.calls, strict=False):
                     recorder.result(recorded, call.result, failed=call.failed)
-                step = recorder.step(reply.text, map(copy, reply.calls))
                 if reply.stop == "refused":
                     return recorder.end(reply.text or chat.BLOCKED_BY_FILTER)
                 _require_finished(reply)
                 if not reply.calls:
                     return recorder.end(self._output(reply.text))
-                for call, recorded in zip(reply.calls, step.calls, strict=True):
+                for call, recorded in zip(reply.calls, step.calls[len(reply.hosted) :], strict=True):
                     with nesting():
                         call.result, call.failed = await self._run(call, context)
                     recorder.result(recorded, call.result, failed=call.failed)

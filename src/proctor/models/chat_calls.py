@@ -16,19 +16,16 @@ from proctor.models.provider_errors import read_error
 from proctor.models.route import Endpoint
 from proctor.text.wording import to_json
 
-_Api = Literal["chat", "responses"]
-
 _VENDORS_HOST = re.compile(r"(.+\.)?(api\.openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.com)")
 _FIRST_AZURE_VERSION_WITH_RESPONSES = "2025-03-01"
-_NOT_ALLOWED = 405
 
 
-def write_call(draft: Draft, api: _Api | None = None) -> ProviderCall:
+def write_call(draft: Draft) -> ProviderCall:
     if draft.provider.function:
         return ProviderCall("", to_json(draft.request))
     if draft.provider.protocol == "anthropic":
         path, body = anthropic_messages.PATH, anthropic_messages.write_request(draft)
-    elif (api or draft.provider.api or _likely_api(draft)) == "responses":
+    elif (draft.provider.api or _likely_api(draft)) == "responses":
         path, body = openai_responses.PATH, openai_responses.write_request(draft)
     else:
         path, body = openai_chat.PATH, openai_chat.write_request(draft)
@@ -37,14 +34,21 @@ def write_call(draft: Draft, api: _Api | None = None) -> ProviderCall:
 
 def in_one_of(call: ProviderCall, paths: Container[str]) -> ProviderCall:
     """Write a `chat` request in OpenAI's other API, if it could as well be sent there and only that is in `paths`."""
+    other = None if call.path in paths else _in_other_api(call)
+    return other if other and other.path in paths else call
+
+
+def _in_other_api(call: ProviderCall) -> ProviderCall | None:
+    """The same request in OpenAI's other API, if it may go there. Its `api` is then set, so it never moves back."""
     draft = call.draft
-    if not draft or draft.provider.api or call.path in paths or not openai_responses.can_write(draft.request):
-        return call
-    other = write_call(draft, "chat" if call.path == openai_responses.PATH else "responses")
-    return other if other.path in paths else call
+    if not draft or draft.provider.protocol not in ("openai", "azure") or draft.provider.api:
+        return None
+    api = "chat" if call.path == openai_responses.PATH else "responses"
+    moved = structs.replace(draft, provider=structs.replace(draft.provider, api=api))
+    return write_call(moved) if openai_responses.can_write(draft.request) else None
 
 
-def _likely_api(draft: Draft) -> _Api:
+def _likely_api(draft: Draft) -> Literal["chat", "responses"]:
     """OpenAI's current models take tools only in the Responses API, which many other servers do not have.
 
     A provider's name says nothing here, since `base_url` and OPENAI_BASE_URL can point "openai" at any server.
@@ -70,40 +74,36 @@ class EitherApi:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._working: _Api | None = None
+        self._working_path: str | None = None
+        """The path that last answered a `chat` request which could have gone to either."""
 
     async def send(self, call: ProviderCall) -> Answer:
-        draft = call.draft
-        is_openais = call.path in (openai_chat.PATH, openai_responses.PATH)
-        if not (draft and is_openais and openai_responses.can_write(draft.request)):
-            return await self._endpoint.send(call)
-        if draft.provider.api:
-            answer = await self._endpoint.send(call)
-            self._working = draft.provider.api if answer.status < 400 else self._working
-            return answer
-        other: _Api = "chat" if call.path == openai_responses.PATH else "responses"
-        if other == self._working:
-            return await self._endpoint.send(write_call(draft, other))
+        if self._working_path:
+            call = in_one_of(call, [self._working_path])
         try:
             answer = await self._endpoint.send(call)
         except Failure as failure:
-            if failure.cause != "setup" or not (other == "chat" or _points_to_responses(str(failure))):
-                raise
-        else:
-            if answer.status < 400 or not _is_in_wrong_api(answer, other):
-                return answer
-        # The route sends it, so that the budget counts it. With its `api` given, it does not come back here again.
-        raise WrongApi(write_call(structs.replace(draft, provider=structs.replace(draft.provider, api=other))))
+            if failure.cause == "setup":
+                self._raise_if_wrong_api(call, str(failure))
+            raise
+        if answer.status >= 400 and not answer.refused:
+            error = read_error(answer.status, answer.body)
+            # A server that names a field of a Responses request has that API, and the fault is the request's.
+            if call.path != openai_responses.PATH or not error.parameter:
+                self._raise_if_wrong_api(call, error.message)
+        elif call.draft and openai_responses.can_write(call.draft.request):
+            self._working_path = call.path
+        return answer
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()
 
-
-def _is_in_wrong_api(rejection: Answer, other: _Api) -> bool:
-    if other == "chat":
-        return rejection.status == _NOT_ALLOWED
-    return _points_to_responses(read_error(rejection.status, rejection.body).message)
-
-
-def _points_to_responses(message: str) -> bool:
-    return bool(re.search(r"v1/responses|Responses API", message))
+    def _raise_if_wrong_api(self, call: ProviderCall, said: str) -> None:
+        """Servers have many ways to say that they lack the Responses API. One that needs it says so by name."""
+        if call.path == openai_responses.PATH:
+            may_be_wrong = self._working_path != call.path
+        else:
+            may_be_wrong = bool(re.search(r"v1/responses|Responses API", said))
+        if may_be_wrong and (other := _in_other_api(call)):
+            # The route sends it, so that the budget counts it.
+            raise WrongApi(other)

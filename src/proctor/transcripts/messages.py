@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from proctor.errors import TrialError
 from proctor.text.wording import as_text, glimpse
@@ -38,8 +39,8 @@ def read_call(tool: str, arguments: Any, call_id: str | None = None) -> ToolCall
     """Make a call from arguments that are a mapping, or JSON text that may be broken."""
     parsed = _json_or_text(arguments) if arguments else {}
     if isinstance(parsed, dict):
-        return ToolCall(tool, parsed, id=call_id or "")
-    return ToolCall(tool, malformed=str(arguments), id=call_id or "")
+        return ToolCall(str(tool), parsed, id=str(call_id or ""))
+    return ToolCall(str(tool), malformed=str(arguments), id=str(call_id or ""))
 
 
 def set_result(call: ToolCall, content: Any, failed: bool | None = None) -> None:
@@ -199,8 +200,9 @@ class _Reader:
             if not self.turn_is_open:
                 self.messages.append(Message("assistant"))
                 self.turn_is_open = True
-            arguments = {"input": item["input"]} if "input" in item else item.get("arguments", item.get("action"))
-            self.add_call(read_call(item.get("name") or kind.removesuffix("_call"), arguments, item.get("call_id")))
+            self.add_call(structs.replace(read_response_call(item), id=item.get("call_id") or ""))
+        else:
+            refuse_unread_calls(item)
 
 
 def read_messages(items: list[dict[str, Any]]) -> list[Message]:

@@ -245,6 +245,11 @@ def test_a_hosted_tool_of_anthropics_can_fail():
             {"output": {}, "usage": {"inputTokens": 1, "cacheReadInputTokens": 6, "cacheWriteInputTokens": 3}},
             Usage(10, 0, 6, 3),
         ),
+        (
+            MESSAGES,
+            {"content": [], "usage": {"input_tokens": 1, "iterations": [{"type": "compaction", "input_tokens": 9}]}},
+            Usage(10),
+        ),
         ("/v1/embeddings", {"usage": {"total_tokens": 8}}, Usage(8)),
     ],
 )

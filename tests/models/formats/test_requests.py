@@ -142,6 +142,15 @@ def test_hosted_tools_and_stored_things_are_state_at_the_provider(path, body, to
     assert read(path, plain | body).tools == tools
 
 
+@pytest.mark.parametrize("odd", [None, 5, "x", [5], {"type": []}, {"type": "mcp", "allowed_tools": 5}])
+@pytest.mark.parametrize(
+    "path", ["/chat/completions", "/responses", "/messages", "/m:generateContent", "/model/m/converse"]
+)
+def test_a_malformed_request_is_left_for_the_provider_to_reject(path, odd):
+    body = {"model": "m", "system": odd} | {key: [odd] for key in ("messages", "input", "contents", "tools")}
+    assert read(path, body).results == []
+
+
 def test_a_tool_that_anthropic_defines_and_the_agent_runs_is_not_hosted():
     tools = [{"type": "bash_20250124", "name": "bash"}]
     assert not read("/messages", {"model": "m", "messages": [USER], "tools": tools}).uses_provider_state

@@ -80,8 +80,9 @@ class Messages(Format):
     def read_usage(self, body: Json) -> Usage | None:
         if not (usage := body.get("usage")):
             return None
-        read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
-        return Usage(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
+        # A compaction is billed too, but is left out of the counts at the top.
+        compactions = [step for step in usage.get("iterations") or () if step.get("type") == "compaction"]
+        return sum(map(_read_counts, compactions), _read_counts(usage))
 
     def read_reply(self, body: Json) -> Reply:
         blocks = body["content"]
@@ -103,6 +104,11 @@ class Messages(Format):
 
 
 MESSAGES = Messages()
+
+
+def _read_counts(usage: Json) -> Usage:
+    read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+    return Usage(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
 
 
 def _hosted_failed(result: Json) -> bool:

@@ -34,7 +34,7 @@ class Converse(Format):
         blocks = [block for turn in turns for block in turn]
         tools = [tool for config in objects(body.get("toolConfig")) for tool in objects(config.get("tools"))]
         names = [spec.get("name", "") for tool in tools for spec in objects(tool.get("toolSpec"))]
-        hosted = [spec.get("name", "") for tool in tools for spec in objects(tool.get("systemTool"))]
+        hosted = [str(spec.get("name")) for tool in tools for spec in objects(tool.get("systemTool"))]
         media = [each for block in blocks for each in objects(list(block.values()))]
         has_stored_file = any("s3Location" in source for each in media for source in objects(each.get("source")))
         return Asked(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from proctor.models.chat import Reply, Stop
 from proctor.models.formats.streams import decode_events
@@ -26,6 +26,11 @@ class ToolResult(Struct, frozen=True):
     failed: bool | None = None
     """None where the format has no flag for it."""
 
+    def __post_init__(self) -> None:
+        # Some servers number their calls, and a request may be malformed in any way.
+        structs.force_setattr(self, "id", str(self.id or ""))
+        structs.force_setattr(self, "tool", str(self.tool or ""))
+
 
 class Asked(Struct, frozen=True):
     """What a request says about the agent that sent it."""
@@ -39,6 +44,9 @@ class Asked(Struct, frozen=True):
     ends_with_result: bool = False
     uses_provider_state: bool = False
     """The answer depends on more than the request: a hosted tool, or something that the provider has stored."""
+
+    def __post_init__(self) -> None:
+        structs.force_setattr(self, "tools", [str(name) for name in self.tools if name])
 
 
 class Format:
@@ -119,7 +127,6 @@ def build_reply(
     text: str, calls: list[ToolCall], hosted: list[ToolCall], raw_stop: str | None, stops: Mapping[str, Stop]
 ) -> Reply:
     """Make a reply, with the provider's stop reason put into Proctor's words by `stops`."""
-    stop = stops.get(raw_stop or "", "unknown")
-    return Reply(
-        without_thinking(text), calls, "calls" if calls and stop == "end" else stop, raw_stop or "", hosted=hosted
-    )
+    raw_stop = str(raw_stop or "")
+    stop = stops.get(raw_stop, "unknown")
+    return Reply(without_thinking(text), calls, "calls" if calls and stop == "end" else stop, raw_stop, hosted=hosted)

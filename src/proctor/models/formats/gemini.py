@@ -87,7 +87,7 @@ class Gemini(Format):
 
     def read_reply(self, body: Json) -> Reply:
         if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
-            return Reply(stop="refused", raw_stop=blocked)
+            return Reply(stop="refused", raw_stop=str(blocked))
         candidates = body.get("candidates", []) if "usageMetadata" in body else body["candidates"]
         first = candidates[0] if candidates else {}
         return build_reply(
@@ -161,7 +161,7 @@ def _read_hosted(candidate: Json) -> list[ToolCall]:
     for part in _parts(candidate):
         if code := part.get("executableCode"):
             args = {key: value for key, value in code.items() if key != "id"}
-            calls.append(ToolCall("code_execution", args, id=code.get("id") or ""))
+            calls.append(read_call("code_execution", args, code.get("id")))
         elif call := part.get("toolCall"):
             kind = call.get("toolName") or call["toolType"].lower()
             calls.append(read_call(_HOSTED_NAMES.get(kind, kind), call.get("args"), call.get("id")))

@@ -136,7 +136,7 @@ def _is_for_agent(call: Json) -> bool:
 
 def _offered(holder: Json) -> list[Json]:
     # A list of an MCP server's tools gives no type for them.
-    return [{"type": "function", **tool} for tool in objects(holder["tools"])]
+    return [tool | {"type": str(tool.get("type", "function"))} for tool in objects(holder["tools"])]
 
 
 def _tool_names(tool: Json) -> list[str]:
@@ -144,8 +144,9 @@ def _tool_names(tool: Json) -> list[str]:
         return [name for inner in _offered({"tools": tool.get("tools")}) for name in _tool_names(inner)]
     if tool["type"] == "mcp":
         allowed = tool.get("allowed_tools")
-        return list((allowed.get("tool_names") if isinstance(allowed, dict) else allowed) or ())
-    return [tool.get("name") or _TOOL_VERSION.sub("", str(tool["type"]))]
+        names = allowed.get("tool_names") if isinstance(allowed, dict) else allowed
+        return names if isinstance(names, list) else []
+    return [tool.get("name") or _TOOL_VERSION.sub("", tool["type"])]
 
 
 def _is_hosted(tool: Json) -> bool:
