@@ -114,8 +114,8 @@ from langchain_core.tools import StructuredTool, ToolException, tool
 import shop
 
 class Scripted(BaseChatModel):
-    _llm_type = "scripted"
-    _generate = None
+    _llm_type = property(lambda self: "scripted")
+    _generate = lambda *_, **__: None
 
     def bind_tools(self, tools, **_):
         return self.bind(tools=tools)

@@ -48,9 +48,8 @@ class FunctionAgent(Agent):
         return can_stub_in_process(tool)
 
     async def answer(self, input: Any, context: Context) -> Transcript:
-        if context.case.stubs:
-            await self._diversions.prepare(context.case.stubs)
-        frameworks.watch_imported()
+        await self._diversions.prepare(context.case.stubs)
+        frameworks.watch_imported(context.case.stubs, self._diversions.diverted)
         arguments = (input, context) if self.takes_context else (input,)
         with recording(context, self.settings.aliases) as recorder:
             value = await context.in_thread(self.function, *arguments) if self.blocking else self.function(*arguments)

@@ -14,7 +14,6 @@ from typing import Any
 from msgspec import UNSET, UnsetType
 
 from proctor.agents.context import Context
-from proctor.agents.outages import set_to
 from proctor.agents.recorder import Recorder
 from proctor.errors import TrialError
 from proctor.models.own_requests import is_proctors_own
@@ -100,10 +99,10 @@ def is_recording() -> bool:
 
 def is_nested() -> bool:
     """Whether an agent that starts here is a sub-agent. On a thread of its own, it is one if another is at work."""
-    if _current.get(UNSET) is not UNSET:
-        return _in_agent.get()
     recorder = current()
-    return bool(recorder and recorder.agents_at_work)
+    if recorder and recorder.tools_at_work:
+        return True
+    return _in_agent.get() if _current.get(UNSET) is not UNSET else bool(recorder and recorder.agents_at_work)
 
 
 @contextmanager
@@ -112,10 +111,12 @@ def nesting() -> Iterator[None]:
     recorder = current()
     at_work = recorder.agents_at_work if recorder else []
     at_work.append(None)
+    outer = _in_agent.get()
+    _in_agent.set(True)
     try:
-        with set_to(_in_agent, True):
-            yield
+        yield
     finally:
+        _in_agent.set(outer)  # a token would not do, since a stream may be closed in another context
         at_work.pop()
 
 

@@ -93,7 +93,7 @@ class PromptedAgent(Agent):
         memory["messages"].append(Message("user", attach(text, context)[0]))
         with context.meter.waiting():
             tools = await self._offer()
-        frameworks.watch_imported()
+        frameworks.watch_imported(context.case.stubs, diverted=context.case.stubs or ())
         with recording(context, self.settings.aliases) as recorder:
             for _ in range(self.settings.most_steps):
                 reply = await context.model().chat(

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from msgspec import UNSET, structs
 
 from proctor.agents.context import Context
-from proctor.agents.outages import Outages
+from proctor.traffic.outages import Outage
 from proctor.transcripts.answers import plain
 from proctor.transcripts.messages import set_result
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
 
 if TYPE_CHECKING:
-    from proctor.models.model import Model
+    from proctor.agents.frameworks.role import Role
 
 NOT_APPROVED = "The user did not approve this."
 
@@ -27,14 +27,15 @@ class Recorder:
         self.stubs = context.case.stubs or {}
         self.in_charge = False
         """Proctor runs the framework itself, and so answers its requests for approval."""
-        self.model: Model | None = None
-        """Takes the place of every model that a framework calls."""
+        self.role: Role | None = None
+        """Its model takes the place of those that a framework calls."""
         self.notes: dict[str, Any] = {}
         """For a framework's hooks."""
         self.unanswered: list[ToolCall] = []
-        self.outages = Outages()
         self.agents_at_work: list[None] = []
         """An entry for each framework's agent that is running, on whichever thread."""
+        self.tools_at_work: dict[object, ToolCall] = {}
+        """The calls that LangChain's tools are running, by the id of the run."""
 
     def step(self, text: str, calls: Iterable[ToolCall] = (), *, shown: bool = True) -> Message:
         """One model turn. Of a sub-agent's, whose words no user sees, only the calls are kept."""
@@ -55,6 +56,15 @@ class Recorder:
         if call is not None:
             self.unanswered = [other for other in self.unanswered if other is not call]
             set_result(call, plain(content), failed or None)
+
+    def retried_by(self, *, brings_results: bool) -> list[Outage]:
+        """The outages that a framework's model makes good if it now answers. A fallback may have no traffic."""
+        traffic = self.context.traffic
+        return traffic.turn.outages.retried_by(("", ""), brings_results=brings_results) if traffic.asked_a_model else []
+
+    def make_good(self, outages: list[Outage]) -> None:
+        if outages:
+            self.context.traffic.turn.outages.make_good(outages)
 
     def spend(self, usage: Usage, model: str | None = None) -> None:
         if usage.total:

@@ -82,8 +82,14 @@ class FunctionStubs:
         self._names: set[str] = set()
         self._undo = ExitStack()
 
+    @property
+    def diverted(self) -> set[str]:
+        """Their names, as cases have them."""
+        return {self._aliases.get(name, name) for name in self._names}
+
     async def prepare(self, stubs: dict[str, Any] | None) -> None:
-        for tool in (stubs and await self._declared.get()) or ():
+        # They are listed even with no stubs, since that is how an adapter learns the names of their arguments.
+        for tool in await self._declared.get() or ():
             is_new = tool.name not in self._names and self._aliases.get(tool.name, tool.name) in (stubs or ())
             if is_new and (function := _function_of(tool.function)):
                 self._names.add(tool.name)

@@ -14,6 +14,7 @@ from proctor.models.formats import anthropic_messages, openai_chat, openai_respo
 from proctor.models.lost_attempts import WrongApi
 from proctor.models.provider_errors import read_error
 from proctor.models.route import Endpoint
+from proctor.models.settings import Provider
 from proctor.text.wording import to_json
 
 _VENDORS_HOST = re.compile(r"(.+\.)?(api\.openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.com)")
@@ -49,20 +50,21 @@ def _in_other_api(call: ProviderCall) -> ProviderCall | None:
 
 
 def _likely_api(draft: Draft) -> Literal["chat", "responses"]:
+    return likely_api(draft.provider, draft.request.model) if openai_responses.can_write(draft.request) else "chat"
+
+
+def likely_api(provider: Provider, model: str) -> Literal["chat", "responses"]:
     """OpenAI's current models take tools only in the Responses API, which many other servers do not have.
 
     A provider's name says nothing here, since `base_url` and OPENAI_BASE_URL can point "openai" at any server.
     """
-    provider = draft.provider
-    if not openai_responses.can_write(draft.request):
-        return "chat"
     if provider.protocol == "azure":
         is_too_old = provider.api_version and provider.api_version < _FIRST_AZURE_VERSION_WITH_RESPONSES
         return "chat" if is_too_old else "responses"
     address = provider.base_url or os.environ.get("OPENAI_BASE_URL")
     is_vendors_own = not address or _VENDORS_HOST.fullmatch(urlsplit(address).hostname or "")
     # Another server that has one of OpenAI's models is a gateway to OpenAI.
-    leads_to_openai = is_vendors_own or openai_responses.REASONING_MODEL.match(draft.request.model)
+    leads_to_openai = is_vendors_own or openai_responses.REASONING_MODEL.match(model)
     return "responses" if provider.protocol == "openai" and leads_to_openai else "chat"
 
 

@@ -40,6 +40,7 @@ class Model:
         self.route = routes[0].name
         self.name = routes[0].model
         self.protocol: str = routes[0].provider.protocol or "function"
+        self.provider = routes[0].provider
         self._meter = meter
         self._routes = routes
         self._turns = KeptTurns()

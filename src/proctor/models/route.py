@@ -119,7 +119,7 @@ class Route:
                 clock.attempt_began = None
                 # Only the cause is logged, since a provider's own words may quote the request.
                 log.info("Attempt %d on %s failed: %s", attempts, self.name, failure.cause)
-                self._stop_if_permanent(failure)
+                self._stop_if_permanent(failure, call)
                 said, now = str(failure), monotonic()
                 # While other calls get through, a rate limit is a queue and not an outage.
                 is_queueing = failure.cause == "rate limit" and self._answered_at > last_failed
@@ -178,11 +178,13 @@ class Route:
         self._limiter.grow()
         return answer
 
-    def _stop_if_permanent(self, failure: Failure) -> None:
+    def _stop_if_permanent(self, failure: Failure, call: ProviderCall) -> None:
         if failure.cause == "quota":
             raise RunStopped(f"The quota for {self.name} is spent: {failure}. Add credit, then use --resume.") from None
         if failure.cause == "setup":
             fix = "Check the model's name under [roles], and the provider's base_url."
+            if call.path.startswith("/responses") and not self.provider.api:
+                fix += ' If it has no Responses API, set api = "chat" in its table.'
             raise RunStopped(f"{self.name} was not found, or cannot be used this way: {failure}. {fix}") from None
         if failure.cause == "key":
             key_env = self.provider.key_env

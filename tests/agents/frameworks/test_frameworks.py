@@ -1,5 +1,7 @@
 """What is particular to each framework."""
 
+import json
+
 import pytest
 
 from proctor import api
@@ -227,11 +229,13 @@ agent = Agent("triage", model=model, handoffs=[helper])
     assert outbox(workspace) == ["ann"]
 
 
-def test_the_mcp_server_of_an_openai_agent_is_connected_listed_and_stubbed(workspace):
-    source = """
+@pytest.mark.parametrize("approval", ["never", "always"])
+def test_the_mcp_server_of_an_openai_agent_is_connected_listed_and_stubbed(workspace, approval):
+    source = f"""
 import sys
 from agents.mcp import MCPServerStdio
-server = MCPServerStdio({"command": sys.executable, "args": ["-B", "server.py"]}, client_session_timeout_seconds=60)
+program = dict(command=sys.executable, args=["-B", "server.py"])
+server = MCPServerStdio(program, client_session_timeout_seconds=60, require_approval={approval!r})
 agent = Agent("a", model=model, mcp_servers=[server])
 """
     open_shop(workspace, "openai-agents", source=source)
@@ -239,7 +243,9 @@ agent = Agent("a", model=model, mcp_servers=[server])
     finds = [["orders_find", {"order_id": number}] for number in (7, -1)]
     steps = script(finds, [["mail", {"to": "ann"}]], "Done.")
     expect = {"calls": [{"tool": "orders_find", "result": "Tuesday"}, {"tool": "mail", "result": "ok"}]}
-    trials = run_cases(workspace, a={"input": steps, "stubs": {"mail": "ok"}, "expect": expect})
+    trials = run_cases(
+        workspace, a={"input": steps, "stubs": {"mail": "ok"}, "approvals": [True] * 3, "expect": expect}
+    )
     assert_passed(trials)
     assert [call.failed for call in trials["a"].transcript.calls] == [False, True, False]
     assert outbox(workspace) == []
@@ -340,3 +346,87 @@ def test_a_function_agent_imports_no_framework(workspace):
     workspace.agent(f"import sys\ndef answer(input):\n    return str(sorted({loaded}))")
     workspace.write("evals/main.yaml", {"cases": [{"id": "a", "input": "x", "expect": {"equals": "[]"}}]})
     assert workspace.finish("run").code == 0
+
+
+def calls(trial):
+    return [(call.tool, call.args, call.result, call.failed) for call in trial.transcript.calls]
+
+
+def test_the_model_chooses_among_several_outputs_in_its_text(workspace):
+    source = "from pydantic_ai import PromptedOutput\n"
+    source += "agent = Agent(model, output_type=PromptedOutput([shop.send_email, Ticket]))"
+    open_shop(workspace, "pydantic-ai", source=TICKET + source)
+
+    def case(kind, data):
+        return {"input": script(json.dumps({"result": {"kind": kind, "data": data}})), "expect": {"max_steps": 2}}
+
+    trials = run_cases(workspace, sent=case("send_email", {"to": "ann"}), typed=case("Ticket", {"label": "bug"}))
+    assert calls(trials["sent"]) == [(*EMAIL, "sent", False)]
+    assert calls(trials["typed"]) == []
+
+
+def test_a_stubs_result_still_goes_through_the_output_validators_and_guardrails(workspace):
+    source = """
+agent = Agent(model, output_type=shop.send_email)
+@agent.output_validator
+def shout(output):
+    return output.upper()
+"""
+    open_shop(workspace, "pydantic-ai", source=source)
+    stubs = {"send_email": "secret"}
+    case = {"input": script([["final_result", {"to": "ann"}]]), "stubs": stubs, "expect": {"equals": "SECRET"}}
+    assert_passed(run_cases(workspace, a=case))
+    source = """
+import agents
+@agents.tool_output_guardrail
+def discreet(data):
+    return getattr(agents.ToolGuardrailFunctionOutput, "raise_exception" if data.output == "secret" else "allow")()
+agent = Agent("a", model=model, tools=[function_tool(shop.send_email, tool_output_guardrails=[discreet])])
+"""
+    open_shop(workspace, "openai-agents", source=source)
+    case = {"input": script([EMAIL], "Done."), "stubs": stubs, "expect": {"contains": ['guardrail "discreet"']}}
+    assert_passed(run_cases(workspace, a=case))
+    assert outbox(workspace) == []
+
+
+@pytest.mark.parametrize(
+    ("tool", "call"),
+    [
+        (
+            "function_tool(shop.find_order, failure_error_function=lambda *_: 'No.')",
+            ["find_order", {"order_id": -1}],
+        ),
+        ("helper.as_tool('ask', 'Ask.')", ["ask", {"input": script("raise")}]),
+    ],
+)
+def test_an_openai_tool_has_failed_whatever_the_model_is_told(workspace, tool, call):
+    open_shop(workspace, "openai-agents", source=f"agent = Agent('a', model=model, tools=[{tool}])")
+    trial = run_cases(workspace, a={"input": script([call], "Done."), "expect": {"equals": "Done."}})["a"]
+    assert [call.failed for call in trial.transcript.calls] == [True]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "async def own_tools(self, context):\n    return self.tools\n"
+        "agent = type('Own', (Agent,), {'get_all_tools': own_tools})('a', model=model, tools=tools)",
+        "agent = Agent('a', model=model, tools=[function_tool(shop.send_email, needs_approval=True)])",
+    ],
+    ids=["subclass", "approval"],
+)
+def test_an_openai_tool_is_stubbed_however_it_is_offered(workspace, source):
+    open_shop(workspace, "openai-agents", source=source)
+    expect = {"calls": [{"tool": "send_email", "result": "ok"}]}
+    case = {"input": script([EMAIL], "Done."), "stubs": {"send_email": "ok"}, "approvals": [True], "expect": expect}
+    assert_passed(run_cases(workspace, a=case))
+    assert outbox(workspace) == []
+
+
+@pytest.mark.workers
+@pytest.mark.parametrize("stubs", [{}, {"send_email": "sent"}])
+def test_an_argument_that_a_node_gives_as_bare_text_has_its_name(workspace, stubs):
+    source = GRAPH + "def send(state):\n    return {'messages': [AIMessage(email.invoke('ann'))]}\n"
+    source += "agent = StateGraph(MessagesState).add_node(send).add_edge(START, 'send')"
+    open_shop(workspace, "langchain", 'tools = "bot:email"', source)
+    trial = run_cases(workspace, a={"input": "Hi", "stubs": stubs, "expect": {"equals": "sent"}})["a"]
+    assert calls(trial) == [(*EMAIL, "sent", False)]

@@ -1,58 +1,91 @@
 """Agents of Pydantic AI, the OpenAI Agents SDK and LangChain. None is imported until a project has imported it."""
 
 import sys
-from functools import cache
+from collections.abc import Collection
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from proctor.agents.frameworks import patches
 from proctor.agents.recorder import Recorder
+from proctor.transcripts.answers import as_transcript
 from proctor.transcripts.transcript import Transcript
 
 if TYPE_CHECKING:
     from proctor.agents.frameworks.base import FrameworkAgent
 
-_ADAPTERS = {
-    "pydantic_ai": "pydantic_ai",
-    "agents": "openai_agents",
-    "langchain_core": "langchain",
-    "langgraph": "langchain",
-}
-# A project may well have a package of its own that is called "agents".
-_MARKER_MODULES = {
-    "pydantic_ai": "pydantic_ai.agent",
-    "agents": "agents.run_internal",
-    "langchain_core": "langchain_core.tools",
-}
+
+class _Framework(NamedTuple):
+    adapter: str
+    packages: frozenset[str]
+    marker: str
+    """A module that shows it to be imported. A project may well have a package of its own that is called "agents"."""
+    versions: patches.Versions
+
+
+_FRAMEWORKS = (
+    _Framework("pydantic_ai", frozenset({"pydantic_ai"}), "pydantic_ai.agent", patches.PYDANTIC_AI),
+    _Framework("openai_agents", frozenset({"agents"}), "agents.run_context", patches.OPENAI_AGENTS),
+    _Framework("langchain", frozenset({"langchain_core", "langgraph"}), "langchain_core.messages", patches.LANGCHAIN),
+)
+_NEED = "run or list a framework's agent"
 
 
 def packages_of(value: Any) -> set[str]:
     return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
 
 
-@cache
-def _adapter(package: str) -> "type[FrameworkAgent]":
-    adapter: type[FrameworkAgent] = import_module(f"{__name__}.{_ADAPTERS[package]}").ADAPTER
+def _framework_of(value: Any) -> _Framework | None:
+    packages = packages_of(value)
+    return next((each for each in _FRAMEWORKS if each.packages & packages and each.marker in sys.modules), None)
+
+
+def _adapter(framework: _Framework) -> "type[FrameworkAgent]":
+    """The public hooks of a newer version are worth a try. An older one lacks some."""
+    if framework.versions.is_older_installed:
+        raise framework.versions.refusal(_NEED)
+    try:
+        adapter: type[FrameworkAgent] = import_module(f"{__name__}.{framework.adapter}").ADAPTER
+    except (ImportError, AttributeError) as error:
+        raise framework.versions.refusal(_NEED) from error
     return adapter
 
 
 def framework_of(value: Any) -> "type[FrameworkAgent] | None":
     """Return the adapter for the framework that a value's class comes from, if it comes from one."""
-    for package in packages_of(value) & _ADAPTERS.keys():
-        if package != "agents" or _MARKER_MODULES[package] in sys.modules:
-            return _adapter(package)
-    return None
+    framework = _framework_of(value)
+    return _adapter(framework) if framework else None
 
 
-def watch_imported() -> None:
-    """Hook the frameworks that are loaded, since any agent may call on any of them."""
-    for package, marker in _MARKER_MODULES.items():
-        if marker in sys.modules:
-            _adapter(package)
+def watch_imported(stubs: Collection[str] | None, diverted: Collection[str] = ()) -> None:
+    """Follow and stub the frameworks that are loaded, since any agent may call on any of them.
+
+    A version that Proctor does not know is left to its traffic. No stub holds in it, but those of `diverted` functions.
+    """
+    for framework in _FRAMEWORKS:
+        if framework.marker not in sys.modules:
+            continue
+        if framework.versions.are_installed:
+            _adapter(framework).follow()
+            if stubs:
+                _adapter(framework).stub()
+        elif stubs and (unsafe := set(stubs).difference(diverted)):
+            raise framework.versions.refusal(f'stub "{min(unsafe)}"')
 
 
 def read_result(value: Any, recorder: Recorder) -> Transcript | None:
     """A function's answer, if that is a framework's result, state or messages."""
     messages = value.get("messages") if isinstance(value, dict) else value
-    sample = messages[-1] if isinstance(messages, list) and messages else value
-    framework = framework_of(sample)
-    return framework.read_result(value, recorder) if framework else None
+    last = messages[-1] if isinstance(messages, list) and messages else value
+    if not (framework := _framework_of(last)):
+        return None
+    if framework.versions.are_installed:
+        return _adapter(framework).read_result(value, recorder)
+    if isinstance(value, dict) and value.get("structured_response") is not None:
+        return _only_the_answer(value["structured_response"])
+    found = [getattr(last, name) for name in ("final_output", "output", "text") if hasattr(last, name)]
+    return _only_the_answer(found[0]) if found else None
+
+
+def _only_the_answer(answer: Any) -> Transcript:
+    """As if the function had returned it, so that the calls come from the traffic."""
+    return as_transcript(str(answer) if isinstance(answer, str) else answer)

@@ -7,6 +7,7 @@ from typing import Any
 from proctor.agents import frameworks
 from proctor.agents.attachments import is_media, is_text
 from proctor.agents.context import Context, call_with_context
+from proctor.agents.frameworks.role import Role
 from proctor.agents.ownership import recording
 from proctor.agents.protocol import Agent
 from proctor.agents.recorder import Recorder
@@ -30,6 +31,16 @@ class FrameworkAgent(Agent):
         self._diversions = FunctionStubs(settings)
         self._deps = load_reference(settings.deps) if settings.deps else None
         self._input = load_reference(settings.input) if settings.input else None
+
+    @staticmethod
+    def follow() -> None:
+        """From now on, report each run that starts in a trial to that trial's recorder."""
+        raise NotImplementedError
+
+    @staticmethod
+    def stub() -> None:
+        """From now on, give each of the framework's tools its trial's stub."""
+        raise NotImplementedError
 
     @staticmethod
     def is_agent(value: Any) -> bool:
@@ -58,7 +69,8 @@ class FrameworkAgent(Agent):
         return await self.list_tools(self.agent)
 
     async def answer(self, input: Any, context: Context) -> Transcript:
-        frameworks.watch_imported()
+        self.follow()
+        frameworks.watch_imported(context.case.stubs)
         await self._diversions.prepare(context.case.stubs)
         try:
             if "deps" not in context.memory:
@@ -70,21 +82,24 @@ class FrameworkAgent(Agent):
         if not context.traffic.asked_a_model:  # it may read the prompt's file for itself, and use a client of its own
             context.traffic.sought_prompt = context.prompt
         with recording(context, self.settings.aliases) as recorder:
-            recorder.in_charge, recorder.model = True, context.named_model()
+            model = context.named_model()
+            recorder.in_charge, recorder.role = True, Role(context, model) if model else None
             return await self.run(input, context.memory["deps"], recorder)
 
     def check_trial(self, context: Context) -> None:
         traffic = context.traffic
         if "a model" not in context.reach and not traffic.asked_a_model:
             return
-        if traffic.asked_a_model and traffic.sought_prompt is None:
-            context.reach.add("the prompt")
-        if context.named_model() and not any(use.role == context.role for use in context.meter.uses):
+        # A guardrail whose model is left alone may end a trial before the agent's own model is asked.
+        may_be_guarded = traffic.replaced_models and not any(message.calls for message in context.messages)
+        has_answered = any(use.role == context.role and use.route for use in context.meter.uses)
+        if context.named_model() and not has_answered and not may_be_guarded:
+            fix = "Name its model under `replaces`" if traffic.replaced_models else "Use one of the framework's models"
             raise TrialError(
-                f'the role "{context.role}" answered none of the agent\'s model calls. It calls a client that '
-                "Proctor cannot replace, such as a vendor's SDK. Use one of the framework's models, or name no role."
+                f'the role "{context.role}" answered none of the agent\'s model calls. {fix}, or name no role.'
             )
-        if context.prompt is not None and "the prompt" not in context.reach:
+        in_traffic = traffic.asked_a_model and traffic.sought_prompt is None
+        if context.prompt is not None and "the prompt" not in context.reach and not in_traffic:
             raise TrialError(
                 f"the prompt {self.settings.prompt} went into none of the agent's model calls. "
                 f"{self.why_no_prompt()} Or remove `prompt` from its table."

@@ -10,6 +10,7 @@ from langchain_core.tools import BaseTool
 from msgspec import UNSET
 
 from proctor.agents.attachments import attach
+from proctor.agents.frameworks import langchain_hooks, patches
 from proctor.agents.frameworks.base import FrameworkAgent
 from proctor.agents.frameworks.langchain_hooks import follower_of, messages_in
 from proctor.agents.recorder import Recorder, refusal_in
@@ -30,6 +31,7 @@ def _is_graph(value: Any) -> bool:
 
 def _tool(tool: BaseTool) -> AgentTool:
     schema: Any = tool.tool_call_schema
+    langchain_hooks.first_parameters[tool.name] = next(iter(tool.args), "input")
     return tool_from_schema(
         tool.name, schema if isinstance(schema, dict) else {"properties": tool.args}, "in a framework"
     )
@@ -44,6 +46,11 @@ def _tool_nodes(runnable: Any) -> Iterator[Any]:
                 yield from _tool_nodes(inner)
     elif wrapped := getattr(runnable, "bound", None) or getattr(runnable, "runnable", None):
         yield from _tool_nodes(wrapped)
+
+
+def _tools_in(runnable: Any) -> list[AgentTool] | None:
+    nodes = list(_tool_nodes(runnable))
+    return [_tool(tool) for node in nodes for tool in node.tools_by_name.values()] if nodes else None
 
 
 def _user_message(input: Any, recorder: Recorder) -> HumanMessage:
@@ -108,6 +115,7 @@ class LangChainAgent(FrameworkAgent):
     def __init__(self, agent: Any, settings: AgentSettings) -> None:
         super().__init__(agent.compile() if hasattr(agent, "add_node") else agent, settings)
         self._prompt_node = self._find_prompt_node() if settings.prompt and _is_graph(self.agent) else None
+        _tools_in(self.agent)  # for the names of their arguments
 
     def _find_prompt_node(self) -> str:
         nodes = [name for name in self.agent.nodes if name not in ("__start__", "tools")]
@@ -128,6 +136,14 @@ class LangChainAgent(FrameworkAgent):
         return f"{where} did not call a LangChain chat model. Have it call one{fix}."
 
     @staticmethod
+    def follow() -> None:
+        langchain_hooks.follow_runs()
+
+    @staticmethod
+    def stub() -> None:
+        patches.stub_langchain_tools(langchain_hooks.stubbed)
+
+    @staticmethod
     def is_agent(value: Any) -> bool:
         return hasattr(value, "add_node") or (isinstance(value, Runnable) and not isinstance(value, BaseTool))
 
@@ -135,8 +151,7 @@ class LangChainAgent(FrameworkAgent):
     async def list_tools(value: Any) -> list[AgentTool] | None:
         if isinstance(value, BaseTool):
             return [_tool(value)]
-        nodes = list(_tool_nodes(value))
-        return [_tool(tool) for node in nodes for tool in node.tools_by_name.values()] if nodes else None
+        return _tools_in(value)
 
     @staticmethod
     def read_result(value: Any, recorder: Recorder) -> Transcript | None:
@@ -145,6 +160,8 @@ class LangChainAgent(FrameworkAgent):
     async def run(self, input: Any, deps: Any, recorder: Recorder) -> Transcript:
         context, follower = recorder.context, follower_of(recorder)
         follower.prompt, follower.prompt_node = context.prompt, self._prompt_node
+        if recorder.role or context.prompt is not None:
+            patches.redirect_langchain_models(langchain_hooks.redirected)
         config = {"configurable": {"thread_id": context.thread_id}}
         earlier = convert_to_messages(write_messages(context.messages))
         for message in earlier:

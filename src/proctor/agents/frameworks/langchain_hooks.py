@@ -1,27 +1,31 @@
 """Following LangChain and LangGraph runs, stubbing their tools and replacing their models."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from itertools import takewhile
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from msgspec import UNSET
 
 from proctor.agents.frameworks.langchain_model import stand_in
-from proctor.agents.outages import in_tool
-from proctor.agents.ownership import current, is_nested, nesting, stub_for
+from proctor.agents.ownership import current, is_nested, stub_for
 from proctor.agents.recorder import Recorder
 from proctor.errors import describe
 from proctor.text.wording import as_text
+from proctor.traffic.outages import Outage
 from proctor.transcripts.answers import plain
 from proctor.transcripts.messages import read_call
 from proctor.transcripts.transcript import Message, ToolCall, Usage
-from proctor.user_code.hooks import hook
+
+first_parameters: dict[str, str] = {}
+"""Of each tool that has been listed. A callback is not told the name of an argument that is given as bare text."""
 
 
 def messages_in(value: Any) -> Iterator[BaseMessage]:
@@ -64,13 +68,18 @@ class FollowerCallback(BaseCallbackHandler):
         self._seen: dict[int | str, BaseMessage] = {}
         self._counted: set[str | None] = set()
         self._nodes: set[UUID] = set()
+        self._retried: dict[UUID, list[Outage]] = {}
+        self._in_sub_agent: dict[UUID | None, bool] = {}
 
     def is_new(self, message: BaseMessage) -> bool:
         known = id(message) in self._seen or message.id in self._seen
         self._seen[id(message)] = self._seen[message.id or id(message)] = message
         return not known
 
-    def read(self, update: Any) -> None:
+    def is_in_sub_agent(self, run_id: UUID | None) -> bool:
+        return self._in_sub_agent[run_id] if run_id in self._in_sub_agent else is_nested()
+
+    def read(self, update: Any, *, shown: bool = True) -> None:
         new = [message for message in messages_in(update) if self.is_new(message)]
         # Structured output arrives as a call that its own node answers, and is no tool of the agent's.
         answered = {each.tool_call_id for each in new if isinstance(each, ToolMessage)} if _has_output(update) else ()
@@ -80,8 +89,10 @@ class FollowerCallback(BaseCallbackHandler):
                 self.recorder.result(call, message.content, failed=message.status == "error")
             elif isinstance(message, AIMessage):
                 asked = [*message.tool_calls, *message.invalid_tool_calls]
+                typed_output = [call["name"] or "" for call in asked if call["id"] in answered]
+                self.recorder.context.traffic.output_tools.update(typed_output)
                 calls = [read_call(c["name"] or "", c["args"], c["id"]) for c in asked if c["id"] not in answered]
-                self.steps.append((message, self.recorder.step(str(message.text), calls, shown=not is_nested())))
+                self.steps.append((message, self.recorder.step(str(message.text), calls, shown=shown)))
                 if message.id not in self._counted:
                     self._spend(message)
 
@@ -96,12 +107,30 @@ class FollowerCallback(BaseCallbackHandler):
         )
         self.recorder.spend(Usage(*(count or 0 for count in tokens)), message.response_metadata.get("model_name"))
 
-    def on_llm_end(self, response: Any, **_: Any) -> None:
+    def on_chat_model_start(
+        self, serialized: Any, messages: Any, *, run_id: UUID, options: Any = None, **_: Any
+    ) -> None:
+        latest = takewhile(lambda message: not isinstance(message, AIMessage), reversed(messages[0]))
+        brings_results = any(isinstance(message, ToolMessage) for message in latest)
+        self._retried[run_id] = self.recorder.retried_by(brings_results=brings_results)
+        # `with_structured_output` may ask for its schema as a tool.
+        if wanted := (options or {}).get("ls_structured_output_format"):
+            self.recorder.context.traffic.output_tools.add(wanted["schema"].get("title", ""))
+        reach = self.recorder.context.reach
+        reach.add("a model")
+        if self.prompt is not None and any(self.prompt.strip() in each.text for said in messages for each in said):
+            reach.add("the prompt")
+
+    def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
+        self.recorder.make_good(self._retried.pop(run_id, []))
         if isinstance(message := getattr(response.generations[0][0], "message", None), AIMessage):
             self._counted.add(message.id)
             self._spend(message)
 
-    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, tags: Any = None, **_: Any) -> None:
+    def on_chain_start(
+        self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: Any = None, tags: Any = None, **_: Any
+    ) -> None:
+        self._in_sub_agent[run_id] = self.is_in_sub_agent(parent_run_id)
         if any(tag.startswith("graph:step:") for tag in tags or ()):
             self._nodes.add(run_id)
             for message in messages_in(inputs):
@@ -109,7 +138,37 @@ class FollowerCallback(BaseCallbackHandler):
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         if run_id in self._nodes:
-            self.read(outputs)
+            self.read(outputs, shown=not self._in_sub_agent[run_id])
+
+    def on_tool_start(
+        self, serialized: Any, input_str: str, *, run_id: UUID, inputs: Any = None, tool_call_id: Any = None, **_: Any
+    ) -> None:
+        name = serialized["name"]
+        arguments = {first_parameters.get(name, "input"): input_str} if inputs is None else plain(inputs)
+        if not (call := self.recorder.waiting(tool_call_id) or self._asked_for(name, arguments)):
+            call = ToolCall(name, arguments)  # a node may call a tool that no model asked for
+            self.recorder.step("", [call], shown=False)
+        self.recorder.tools_at_work[run_id] = call
+        self._in_sub_agent[run_id] = True
+
+    def _asked_for(self, name: str, arguments: Any) -> ToolCall | None:
+        """A hand-written tool node passes a call's arguments without its id."""
+        name = self.recorder.aliases.get(name, name)
+        calls = [call for call in self.recorder.unanswered if call.tool == name]
+        return next((call for call in calls if call.args == arguments), calls[0] if calls else None)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        call = self.recorder.tools_at_work.pop(run_id, None)
+        if isinstance(output, ToolMessage):
+            self.recorder.result(call, output.content, failed=output.status == "error")
+        elif not hasattr(output, "goto"):
+            self.recorder.result(call, output)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        call = self.recorder.tools_at_work.pop(run_id, None)
+        is_interrupt = any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)
+        if call and isinstance(error, Exception) and not is_interrupt:
+            call.result = describe(error)
 
 
 def follower_of(recorder: Recorder) -> FollowerCallback:
@@ -127,105 +186,42 @@ class _CurrentFollower:
         return follower_of(recorder) if recorder else None
 
 
-register_configure_hook(_CurrentFollower(), inheritable=True)  # type: ignore[arg-type]
+@cache
+def follow_runs() -> None:
+    register_configure_hook(_CurrentFollower(), inheritable=True)  # type: ignore[arg-type]
 
 
-@contextmanager
-def _running(tool: BaseTool, tool_input: Any, call_id: str | None) -> Iterator[list[Any]]:
-    """Record a tool's run, whose result goes into the list. A node may call a tool that no model asked for."""
-    results: list[Any] = []
-    if not (recorder := current()):
-        yield results
-        return
-    if not (call := recorder.waiting(call_id) or _asked_for(recorder, tool.name, tool_input)):
-        given = tool_input if isinstance(tool_input, dict) else dict(zip(tool.args, [tool_input], strict=False))
-        call = ToolCall(tool.name, plain({name: value for name, value in given.items() if name in tool.args}))
-        recorder.step("", [call], shown=False)
-    try:
-        with nesting(), in_tool():
-            yield results
-    except Exception as error:
-        if not any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__):  # an interrupt is no failure
-            call.result = describe(error)
-        raise
-    failed = getattr(results[0], "status", None) == "error"
-    if not hasattr(results[0], "goto"):
-        recorder.result(call, results[0].content if isinstance(results[0], ToolMessage) else results[0], failed=failed)
+class _Stub(BaseTool):
+    """Has a tool's name and schema, so that it refuses the calls that the tool would, and none of its code."""
+
+    canned: Any
+
+    def _run(self, *_: Any, **__: Any) -> Any:
+        return self.canned
 
 
-def _asked_for(recorder: Recorder, name: str, arguments: Any) -> ToolCall | None:
-    """A hand-written tool node passes a call's arguments without its id."""
-    name = recorder.aliases.get(name, name)
-    calls = [call for call in recorder.unanswered if call.tool == name]
-    return next((call for call in calls if call.args == arguments), calls[0] if calls else None)
-
-
-def _canned(tool: BaseTool, tool_input: Any, call_id: str | None) -> Any:
+def stubbed(tool: BaseTool, call_id: str | None) -> BaseTool:
     if (canned := stub_for(tool.name)) is UNSET:
-        return UNSET
-    tool._to_args_and_kwargs(tool_input, call_id)  # a call that the real tool would refuse must not pass
-    return canned if call_id is None else ToolMessage(as_text(canned), name=tool.name, tool_call_id=call_id)
+        return tool
+    kept = ("name", "description", "args_schema", "handle_validation_error", "callbacks", "tags", "metadata")
+    return _Stub(canned=canned if call_id is None else as_text(canned), **{name: getattr(tool, name) for name in kept})
 
 
-@hook(BaseTool, "run")
-def _run(original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-    with _running(tool, tool_input, options.get("tool_call_id")) as results:
-        canned = _canned(tool, tool_input, options.get("tool_call_id"))
-        results.append(original(tool, tool_input, *args, **options) if canned is UNSET else canned)
-    return results[0]
-
-
-@hook(BaseTool, "arun")
-async def _arun(original: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-    with _running(tool, tool_input, options.get("tool_call_id")) as results:
-        canned = _canned(tool, tool_input, options.get("tool_call_id"))
-        results.append(await original(tool, tool_input, *args, **options) if canned is UNSET else canned)
-    return results[0]
-
-
-def _redirected(own: BaseChatModel, messages: list[BaseMessage], options: dict[str, Any]) -> tuple[Any, Any, Any]:
-    """Return the model, messages and options to use for a call, with the prompt and the role's model put in."""
+def redirected(
+    own: BaseChatModel, conversations: list[list[BaseMessage]], options: dict[str, Any]
+) -> tuple[Any, list[list[BaseMessage]], dict[str, Any]]:
+    """Return the model, conversations and options to use for a call, with the prompt and the role's model put in."""
     if not (recorder := current()):
-        return own, messages, options
-    follower, manager = follower_of(recorder), options.get("run_manager")
-    node = manager.metadata.get("langgraph_node") if manager else None
-    if follower.prompt is not None and node == follower.prompt_node and not is_nested():
-        if messages and isinstance(messages[0], SystemMessage):
-            messages = messages[1:]
-        messages = [SystemMessage(follower.prompt), *messages]
-    recorder.context.reach.add("a model")
-    if follower.prompt is not None and any(follower.prompt.strip() in message.text for message in messages):
-        recorder.context.reach.add("the prompt")
-    if not recorder.model:
-        return own, messages, options
-    with recorder.context.meter.waiting():  # for the imports
-        model, bound = stand_in(own, recorder.model, options)
-    return model, messages, bound | {name: options.get(name) for name in ("stop", "run_manager")}
+        return own, conversations, options
+    follower, config = follower_of(recorder), ensure_config()
+    node = config["metadata"].get("langgraph_node")
+    caller = getattr(config["callbacks"], "parent_run_id", None)
+    if follower.prompt is not None and node == follower.prompt_node and not follower.is_in_sub_agent(caller):
+        conversations = [_with_prompt(messages, follower.prompt) for messages in conversations]
+    model, options = stand_in(own, recorder.role, options) if recorder.role else (own, options)
+    return model, conversations, options
 
 
-def _watching(messages: list[BaseMessage]) -> AbstractContextManager[None]:
-    after_tool = bool(messages) and isinstance(messages[-1], ToolMessage)
-    recorder = current()
-    return recorder.outages.request(after_tool=after_tool) if recorder else nullcontext()
-
-
-@hook(BaseChatModel, "_generate_with_cache")
-def _generate(original: Any, own: BaseChatModel, messages: list[BaseMessage], **options: Any) -> Any:
-    model, messages, options = _redirected(own, messages, options)
-    with _watching(messages):
-        return original(model, messages, **options)
-
-
-@hook(BaseChatModel, "_agenerate_with_cache")
-async def _agenerate(original: Any, own: BaseChatModel, messages: list[BaseMessage], **options: Any) -> Any:
-    model, messages, options = _redirected(own, messages, options)
-    with _watching(messages):
-        return await original(model, messages, **options)
-
-
-@hook(BaseChatModel, "_should_stream")
-def _should_stream(original: Any, *args: Any, **options: Any) -> Any:
-    """A stream would pass by the two hooks above. Refused, it falls back to one whole message."""
-    recorder = current()
-    redirects = recorder and (recorder.model or follower_of(recorder).prompt is not None)
-    return not redirects and original(*args, **options)
+def _with_prompt(messages: list[BaseMessage], prompt: str) -> list[BaseMessage]:
+    has_own = bool(messages) and isinstance(messages[0], SystemMessage)
+    return [SystemMessage(prompt), *(messages[1:] if has_own else messages)]

@@ -1,36 +1,30 @@
 """The OpenAI Agents SDK."""
 
 import inspect
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import agents
-from agents import tool as sdk_tool
 from agents.function_schema import function_schema
-from agents.mcp.util import MCPUtil
-from agents.run import AgentRunner
-from agents.run_internal import tool_execution
 from msgspec import UNSET
 from pydantic import ValidationError
 
 from proctor.agents.attachments import attach
 from proctor.agents.context import Context
+from proctor.agents.frameworks import patches
 from proctor.agents.frameworks.base import FrameworkAgent
-from proctor.agents.frameworks.openai_agents_model import model_for
+from proctor.agents.frameworks.openai_agents_model import RoleProvider
 from proctor.agents.mcp import SharedConnection
-from proctor.agents.outages import in_tool
-from proctor.agents.ownership import current, is_nested, nesting, stub_for
+from proctor.agents.ownership import current, is_nested, stub_for
 from proctor.agents.recorder import Recorder, refusal_in
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import AgentTool, tool_from_schema
-from proctor.errors import describe
+from proctor.errors import TrialError, describe
 from proctor.text.wording import as_text
 from proctor.transcripts.answers import as_transcript, plain
 from proctor.transcripts.messages import read_messages, with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
-from proctor.user_code.hooks import hook
 
 _TRIPWIRES: Any = (
     agents.InputGuardrailTripwireTriggered,
@@ -47,14 +41,26 @@ def _usage(used: Any) -> Usage:
 class _RunHooksFollower:
     """Reports a run's events to the recorder, and then passes each on to the hooks that the run was given."""
 
-    def __init__(self, recorder: Recorder, hooks: Any) -> None:
+    def __init__(self, recorder: Recorder, hooks: Any, config: agents.RunConfig) -> None:
         self._recorder = recorder
+        self._models = RoleProvider(recorder.role, config) if recorder.role else None
         self._shown = not is_nested()
         self._last_calls: list[ToolCall] = []
         self.hooks = copy(hooks) if hooks else agents.RunHooks()
         self._own = hooks or agents.RunHooks()
         for name in [name for name in dir(self._own) if name.startswith("on_")]:
             setattr(self.hooks, name, getattr(self if hasattr(self, name) else self._own, name))
+
+    def hand_to(self, agent: Any) -> None:
+        """Prepare for an agent that is about to take a turn."""
+        if self._models:
+            self._models.choose_for(agent)
+        if self._recorder.stubs:  # its class may list tools in a way of its own
+            patches.stub_openai_tools(agent.__class__, _stubbed)
+
+    async def on_agent_start(self, context: Any, agent: Any) -> None:
+        self.hand_to(agent)
+        await self._own.on_agent_start(context, agent)
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
         self._recorder.context.reach.add("a model")
@@ -73,87 +79,112 @@ class _RunHooksFollower:
         await self._own.on_llm_end(context, agent, response)
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
-        names = {self._recorder.aliases.get(name, name) for name, _, _ in _handoffs(from_agent)}
+        names = {self._recorder.aliases.get(each.tool_name, each.tool_name) for each in _handoffs(from_agent)}
         taken = next((call for call in self._last_calls if call.tool in names), None)
         self._recorder.result(taken, {"assistant": to_agent.name})
+        self.hand_to(to_agent)
         await self._own.on_handoff(context=context, from_agent=from_agent, to_agent=to_agent)
 
+    async def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
+        if isinstance(tool, agents.FunctionTool):
+            if not isinstance(tool.on_invoke_tool, _Stub) and stub_for(tool.name) is not UNSET:
+                fault = TrialError(f'the stub of "{tool.name}" could not be put in, so the tool was not run')
+                raise self._recorder.context.meter.note(fault)
+            patches.watch_openai_failure_function(tool, _tool_failed)
+        for server in agent.mcp_servers:
+            if not isinstance(own := getattr(server, "custom_data_extractor", None), _McpReader):
+                server.custom_data_extractor = _McpReader(own)
+        await self._own.on_tool_start(context, agent, tool)
+
     async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
-        self._recorder.result(self._recorder.waiting(getattr(context, "tool_call_id", None)), result)
+        # Agents that are tools, and MCP servers, fail with these words and past the error formatter.
+        failed = isinstance(result, str) and result == agents.default_tool_error_function(context, Exception())
+        _record(getattr(context, "tool_call_id", None), result, failed=failed)
         await self._own.on_tool_end(context, agent, tool, result)
 
 
-def _followed(options: dict[str, Any]) -> dict[str, Any]:
+def _record(call_id: str | None, result: Any, *, failed: bool) -> None:
+    if recorder := current():
+        recorder.result(recorder.waiting(call_id), result, failed=failed)
+
+
+def _tool_failed(context: Any, error: BaseException) -> None:
+    _record(getattr(context, "tool_call_id", None), describe(error), failed=True)
+
+
+class _ErrorReader(NamedTuple):
+    """A run's `tool_error_formatter`, which alone is told of an exception that the SDK turns into a result."""
+
+    own: Any
+
+    def __call__(self, failure: Any) -> Any:
+        if failure.kind == "tool_exception":
+            _tool_failed(failure.run_context, failure.error)
+        return self.own(failure) if self.own else None
+
+
+class _McpReader(NamedTuple):
+    """A server's `custom_data_extractor`, which alone is told that the server reported an error."""
+
+    own: Any
+
+    def __call__(self, answer: Any) -> Any:
+        output = answer.tool_output
+        structured = answer.structured_content and dict(answer.structured_content)
+        content = [output] if isinstance(output, dict) else output or structured
+        _record(getattr(answer.run_context, "tool_call_id", None), content, failed=bool(answer.is_error))
+        return self.own(answer) if self.own else None
+
+
+class _Stub:
+    """What a copy of a tool runs in place of the tool's own code."""
+
+    def __init__(self, tool: Any, canned: Any) -> None:
+        self._function = getattr(tool, "__wrapped__", None)
+        self._canned = canned
+
+    async def __call__(self, context: Any, arguments: str) -> str:
+        try:  # a call that the real tool would refuse must not pass
+            if inspect.isfunction(self._function):
+                parameters = function_schema(self._function, strict_json_schema=False).params_pydantic_model
+                parameters.model_validate_json(arguments or "{}")
+        except ValidationError as error:
+            return f"Error: {error}"
+        return as_text(self._canned)
+
+
+def _stubbed(tool: Any) -> Any:
+    if not isinstance(tool, agents.FunctionTool) or isinstance(tool.on_invoke_tool, _Stub):
+        return tool
+    if (canned := stub_for(tool.name)) is UNSET:
+        return tool
+    stand_in = copy(tool)
+    stand_in.on_invoke_tool = _Stub(tool, canned)
+    return stand_in
+
+
+def _followed(agent: Any, options: dict[str, Any]) -> dict[str, Any]:
     if not (recorder := current()):
         return options
     given = options.get("run_config") or {}
-    config = agents.RunConfig(**given) if isinstance(given, dict) else given
-    model = model_for(recorder.model) if recorder.model else config.model
-    return options | {
-        "run_config": replace(config, tracing_disabled=True, model=model),
-        "hooks": _RunHooksFollower(recorder, options.get("hooks")).hooks,
-    }
+    config = replace(agents.RunConfig(**given) if isinstance(given, dict) else given, tracing_disabled=True)
+    if not isinstance(config.tool_error_formatter, _ErrorReader):
+        config.tool_error_formatter = _ErrorReader(config.tool_error_formatter)
+    follower = _RunHooksFollower(recorder, options.get("hooks"), config)
+    follower.hand_to(agent)
+    return options | {"run_config": config, "hooks": follower.hooks}
 
 
-@hook(AgentRunner, "run")
-async def _run(original: Any, *args: Any, **options: Any) -> Any:
-    options = _followed(options)
-    with nesting():
-        return await original(*args, **options)
-
-
-@hook(AgentRunner, "run_streamed")
-def _run_streamed(original: Any, *args: Any, **options: Any) -> Any:
-    options = _followed(options)
-    with nesting():
-        return original(*args, **options)
-
-
-@hook(tool_execution, "_invoke_function_tool_with_metadata")
-async def _invoke(original: Any, *, function_tool: Any, context: Any, arguments: str, **options: Any) -> Any:
-    if (canned := stub_for(function_tool.name)) is UNSET:
-        with in_tool():
-            return await original(function_tool=function_tool, context=context, arguments=arguments, **options)
-    try:  # a call that the real tool would refuse must not pass
-        if inspect.isfunction(function := getattr(function_tool, "__wrapped__", None)):
-            function_schema(function, strict_json_schema=False).params_pydantic_model.model_validate_json(
-                arguments or "{}"
-            )
-    except ValidationError as error:
-        canned = f"Error: {error}"
-    return sdk_tool._FunctionToolInvocationResult(as_text(canned))
-
-
-@hook(sdk_tool, "maybe_invoke_function_tool_failure_error_function")
-async def _tool_failed(original: Any, *, context: Any, error: BaseException, **options: Any) -> Any:
-    """Record a tool's exception, which the SDK turns into an ordinary result without telling any hook."""
-    if recorder := current():
-        recorder.result(recorder.waiting(getattr(context, "tool_call_id", None)), describe(error), failed=True)
-    return await original(context=context, error=error, **options)
-
-
-@hook(MCPUtil, "_extract_custom_data")
-async def _mcp_answered(original: Any, *, context: Any, result: Any, **options: Any) -> Any:
-    """Record an MCP server's result, since the SDK tells no hook that the server reported an error."""
-    if recorder := current():
-        content = [block for block in plain(result.content) if "text" in block] or result.structured_content
-        recorder.result(recorder.waiting(getattr(context, "tool_call_id", None)), content, failed=result.is_error)
-    return await original(context=context, result=result, **options)
-
-
-def _handoffs(agent: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Yield the tool name, schema and target agent of each of an agent's handoffs."""
-    for each in agent.handoffs:
-        handoff = each if isinstance(each, agents.Handoff) else agents.handoff(each)
-        yield handoff.tool_name, handoff.input_json_schema, handoff._agent_ref and handoff._agent_ref()
+def _handoffs(agent: Any) -> list[Any]:
+    return [each if isinstance(each, agents.Handoff) else agents.handoff(each) for each in agent.handoffs]
 
 
 def _team(agent: Any) -> list[Any]:
     """An agent, and all that it can reach by handoffs or as tools."""
     team = [agent]
     for member in team:
-        reached = [target for _, _, target in _handoffs(member)]
-        for other in reached + [getattr(tool, "_agent_instance", None) for tool in member.tools]:
+        functions = [tool for tool in member.tools if isinstance(tool, agents.FunctionTool)]
+        for other in map(patches.openai_agent_behind, [*_handoffs(member), *functions]):
             if other is not None and not any(other is known for known in team):
                 team.append(other)
     return team
@@ -214,6 +245,14 @@ class OpenAIAgent(FrameworkAgent):
         self._servers = _Servers(agent)
 
     @staticmethod
+    def follow() -> None:
+        patches.join_openai_runs(_followed)
+
+    @staticmethod
+    def stub() -> None:
+        patches.stub_openai_tools(agents.Agent, _stubbed)
+
+    @staticmethod
     def is_agent(value: Any) -> bool:
         return isinstance(value, agents.Agent)
 
@@ -228,7 +267,7 @@ class OpenAIAgent(FrameworkAgent):
             for member in _team(value):
                 served = await member.get_mcp_tools(agents.RunContextWrapper(None)) if member.mcp_servers else []
                 tools += map(_tool, [*member.tools, *served])
-                tools += [tool_from_schema(name, schema, "elsewhere") for name, schema, _ in _handoffs(member)]
+                tools += [tool_from_schema(to.tool_name, to.input_json_schema, "elsewhere") for to in _handoffs(member)]
         finally:
             await servers.aclose()
         return tools

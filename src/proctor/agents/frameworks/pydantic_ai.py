@@ -1,85 +1,74 @@
 """Pydantic AI. Its output functions run as tools do, and so count as calls; a plain output type does not."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from copy import copy
-from typing import Any
+import inspect
+import re
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import pydantic_ai
 from msgspec import UNSET
-from pydantic_ai import _output, toolsets
 from pydantic_ai import messages as parts
+from pydantic_ai import toolsets
 from pydantic_ai.agent import AbstractAgent, AgentRunResult
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models.test import TestModel
 
 from proctor.agents.attachments import attach
+from proctor.agents.frameworks import patches
 from proctor.agents.frameworks.base import FrameworkAgent
-from proctor.agents.frameworks.pydantic_ai_model import model_for
-from proctor.agents.outages import in_tool
-from proctor.agents.ownership import current, is_nested, is_recording, nesting, stub_for
+from proctor.agents.frameworks.pydantic_ai_model import RoleCapability, members_of
+from proctor.agents.ownership import current, is_nested, is_recording, stub_for
 from proctor.agents.recorder import Recorder, refusal_in
 from proctor.agents.tools import AgentTool, tool_from_schema
 from proctor.errors import RunStopped, describe
 from proctor.text.wording import as_text
+from proctor.traffic.outages import Outage
 from proctor.transcripts.answers import plain
 from proctor.transcripts.messages import read_call, with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
-from proctor.user_code.hooks import hook
+
+_UNNAMED_OUTPUT = "final_result"
 
 
-def _output_name(offered: str | None, function_schema: Any) -> str:
+class _OutputFunction(NamedTuple):
+    name: str
+    function: Any
+    takes_text: bool = False
+
+    def as_tool(self) -> AgentTool:
+        schema = pydantic_ai.Tool(self.function).function_schema.json_schema
+        return tool_from_schema(self.name, schema, "in a framework")
+
+
+def _output_name(offered: str | None, function: Any) -> str:
     """Name an output function as its author did. A case that named the function would miss a call to "final_result"."""
-    is_chosen = offered and not offered.startswith("final_result")
-    return str(offered if is_chosen else function_schema.function.__name__)
+    is_chosen = offered and not offered.startswith(_UNNAMED_OUTPUT)
+    return str(offered if is_chosen else function.__name__)
 
 
-def _output_names(ctx: Any, offered: list[Any]) -> dict[str, str | None]:
+def _output_functions(spec: Any, offered: str | None = None) -> Iterator[_OutputFunction]:
+    """The functions in an `output_type`."""
+    if isinstance(spec, Sequence):
+        for each in spec:
+            yield from _output_functions(each)
+    elif isinstance(spec, pydantic_ai.ToolOutput):
+        yield from _output_functions(spec.output, spec.name)
+    elif isinstance(spec, pydantic_ai.NativeOutput | pydantic_ai.PromptedOutput):
+        yield from _output_functions(spec.outputs)
+    elif isinstance(spec, pydantic_ai.TextOutput):
+        yield _OutputFunction(_output_name(None, spec.output_function), spec.output_function, takes_text=True)
+    elif inspect.isfunction(spec) or inspect.ismethod(spec):
+        yield _OutputFunction(_output_name(offered, spec), spec)
+
+
+def _output_names(functions: list[_OutputFunction], offered: list[str]) -> dict[str, str | None]:
     """What each of a request's output tools is called in a transcript, or None for a plain type."""
-    names: dict[str, str | None] = {}
-    for tool in offered:
-        schema = ctx.tool_manager.tools[tool.name].toolset.processors[tool.name]._function_schema
-        names[tool.name] = schema and _output_name(tool.name, schema)
-    return names
-
-
-def _output_tools(agent: Any) -> list[AgentTool]:
-    while hasattr(agent, "wrapped"):
-        agent = agent.wrapped
-    if not (output := getattr(agent, "_output_schema", None)):
-        return []
-    in_text = getattr(output.text_processor, "_processors", {"": output.text_processor}).values()
-    processors = [(None, each) for each in in_text]
-    if output.toolset:
-        processors += output.toolset.processors.items()
-    schemas = [(offered, getattr(processor, "_function_schema", None)) for offered, processor in processors]
-    return [
-        tool_from_schema(_output_name(name, each), each.json_schema, "in a framework") for name, each in schemas if each
-    ]
-
-
-@hook(_output, "execute_output_function")
-async def _execute_output_function(
-    original: Any, function_schema: Any, *, run_context: Any, args: Any, **options: Any
-) -> Any:
-    name = _output_name(run_context.tool_name, function_schema)
-    # A stream runs it on each part of the output as well, and only the whole is a call.
-    recorder = None if run_context.partial_output else current()
-    call = recorder.waiting(run_context.tool_call_id) if recorder else None
-    if recorder and not call:  # the model asked for it in its text
-        call = ToolCall(name, plain(args))
-        recorder.step("", [call], shown=False)
-    try:
-        if (result := stub_for(name)) is UNSET:
-            with in_tool():
-                result = await original(function_schema, run_context=run_context, args=args, **options)
-    except Exception as error:
-        if call:
-            call.result = describe(error)
-        raise
-    if recorder and call:
-        recorder.result(call, result)
-    return result
+    names: dict[str, str] = {}
+    for name in [function.name for function in functions if not function.takes_text]:
+        # A lone output tool has the bare name, and each of several has its function's name added.
+        names |= dict.fromkeys((name, _UNNAMED_OUTPUT, f"{_UNNAMED_OUTPUT}_{name}"), name)
+    return {tool: names.get(tool) for tool in offered}
 
 
 def _read_response(
@@ -106,11 +95,14 @@ def _read_response(
     return calls
 
 
+def _is_result(part: Any) -> bool:
+    return bool(part.part_kind.endswith(("tool-return", "retry-prompt")))
+
+
 def _read_results(recorder: Recorder, message: Any, calls: list[ToolCall]) -> None:
     unanswered = list(calls)
     for part in message.parts:
-        is_result = part.part_kind.endswith(("tool-return", "retry-prompt"))
-        if is_result and (found := [at for at, call in enumerate(unanswered) if call.id == part.tool_call_id]):
+        if _is_result(part) and (found := [at for at, call in enumerate(unanswered) if call.id == part.tool_call_id]):
             failed = getattr(part, "outcome", "retried") != "success"
             recorder.result(unanswered.pop(found[0]), part.content, failed=failed)
 
@@ -122,10 +114,13 @@ def _is_default_search(tool: Any) -> bool:
 class _FollowerCapability(AbstractCapability[Any]):
     """Reports steps to the recorder, applies stubs and answers approvals. It joins every run that starts in a trial."""
 
-    def __init__(self, recorder: Recorder | None) -> None:
+    def __init__(self, recorder: Recorder | None, output_type: Any) -> None:
         self.recorder = recorder
         self.shown = not is_nested()
         self.calls: list[ToolCall] = []
+        self.output_functions = list(_output_functions(output_type))
+        self.raw_output: Any = None
+        self.retried: list[Outage] = []
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -135,19 +130,54 @@ class _FollowerCapability(AbstractCapability[Any]):
             _read_results(self.recorder, request_context.messages[-1], self.calls)
         return request_context
 
-    async def wrap_model_request(self, ctx: Any, *, request_context: Any, handler: Any) -> Any:
-        if not self.recorder:
-            return await handler(request_context)
-        self.recorder.context.reach.add("a model")
-        after_tool = any(part.part_kind == "tool-return" for part in request_context.messages[-1].parts)
-        with self.recorder.outages.request(after_tool=after_tool):
-            return await handler(request_context)
+    async def prepare_model_request(self, ctx: Any, request_context: Any) -> Any:
+        if self.recorder:
+            is_retry = request_context.attempt > 1
+            brings_results = not is_retry and any(map(_is_result, request_context.messages[-1].parts))
+            self.retried = self.recorder.retried_by(brings_results=brings_results)
+        return request_context
 
     async def after_model_request(self, ctx: Any, *, request_context: Any, response: Any) -> Any:
         if self.recorder:
-            outputs = _output_names(ctx, request_context.model_request_parameters.output_tools)
+            # A FallbackModel goes on to its next model within one attempt.
+            passed_over = [model.model_name for model in members_of(request_context.model)][:-1]
+            outages = self.recorder.retried_by(brings_results=False)
+            self.recorder.make_good(self.retried + [o for o in outages if o.asker and o.asker[0] in passed_over])
+            self.recorder.context.reach.add("a model")
+            offered = [tool.name for tool in request_context.model_request_parameters.output_tools]
+            self.recorder.context.traffic.output_tools.update(offered)
+            outputs = _output_names(self.output_functions, offered)
             self.calls = _read_response(self.recorder, response, outputs, shown=self.shown)
         return response
+
+    async def before_output_validate(self, ctx: Any, *, output_context: Any, output: Any) -> Any:
+        self.raw_output = output
+        return output
+
+    async def wrap_output_process(self, ctx: Any, *, output_context: Any, output: Any, handler: Any) -> Any:
+        # A stream runs the function on each part of the output as well, and only the whole is a call.
+        if not self.recorder or not output_context.has_function or ctx.partial_output:
+            return await handler(output)
+        asked = output_context.tool_call
+        call = self.recorder.waiting(asked.tool_call_id) if asked else None
+        if not call and (call := self._call_in_output(output_context, output)):
+            self.recorder.step("", [call], shown=False)
+        return await self._run(call, handler(output))
+
+    def _call_in_output(self, output_context: Any, output: Any) -> ToolCall | None:
+        """The call of an output function that the model asked for in its text. None if it chose a plain type."""
+        name, arguments = output_context.function_name, plain(output)
+        if name is None:  # there are several outputs, and the text says which
+            chosen = re.search(r'"kind"\s*:\s*"(\w+)"', str(self.raw_output))
+            name = chosen and chosen[1]
+        function = next((each for each in self.output_functions if each.function.__name__ == name), None)
+        if not function:
+            return None
+        # A lone argument is passed without its name.
+        parameters = function.as_tool().parameters or ()
+        if len(parameters) == 1 and not (isinstance(arguments, dict) and arguments.keys() <= set(parameters)):
+            arguments = dict.fromkeys(parameters, arguments)
+        return ToolCall(function.name, arguments)
 
     async def after_run(self, ctx: Any, *, result: Any) -> Any:
         if self.recorder:
@@ -156,16 +186,22 @@ class _FollowerCapability(AbstractCapability[Any]):
 
     async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
         recorded = self.recorder.waiting(call.tool_call_id) if self.recorder else None
+
+        async def stubbed() -> Any:
+            canned = stub_for(call.tool_name)
+            return await handler(args) if canned is UNSET else canned
+
+        return await self._run(recorded, stubbed())
+
+    async def _run(self, call: ToolCall | None, work: Awaitable[Any]) -> Any:
         try:
-            if (result := stub_for(call.tool_name)) is UNSET:
-                with in_tool():
-                    result = await handler(args)
+            result = await work
         except Exception as error:
-            if recorded:
-                recorded.result = describe(error)
+            if call:
+                call.result = describe(error)
             raise
         if self.recorder:  # now, in case another tool of this step raises
-            self.recorder.result(recorded, result.return_value if isinstance(result, parts.ToolReturn) else result)
+            self.recorder.result(call, result.return_value if isinstance(result, parts.ToolReturn) else result)
         return result
 
     async def handle_deferred_tool_calls(self, ctx: Any, *, requests: Any) -> Any:
@@ -182,18 +218,18 @@ class _FollowerCapability(AbstractCapability[Any]):
         return results if results.approvals or results.calls else None
 
 
-@hook(pydantic_ai.Agent, "iter")
-@asynccontextmanager
-async def _iter(original: Any, agent: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
+def _followed(agent: Any, options: dict[str, Any]) -> dict[str, Any]:
     recorder = current()
-    if recorder or is_recording():
-        options["capabilities"] = [*(options.get("capabilities") or ()), _FollowerCapability(recorder)]
-    if recorder and recorder.model:
-        with recorder.context.meter.waiting():  # for the imports
-            options["model"] = model_for(recorder.model)
-    with nesting():
-        async with original(agent, *args, **options) as run:
-            yield run
+    if not recorder and not is_recording():
+        return options
+    added: list[Any] = [_FollowerCapability(recorder, options.get("output_type") or agent.output_type)]
+    if recorder and recorder.role:
+        added.append(RoleCapability(recorder.role, has_model=bool(options.get("model") or agent.model)))
+    return options | {"capabilities": [*(options.get("capabilities") or ()), *added]}
+
+
+def _stub_for_output(offered: str | None, function: Any) -> Any:
+    return stub_for(_output_name(offered, function))
 
 
 def _history(messages: list[Message]) -> list[Any]:
@@ -237,6 +273,14 @@ async def _definitions(toolset: Any, ctx: Any) -> dict[str, Any]:
 
 class PydanticAgent(FrameworkAgent):
     @staticmethod
+    def follow() -> None:
+        patches.join_pydantic_runs(_followed)
+
+    @staticmethod
+    def stub() -> None:
+        patches.stub_pydantic_output_functions(_stub_for_output)
+
+    @staticmethod
     def is_agent(value: Any) -> bool:
         return isinstance(value, AbstractAgent)
 
@@ -249,7 +293,7 @@ class PydanticAgent(FrameworkAgent):
         ctx = pydantic_ai.RunContext(deps=None, model=TestModel(call_tools=[]), usage=pydantic_ai.RunUsage())
         whole = toolsets.CombinedToolset(value.toolsets) if isinstance(value, AbstractAgent) else value
         tools = [tool_from_schema(*pair, "in a framework") for pair in (await _definitions(whole, ctx)).items()]
-        tools += _output_tools(value)
+        tools += [function.as_tool() for function in _output_functions(getattr(value, "output_type", None))]
         native = value.root_capability.get_native_tools() if isinstance(value, AbstractAgent) else ()
         # The framework gives every agent an optional tool search, which is offered only if some tool is deferred.
         declared = [tool for tool in native if hasattr(tool, "kind") and not _is_default_search(tool)]
@@ -269,14 +313,14 @@ class PydanticAgent(FrameworkAgent):
                     _read_results(recorder, message, calls)
                 else:
                     names = [call.tool_name for call in message.tool_calls]
-                    outputs = dict.fromkeys(name for name in names if name.startswith("final_result"))
+                    outputs = dict.fromkeys(name for name in names if name.startswith(_UNNAMED_OUTPUT))
                     calls = _read_response(recorder, message, outputs)
         return recorder.end(value.output) if is_run else recorder.transcript
 
     async def run(self, input: Any, deps: Any, recorder: Recorder) -> Transcript:
         context, agent = recorder.context, self.agent
         if context.prompt is not None:
-            agent = _with_prompt(agent, context.prompt)
+            agent = patches.pydantic_agent_with_prompt(agent, context.prompt)
             context.reach.add("the prompt")
         if "history" not in context.memory:
             context.memory["history"] = history = _history(context.messages)
@@ -304,18 +348,6 @@ class PydanticAgent(FrameworkAgent):
 def _last_turn(messages: list[Any]) -> list[Any]:
     asked = [at for at, each in enumerate(messages) if any(isinstance(p, parts.UserPromptPart) for p in each.parts)]
     return messages[asked[-1] if asked else 0 :]
-
-
-def _with_prompt(agent: Any, prompt: str) -> Any:
-    """A copy whose fixed instructions and system prompt give way. Those that functions write for each run stay."""
-    agent = copy(agent)
-    if hasattr(agent, "wrapped"):
-        agent.wrapped = _with_prompt(agent.wrapped, prompt)
-        return agent
-    written = [each for each in agent._instructions if callable(each.instruction)]
-    agent._instructions = [*pydantic_ai.Agent(instructions=prompt)._instructions, *written]
-    agent._system_prompts = ()
-    return agent
 
 
 ADAPTER = PydanticAgent
