@@ -14,3 +14,9 @@ def test_what_the_first_release_recorded_of_chat_still_replays(name):
     table = table_of(Provider(**PROVIDERS[name]), recordings="replay")
     texts, _ = trial(table, converse, case=name, folder=Path(__file__).with_name("chat-v1"))
     assert texts == ["Tuesday.", '{"day":"Tuesday"}', '{"a":1}', '["a"]']
+
+
+def test_a_recording_of_format_2_still_replays():
+    table = table_of(Provider(protocol="openai", base_url="https://models.example/v1"), recordings="replay")
+    reply, _ = trial(table, folder=Path(__file__).with_name("chat-v2"))
+    assert reply.text == "Hello"

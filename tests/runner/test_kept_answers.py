@@ -143,6 +143,16 @@ def test_a_resumed_run_keeps_the_answers_from_before_it_stopped(project):
     assert [len(trial.exchanges) for trial in mains(project).cases["s/a"].trials] == [3, 3, 3]
 
 
+@pytest.mark.workers
+def test_a_trial_whose_worker_died_is_kept_as_one_that_cannot_be_reused(project):
+    project.replace("bot.py", "    first = ", "    if context.trial == 2: __import__('os')._exit(1)\n    first = ")
+    record(project, "--only", "a", "--concurrency", 1)
+    project.commit()
+    trials = mains(project).cases["s/a"].trials
+    assert [kept_outcome(trial).status for trial in trials] == ["passed", "failed", "passed"]
+    assert [bool(trial.not_reusable) for trial in trials] == [False, True, False]
+
+
 def test_answers_from_recordings_are_not_kept_as_mains(project):
     project.proctor("run", "--runs", 3, "--recordings", "record")
     assert record(project, "--recordings", "replay").code in (0, 1)

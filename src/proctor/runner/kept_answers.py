@@ -17,7 +17,7 @@ import msgspec
 from proctor.baselines.history import History, data_branch_tips
 from proctor.errors import ProctorError, SetupError
 from proctor.files.io import private_folder, read_bytes, write_whole
-from proctor.models.answers.case_file import decode_case, encode_case, file_name
+from proctor.models.answers.case_file import FILE_NAME, decode_case, encode_case, file_name
 from proctor.models.answers.ids import mark_fresh_ids
 from proctor.models.answers.kept import KeptCase, KeptTrial
 from proctor.project.project import Project
@@ -82,18 +82,17 @@ class AnswerKeeper:
             case.put(trial)
             self._write(case)
 
-    def finish(self, run: Run, outcomes: Mapping[str, list[Outcome]]) -> None:
-        """Complete each case's file and put its digest in the run. Then delete the answers that nothing needs."""
+    def finish(self, run: Run, outcomes: Mapping[str, Mapping[int, Outcome]]) -> None:
+        """Complete each case's file and put its digest in the run. Then delete the answers that nothing needs.
+
+        `outcomes` are those of the run's trials, by case and number.
+        """
         for result in (result for suite in run.suites for result in suite.cases):
             written = self._read(result.key)
             if not written.trials:
                 continue
-            # A trial whose worker was lost has no answers, but to leave it out would flatter the case.
-            trials = [
-                written.trial(number) or _without_answers(number, run, outcome)
-                for number, outcome in enumerate(outcomes[result.key], 1)
-            ]
-            if trials:
+            made = sorted(outcomes.get(result.key, {}).items())
+            if trials := [_as_it_ended(written, number, outcome, run) for number, outcome in made]:
                 mark_fresh_ids(trials)
                 result.answers = _digest(self._write(KeptCase(result.key, result.hash, trials)))
         try:
@@ -141,8 +140,13 @@ class AnswerKeeper:
                 shutil.rmtree(folder)
 
 
-def _without_answers(number: int, run: Run, outcome: Outcome) -> KeptTrial:
-    why = "none of its model calls was seen"
+def _as_it_ended(written: KeptCase, number: int, outcome: Outcome, run: Run) -> KeptTrial:
+    """A trial whose worker was lost has no answers, but to leave it out would flatter the case."""
+    kept = written.trial(number)
+    # Where only one of the two errored, the answers are those of an attempt that --resume has since replaced.
+    if kept and (kept_outcome(kept).status == "errored") == (outcome.status == "errored"):
+        return kept
+    why = "its model calls were not seen"
     return KeptTrial(number, run.started, not_reusable=why, outcome=msgspec.to_builtins(outcome))
 
 
@@ -157,7 +161,8 @@ def _sound_case(content: bytes) -> KeptCase | None:
 def _files_by_name(root: Path) -> dict[str, list[Path]]:
     files: dict[str, list[Path]] = {}
     for path in answers_folder(root).glob("*/*.json"):
-        files.setdefault(path.name, []).append(path)
+        if FILE_NAME.fullmatch(path.name):
+            files.setdefault(path.name, []).append(path)
     return files
 
 

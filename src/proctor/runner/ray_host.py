@@ -18,7 +18,17 @@ from proctor.runner.links import Link, OnOutput, ProcessLink, WorkerUnreachable
 from proctor.runner.workers import Host
 
 _START_SECONDS = 600
-_NOT_SENT = [".git", ".proctor", ".venv", "venv", "node_modules", ".env", ".env.*", "/evals/_history"]
+_NOT_SENT = [
+    ".git",
+    ".proctor",
+    ".venv",
+    "venv",
+    "node_modules",
+    ".env",
+    ".env.*",
+    "/evals/_history",
+    "/evals/_recordings",
+]
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, what keeps Ray on loopback on any system

@@ -15,6 +15,7 @@ from proctor.project.config import Config
 from proctor.redaction import redact
 from proctor.results.findings import Finding
 from proctor.results.run import Comparison, JudgePolicy, PromptVersion, Run, ShardNotes, SuiteResult, SuiteShare
+from proctor.results.trial import Outcome
 from proctor.runner.fingerprint import is_dirty, shard_fingerprint
 from proctor.runner.pruning import prune_runs
 from proctor.runner.session import Measurement
@@ -89,16 +90,21 @@ def save(measurement: Measurement, run: Run) -> None:
 
 def _finish_answers(measurement: Measurement, run: Run) -> None:
     """Complete the answers that the run has kept or recorded, and drop those that it has outdated."""
-    session, outcomes = measurement.session, measurement.trials.by_case()
+    session = measurement.session
     project, share = session.project, session.loaded.share
+    if not (share.keeper or share.recordings):
+        return
+    outcomes: dict[str, dict[int, Outcome]] = {}
+    for slot, outcome in measurement.trials.made.items():
+        if not slot.control:
+            outcomes.setdefault(slot.key, {})[slot.number] = outcome
     if share.keeper:
         share.keeper.finish(run, outcomes)
     # A run that only tries out another model or prompt leaves the project's own recordings in place.
     is_as_it_stands = session.command in ("run", "gate") and not (session.request.route or project.prompt_texts)
     if share.recordings and is_as_it_stands:
-        share.recordings.prune(
-            project.selections, {} if run.is_cut_short else {key: len(made) for key, made in outcomes.items()}
-        )
+        last_trials = {} if run.is_cut_short else {key: max(made) for key, made in outcomes.items()}
+        share.recordings.prune(project.selections, last_trials)
 
 
 def _correct_for_the_judge(measurement: Measurement, policy: JudgePolicy, suites: list[SuiteResult]) -> list[Finding]:

@@ -24,6 +24,8 @@ FORMS = {
     "clock": lambda t: f"{t:%H:%M}",
     "clock of twelve hours": lambda t: f"{t:%I:%M %p}".lstrip("0").lower(),
     "mail": format_datetime,
+    "ctime": lambda t: t.ctime(),
+    "compact": lambda t: f"{t:%Y%m%dT%H%M%SZ}",
 }
 
 

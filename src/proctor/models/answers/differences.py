@@ -45,7 +45,8 @@ def _excerpt(text: str, at: int) -> str:
 
 def _place(mismatch: Mismatch, kept: KeptRequest, now: KeptRequest) -> tuple[Place, str]:
     part, *path = mismatch.path
-    if part == "route" or path == ["model"] or model_in_path(kept.path) != model_in_path(now.path):
+    is_in_the_url = part in ("address", "path") and model_in_path(kept.path) != model_in_path(now.path)
+    if part == "route" or path == ["model"] or is_in_the_url:
         return "model", ""
     if part == "headers":
         return "setting", str(path[0])

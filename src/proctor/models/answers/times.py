@@ -23,10 +23,16 @@ _LOADING = 60
 _NEAR = 48
 """The characters within which a weekday, a date and a time are taken to belong together."""
 
-# What follows a digit and a sign is a zone's offset, which must stay as it is.
 _CLOCK = re.compile(
-    r"(?<!\d)(?<!\d[:+-])(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<fraction>[.,]\d{1,9})?)?(?!\d)"
-    r"(?:(?P<space>\s?)(?P<half>[AP]M|[ap]m|[ap]\.m\.)(?![A-Za-z]))?"
+    r"""
+    (?: (?<=\d{8}[T_]) (?P<compact>)        # as in 20270102T194130, with no colons
+      | (?<!\d) (?<!\d[:+-])                # what follows a digit and a sign is a zone's offset, which may not differ
+    )
+    (?P<hour>\d\d?) (?(compact)|:) (?P<minute>\d\d)
+    (?: (?(compact)|:) (?P<second>\d\d) (?P<fraction>[.,]\d{1,9})? )? (?!\d)
+    (?: (?P<space>\s?) (?P<half>[AP]M|[ap]m|[ap]\.m\.) (?![A-Za-z]) )?
+    """,
+    re.VERBOSE,
 )
 _EPOCH = re.compile(r"(?<![\d.])(?P<seconds>\d{10})(?P<fraction>\.\d{1,9}|(?:\d{3}){0,3})(?!\d)")
 _MONTHS = (
@@ -104,11 +110,11 @@ class TimeShift:
         for days in {
             (int((then + zone) // _DAY), int((now + zone) // _DAY)) for zone in zones for then, now in instants
         }:
-            dates, weekdays = _spellings(*days)
+            dates, companions = _spellings(*days)
             if ends := _skip_spelling(dates, old, at, new, new_at):
                 return ends
-            # A weekday alone is too often a fixed one that happens to be today's.
-            if ends := _skip_spelling(weekdays, old, at, new, new_at):
+            # A weekday or a year alone is too often a fixed one that happens to be today's.
+            if ends := _skip_spelling(companions, old, at, new, new_at):
                 near, new_near = old[max(at - _NEAR, 0) : at + _NEAR], new[max(new_at - _NEAR, 0) : new_at + _NEAR]
                 if any(each.old in near and each.new in new_near for each in dates):
                     return ends
@@ -172,7 +178,7 @@ def _skip_spelling(spellings: list[_Spelling], old: str, at: int, new: str, new_
 
 @lru_cache(maxsize=64)
 def _spellings(old_day: int, new_day: int) -> tuple[list[_Spelling], list[_Spelling]]:
-    """Each way to write two days, which are counted from the epoch: as dates, and as weekdays."""
+    """Each way to write two days, which are counted from the epoch: as dates, and as what stands beside a date."""
     old, new = (date(1970, 1, 1) + timedelta(day) for day in (old_day, new_day))
 
     def paired(first: Iterator[str], second: Iterator[str], *, has_year: bool = True) -> list[_Spelling]:
@@ -180,7 +186,11 @@ def _spellings(old_day: int, new_day: int) -> tuple[list[_Spelling], list[_Spell
         return [_Spelling(a, b, shared_start(a, b), has_year) for a, b in pairs if a != b]
 
     dates = paired(_dates(old), _dates(new)) + paired(_days_of_month(old), _days_of_month(new), has_year=False)
-    return dates, paired(_names(_WEEKDAYS[old.weekday()]), _names(_WEEKDAYS[new.weekday()]))
+    return dates, paired(_companions(old), _companions(new))
+
+
+def _companions(day: date) -> Iterator[str]:
+    yield from (*_names(_WEEKDAYS[day.weekday()]), str(day.year))
 
 
 def _names(name: str) -> Iterator[str]:
