@@ -96,3 +96,14 @@ def test_workers_share_one_spending_cap(workspace):
         result = workspace.reported("run", "--executor", "ray")
         assert len(fake.requests) == 10
     assert result.code == 3 and "budget of 10 model calls" in json.dumps(result.json["findings"])
+
+
+def test_answers_are_recorded_and_kept_by_the_run(workspace):
+    with FakeProvider("yes") as fake:
+        agent = "async def answer(text, context): return (await context.model().chat(text)).text"
+        workspace.agent(agent, f'{fake.toml("local")}\n[roles]\nagent = "local:small"')
+        suite(workspace, "late")
+        for options in (["record", "--record"], ["replay"]):
+            assert workspace.proctor("run", "--executor", "ray", "--runs", 2, "--recordings", *options).code == 0
+    assert len(fake.requests) == 2
+    assert len(list(workspace.root.glob(".proctor/answers/*/*.json"))) == 1

@@ -76,3 +76,24 @@ def test_filling_moves_the_first_format_over(workspace):
     assert (
         workspace.reported("run", "--only", "late", "--runs", 3, "--recordings", "replay").cases["late"]["passes"] == 3
     )
+
+
+def test_an_agents_own_client_is_recorded_with_its_streams_and_fresh_ids(workspace):
+    with FakeProvider(lambda request: f"Hello {request.last}") as fake:
+        workspace.agent(
+            f"""
+            import uuid, openai
+            client = openai.OpenAI(base_url="{fake.provider().base_url}", api_key="none")
+
+            def answer(text):
+                id = str(uuid.uuid4())
+                messages = [dict(role="user", content=id)]
+                chunks = client.chat.completions.create(model="m", messages=messages, stream=True)
+                said = "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
+                return said if id in said else "Wrong id"
+            """
+        )
+        write_cases(workspace, "a")
+        workspace.proctor("run", "--recordings", "record")
+        replay = workspace.reported("run", "--recordings", "replay")
+    assert (replay.cases["a"]["passes"], len(fake.requests), replay.json["findings"]) == (2, 2, [])

@@ -77,6 +77,15 @@ def test_each_kept_id_has_one_new_id_of_its_own():
         assert not replay(kept, ask(*wrong))[1].is_exact
 
 
+def test_an_id_that_comes_again_in_the_same_trial_must_do_so_everywhere():
+    ids, other = [new_uuid() for _ in range(3)], new_uuid()
+    kept = keep(*([(prompt(f"{id}, {id}"), said(id)), (result(id), said())] for id in ids))
+    same = prompt(f"{ids[0]}, {ids[0]}")
+    assert replay(kept, same, result(ids[0]))[1].is_exact
+    assert replay(kept, same, result(other))[1].used == [0]
+    assert replay(kept, prompt(f"{ids[0]}, {other}"))[1].used == []
+
+
 def pieces(text):
     return [text[at : at + 5] for at in range(0, len(text), 5)]
 

@@ -90,16 +90,31 @@ def _ids_in(text: str) -> list[tuple[str, str]]:
 class FreshIds:
     """The ids of a new trial that stand for the fresh ones of a kept trial, one for one."""
 
-    def __init__(self, fresh: frozenset[str], new_by_old: dict[str, str] | None = None) -> None:
-        self._fresh = fresh
+    def __init__(self, unpaired: frozenset[str], new_by_old: dict[str, str] | None = None) -> None:
+        self._unpaired = unpaired
+        """The fresh ids that no earlier request of the trial had."""
         self.new_by_old = new_by_old or {}
 
     def copy(self) -> "FreshIds":
-        return FreshIds(self._fresh, dict(self.new_by_old))
+        return FreshIds(self._unpaired, dict(self.new_by_old))
+
+    def settle(self, kept_body: Any, new_body: bytes) -> bool:
+        """Finish pairing the ids of two matching requests. False means that one only took the place of another."""
+        if not self._unpaired:
+            return True
+        kept = msgspec.json.encode(kept_body)
+        for old in self._unpaired:
+            is_sent_again = old.encode() in new_body
+            if old in self.new_by_old and (is_sent_again or self.new_by_old[old].encode() in kept):
+                return False
+            if is_sent_again:  # An id that is drawn from the trial's number varies, and yet comes again in a replay.
+                self.new_by_old[old] = old
+        self._unpaired = self._unpaired.difference(self.new_by_old)
+        return True
 
     def skip(self, old: str, at: int, new: str, new_at: int) -> Ends | None:
         """Pass over the id in which two texts first differ at these places, if that is harmless."""
-        if not self._fresh:
+        if not (self._unpaired or self.new_by_old):
             return None
         for found in _ID.finditer(old, max(at - _LONGEST, 0), at + _LONGEST + 1):
             if found.start() <= at < found.end():
@@ -111,7 +126,7 @@ class FreshIds:
     def _pair(self, old: re.Match[str], new: str) -> bool:
         if old[0] in self.new_by_old:
             return self.new_by_old[old[0]] == new
-        if old[0] not in self._fresh or new in self.new_by_old.values() or not _has_the_form(old, new):
+        if old[0] not in self._unpaired or new in self.new_by_old.values() or not _has_the_form(old, new):
             return False
         self.new_by_old[old[0]] = new
         return True

@@ -150,10 +150,7 @@ class Tape:
 
     def _is_same(self, kept: Exchange, request: KeptRequest, call: ProviderCall, now: Moment, ids: FreshIds) -> bool:
         if not kept.request.hash:
-            # An id that the kept request has too is not a new one, but another of its values in the wrong place.
-            return not self._mismatch(kept, request, now, ids) and not any(
-                new in str(kept.request.body) for old, new in ids.new_by_old.items() if old not in self._ids.new_by_old
-            )
+            return not self._mismatch(kept, request, now, ids) and ids.settle(kept.request.body, call.body)
         if kept.request.is_of_first_format:
             return kept.request.hash == request_hash(self._case, request.destination.route, as_in_format_1(call))
         is_same_hash = kept.request.hash == request_hash(self._case, request.destination.route, call)
