@@ -76,6 +76,17 @@ def test_anthropics_sdk_takes_a_models_highest_output_cap_without_a_stream():
     assert message.content[0].text == "Here."
 
 
+def test_openais_client_works_on_a_gemini_role():
+    async def agent(model):
+        client = openai.AsyncOpenAI(base_url=fake.url, api_key="mine", http_client=model.http_client())
+        return (await client.chat.completions.create(model="mine", messages=HI)).choices[0].message.content
+
+    with FakeProvider("Here.") as fake:
+        text, _ = trial(table_of(fake.provider("gemini")), agent)
+    assert text == "Here."
+    assert fake.requests[0].path == "/v1beta/openai/chat/completions"
+
+
 def test_a_rejected_request_raises_the_sdks_own_error():
     with FakeProvider(Fail(400, "invalid_request_error")) as fake:
         error, meter = trial(table_of(fake.provider()), plain)

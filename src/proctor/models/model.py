@@ -98,7 +98,7 @@ class Model:
     def http_client(self) -> "httpx2.AsyncClient":
         """For a framework that builds its own SDK client. The role's address, key and model replace its own.
 
-        The client is httpx's if the installed SDK of the role's protocol is built on that.
+        The client is httpx's if the installed SDK is built on that: Anthropic's for its protocol, else OpenAI's.
         """
         return cast("httpx2.AsyncClient", self._http_client(is_async=True))
 
@@ -157,7 +157,7 @@ class Model:
 
     def _http_client(self, *, is_async: bool) -> object:
         with self._meter.waiting():
-            return http_client(self, _SPOKEN.get(self.protocol, ["openai"])[0], is_async=is_async)
+            return http_client(self, "anthropic" if self.speaks("anthropic") else "openai", is_async=is_async)
 
     def _require(self, protocol: str) -> None:
         if not self.speaks(protocol):

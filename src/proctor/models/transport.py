@@ -35,20 +35,17 @@ def sdk_client(model: "Model", sdk: str, base_url: str | None, *, is_async: bool
     return client(api_key=_PLACEHOLDER_KEY, base_url=base_url, max_retries=0, timeout=_TIMEOUT, http_client=http)
 
 
-def http_client(model: "Model", protocol: str, *, is_async: bool) -> Any:
-    library = _library_of(protocol)
+def http_client(model: "Model", sdk: str, *, is_async: bool) -> Any:
+    library = _library_of(sdk)
     client = library.AsyncClient if is_async else library.Client
     return client(transport=_transport_class(library)(model), timeout=_TIMEOUT, trust_env=False)
 
 
 @cache
-def _library_of(protocol: str) -> ModuleType:
-    """The library that the protocol's installed SDK is built on."""
-    if protocol in _SDK_CLIENTS and find_spec(protocol):
-        bases = import_module(protocol).Timeout.__mro__
-        is_on_httpx = "httpx" in sys.modules and sys.modules["httpx"].Timeout in bases
-    else:
-        is_on_httpx = protocol == "gemini" and bool(find_spec("httpx"))
+def _library_of(sdk: str) -> ModuleType:
+    """The HTTP library that an SDK is built on. Without the SDK, it is the one that Proctor depends on."""
+    bases = import_module(sdk).Timeout.__mro__ if find_spec(sdk) else ()
+    is_on_httpx = "httpx" in sys.modules and sys.modules["httpx"].Timeout in bases
     return import_module("httpx" if is_on_httpx else "httpx2")
 
 
