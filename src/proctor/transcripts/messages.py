@@ -20,8 +20,11 @@ _RESULT_ROLES = ("tool", "function")
 # The fields of a Responses item that are neither a call's arguments nor part of them.
 _NOT_ARGUMENTS = {"type", "id", "call_id", "name", "status", "error", "execution", "caller", "created_by"}
 _NOT_ARGUMENTS |= {"output", "outputs", "result", "results", "container_id", "fingerprint"}
-# OpenAI's formats have no flag for a failed call. These are the two usual ways to write one.
-_ERROR_TEXT = re.compile(r"\s*error\s*:", re.IGNORECASE)
+# OpenAI's formats have no flag for a failed call. Beside "Error:", these are the words of CrewAI, LangGraph, MCP's
+# Python servers and the OpenAI Agents SDK for a tool that raised.
+_ERROR_TEXT = re.compile(
+    r"\s*(error\s*:|error (executing|invoking) tool\b|an error occurred while running the tool\b)", re.IGNORECASE
+)
 
 
 def is_message(value: Any) -> bool:
