@@ -1,9 +1,12 @@
 """The calls and results that one turn's requests show, and joining them to the agent's own account of the turn."""
 
+import ast
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from msgspec import structs
@@ -11,8 +14,11 @@ from msgspec import structs
 from proctor.models.chat import Reply
 from proctor.models.exchange import Answer
 from proctor.models.formats import Asked, ToolResult
-from proctor.transcripts.messages import set_result
+from proctor.transcripts.messages import set_result, text_of
 from proctor.transcripts.transcript import Briefing, Message, ToolCall, Transcript
+
+# JSON is left to its own reader: Python would read its escapes differently.
+_PYTHON_VALUE = re.compile(r"[\[{(][\[{(\d\s:,.-]*(?:'|True|False|None)")
 
 
 @dataclass(eq=False)
@@ -37,6 +43,8 @@ class Conversations:
         self.exchanges: list[Exchange] = []
         self.briefings: list[Briefing] = []
         self._results_seen: Counter[int] = Counter()
+        self._latest: dict[int, tuple[int, Exchange]] = {}
+        """For each conversation that holds no tool result, its latest request and the number of turns in that."""
 
     def begin(self, asked: Asked) -> Exchange:
         if (briefing := Briefing(asked.model, asked.system, asked.tools)) not in self.briefings:
@@ -48,8 +56,22 @@ class Conversations:
                 self._results_seen[mark] += 1
                 new.append(result)
         exchange = Exchange(new, asked.results[-1] if asked.ends_with_result and asked.results else None)
+        if not asked.results:
+            self._read_results_in_prose(asked, exchange)
         self.exchanges.append(exchange)
         return exchange
+
+    def _read_results_in_prose(self, asked: Asked, exchange: Exchange) -> None:
+        """Some agents, such as those of smolagents, give the model its calls' results as a message from the user.
+
+        Nothing marks which part of that message answers which call, so each call of the step gets all of it.
+        """
+        conversation = hash((asked.model, asked.system, asked.outline.opening))
+        turns, before = self._latest.get(conversation, (0, None))
+        self._latest[conversation] = asked.outline.turns, exchange
+        if before and before.reply and asked.outline.closing and asked.outline.turns > turns:
+            told = asked.outline.closing.removeprefix("Observation:").strip()
+            exchange.results = [ToolResult(call.id, call.tool, told) for call in before.reply.calls]
 
     @property
     def is_seen(self) -> bool:
@@ -63,11 +85,22 @@ class Conversations:
             # A sub-agent that is run twice may get the very same result, which then does not look new.
             for result in exchange.results or filter(None, [exchange.last_result]):
                 if call := _take_waiting(waiting, result):
-                    set_result(call, result.content, result.failed)
+                    set_result(call, _value_of(result.content), result.failed)
             if (reply := exchange.reply) and (reply.hosted or reply.calls):
                 waiting.append(list(map(copy, reply.calls)))
                 steps.append([*map(copy, reply.hosted), *waiting[-1]])
         return steps
+
+
+def _value_of(content: Any) -> Any:
+    """Many Python frameworks send `str()` of a tool's dict or list, which checks should read as they read JSON."""
+    text = text_of(content) if isinstance(content, list) and len(content) == 1 else content
+    if not (isinstance(text, str) and _PYTHON_VALUE.match(text)):
+        return content
+    try:
+        return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(text)))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return content
 
 
 def _take_waiting(waiting: list[list[ToolCall]], result: ToolResult) -> ToolCall | None:

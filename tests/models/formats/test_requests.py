@@ -109,7 +109,8 @@ def test_another_services_request_is_not_taken_for_a_models(path, body):
     ],
 )
 def test_the_system_prompt_tools_and_results_are_read(path, body, result):
-    assert read(path, body) == Asked("m", "Be brief.", ["find"], [result], ends_with_result=True)
+    asked = read(path, body)
+    assert asked == Asked("m", "Be brief.", ["find"], [result], ends_with_result=True, outline=asked.outline)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Anthropic's Messages API, also as Vertex AI and Bedrock serve it."""
 
 from proctor.models.chat import Draft, Reply, Request, Stop
-from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, count, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, count, objects
 from proctor.models.formats.schemas import anthropic_can_enforce, anthropic_schema
 from proctor.text.wording import as_text
 from proctor.transcripts.messages import read_call, refuse_unread_calls, set_result, text_of
@@ -36,7 +36,8 @@ class Messages(Format):
         # The clouds take the model from the path, where other vendors' formats may be posted too.
         if not isinstance(body.get("messages"), list) or not (body.get("model") or body.get("anthropic_version")):
             return None
-        turns = [objects(each.get("content")) for each in objects(body["messages"]) if each.get("role") != "system"]
+        messages = [each for each in objects(body["messages"]) if each.get("role") != "system"]
+        turns = [objects(each.get("content")) for each in messages]
         blocks = [block for turn in turns for block in turn]
         tools = objects(body.get("tools"))
         return Asked(
@@ -52,6 +53,7 @@ class Messages(Format):
             bool(body.get("container") or body.get("mcp_servers"))
             or any(not str(tool.get("type") or "custom").startswith(_AGENTS_TOOLS) for tool in tools)
             or any("file_id" in holder for block in blocks for holder in objects(block.get("source") or block)),
+            Outline.of(messages),
         )
 
     def join_stream(self, events: list[Json]) -> Json:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from proctor.models.chat import Reply, Stop
-from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, count, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, count, objects
 from proctor.transcripts.messages import read_call, refuse_unread_calls, set_result, text_of
 from proctor.transcripts.transcript import ToolCall, Usage
 
@@ -44,6 +44,7 @@ class Converse(Format):
             [_read_result(result) for block in blocks for result in objects(block.get("toolResult"))],
             bool(turns) and any("toolResult" in block for block in turns[-1]),
             is_stored_prompt or has_stored_file or bool(hosted or body.get("guardrailConfig")),
+            Outline.of(objects(body.get("messages"))),
         )
 
     def join_stream(self, events: list[Json]) -> Json:

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from proctor.models.chat import Reply, Stop
 from proctor.models.formats.streams import decode_events
+from proctor.transcripts.messages import text_of
 from proctor.transcripts.thinking import without_thinking
 from proctor.transcripts.transcript import ToolCall, Usage
 
@@ -32,6 +33,22 @@ class ToolResult(Struct, frozen=True):
         structs.force_setattr(self, "tool", str(self.tool or ""))
 
 
+class Outline(Struct, frozen=True):
+    """Enough of a request's conversation to tell which earlier request it continues, and with what words."""
+
+    turns: int = 0
+    opening: str = ""
+    closing: str = ""
+    """The text of the last turn, if that is the user's."""
+
+    @classmethod
+    def of(cls, turns: list[Json], content_key: str = "content") -> "Outline":
+        if not turns:
+            return cls()
+        closing = turns[-1].get(content_key) if turns[-1].get("role") == "user" else None
+        return cls(len(turns), text_of(turns[0].get(content_key)), text_of(closing))
+
+
 class Asked(Struct, frozen=True):
     """What a request says about the agent that sent it."""
 
@@ -44,6 +61,7 @@ class Asked(Struct, frozen=True):
     ends_with_result: bool = False
     uses_provider_state: bool = False
     """The answer depends on more than the request: a hosted tool, or something that the provider has stored."""
+    outline: Outline = Outline()
 
     def __post_init__(self) -> None:
         structs.force_setattr(self, "tools", [str(name) for name in self.tools if name])

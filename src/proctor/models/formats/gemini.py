@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from proctor.models.chat import Reply, Stop
-from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, count, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, count, objects
 from proctor.text.wording import as_text
 from proctor.transcripts.messages import read_call, refuse_unread_calls, text_of
 from proctor.transcripts.transcript import ToolCall, Usage
@@ -58,6 +58,7 @@ class Gemini(Format):
             ],
             bool(turns) and any(part.get("function_response") for part in turns[-1]),
             bool(hosted or body.get("cached_content")) or any(part.get("file_data") for part in parts),
+            Outline.of(objects(body["contents"]), "parts"),
         )
 
     def join_stream(self, events: list[Json]) -> Json:

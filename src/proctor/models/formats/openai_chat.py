@@ -3,7 +3,7 @@
 import msgspec
 
 from proctor.models.chat import Draft, Reply, Stop
-from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, objects
 from proctor.models.formats.schemas import openai_schema
 from proctor.text.wording import as_text
 from proctor.transcripts.messages import read_call, read_chat_calls, refuse_unread_calls, text_of
@@ -51,6 +51,7 @@ class ChatCompletions(Format):
             ],
             bool(turns) and turns[-1].get("role") in _RESULT_ROLES,
             bool(hosted or body.get("data_sources")) or any(file.get("file_id") for file in files),
+            Outline.of(turns),
         )
 
     def join_stream(self, events: list[Json]) -> Json:

@@ -5,7 +5,7 @@ import re
 from msgspec import structs
 
 from proctor.models.chat import Draft, Reply, Request, Stop
-from proctor.models.formats.format import Asked, Format, Json, ToolResult, build_reply, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, objects
 from proctor.models.formats.schemas import openai_schema
 from proctor.models.formats.streams import decode_events
 from proctor.text.wording import as_text
@@ -76,6 +76,7 @@ class Responses(Format):
             list(filter(None, map(_read_result, items))),
             bool(turns and _read_result(turns[-1])),
             has_state or any(map(_is_hosted, tools)) or any(map(_refers_to_state, items)),
+            Outline.of(turns),
         )
 
     def decode_stream(self, payloads: list[str]) -> list[Json]:
