@@ -121,6 +121,14 @@ def test_a_program_works_in_its_fixtures_folder(workspace, tmp_path):
     assert trial_of(workspace).transcript.answer == str(tmp_path.resolve())
 
 
+@pytest.mark.parametrize(("config", "code"), [('folder = "{{fixture.path}}"', 0), ("", 2)])
+def test_attachments_reach_a_program_only_through_its_fixture(workspace, config, code):
+    workspace.write("evals/_files/notes.txt", "Fragile")
+    case = ANY | {"fixture": "proctor.testing:folder", "files": ["notes.txt"], "expect": {"contains": ["Fragile"]}}
+    write(workspace, "print(open('notes.txt').read())", [case], config, ["{{root}}/cli.py", "{{input}}"])
+    assert workspace.proctor("run", "--runs", "1").code == code
+
+
 def test_what_a_program_leaves_running_does_not_hold_up_its_trial(workspace):
     source = "import subprocess\nsubprocess.Popen(['sleep', '600'])\nprint('Done.')"
     assert run(workspace, source, [ANY], "timeout = 20").statuses == {"one": "passed"}

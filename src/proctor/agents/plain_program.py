@@ -31,7 +31,9 @@ class PlainProgram(Agent):
         self._launcher = Launcher(settings.folder)
 
     def can_read(self, file: Path) -> bool:
-        return False
+        """An attachment reaches it only through a fixture, such as one that copies the files to a folder."""
+        told = variables_in([*self.command, self.settings.folder or ""])
+        return any(name.startswith("fixture.") for name in told)
 
     async def answer(self, input: Any, context: Context) -> Transcript:
         self._require_the_conversation(context)

@@ -75,7 +75,10 @@ def _input_faults(project: Project, selection: Selection, agent: Agent, needed: 
         )
     for index, file in enumerate(case.files or ()):
         if not agent.can_read(attachment(project.root, file)):
-            fix = "A prompt takes text, and a framework's agent images and PDFs too. A function gets any file."
+            fix = (
+                "A prompt takes text, and a framework's agent images and PDFs too. A function gets any file. "
+                'A plain program needs the fixture proctor.testing:folder, and folder = "{{fixture.path}}".'
+            )
             yield LintFault(("files", index), f'agent "{name}" cannot be given "{file}".', fix)
     if needed:
         path: tuple[str | int, ...]
