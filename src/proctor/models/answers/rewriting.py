@@ -36,7 +36,7 @@ def without_secrets(exchange: Exchange, hash: Callable[[], str]) -> Exchange:
 
 def with_new_ids(answer: Answer, call: ProviderCall, new_by_old: Mapping[str, str]) -> Answer | None:
     """The answer with the new trial's ids wherever it echoes the kept trial's, or None if that cannot be done."""
-    text = _all_text(answer)
+    text = _all_text(answer) if new_by_old else ""
     echoed = {old: new for old, new in new_by_old.items() if old != new and _quotes(text, old, new)}
     if not echoed:
         return answer

@@ -120,23 +120,21 @@ class Tape:
         """A role's address decides which of OpenAI's APIs `chat` writes, and in a recording that must not count."""
         if not self.playback.is_recording:
             return call
-        return in_one_of(
-            call, {one.request.path for one in self._handed if one.request.destination.route == destination.route}
-        )
+        requests = (exchange.request for exchange in self._handed)
+        return in_one_of(call, {one.path for one in requests if one.destination.route == destination.route})
 
     def _take(self, request: KeptRequest, call: ProviderCall, now: Moment) -> tuple[Answer, float] | None:
         """Use up the first exchange that has this request. Return its answer, and the seconds that the model took."""
         length = len(history_of(request.body))
         for position in self._unused:
             exchange = self._handed[position]
-            if self._why_not(exchange) or not (
-                exchange.request.hash or len(history_of(exchange.request.body)) == length
-            ):
+            may_match = exchange.request.hash or len(history_of(exchange.request.body)) == length
+            if not may_match or self._why_not(exchange):
                 continue
             ids = self._ids.copy()
-            if self._is_same(exchange, request, call, now, ids) and (
-                answer := with_new_ids(exchange.answer, call, ids.new_by_old) if ids.new_by_old else exchange.answer
-            ):
+            if not self._is_same(exchange, request, call, now, ids):
+                continue
+            if answer := with_new_ids(exchange.answer, call, ids.new_by_old):
                 self._ids = ids
                 self._unused.remove(position)
                 self._used.append(position)
@@ -162,9 +160,8 @@ class Tape:
         asked, zone = kept.asked.timestamp(), kept.asked.utcoffset()
         then = Moment(asked, asked - kept.trial_age, asked - kept.agent_age, int(zone.total_seconds()) if zone else 0)
         is_recording = self.playback.is_recording
-        if not kept.request.is_of_first_format and (
-            found := envelope_mismatch(kept.request, request, is_recording=is_recording)
-        ):
+        has_envelope = not kept.request.is_of_first_format
+        if has_envelope and (found := envelope_mismatch(kept.request, request, is_recording=is_recording)):
             return found
         return BodyComparison(TimeShift(then, now), ids).mismatch(kept.request.body, request.body)
 
