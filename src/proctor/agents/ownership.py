@@ -18,8 +18,10 @@ from proctor.agents.recorder import Recorder
 from proctor.errors import TrialError
 from proctor.models.own_requests import is_proctors_own
 from proctor.traffic.clients import watch_clients
-from proctor.traffic.passage import Passage
-from proctor.traffic.request import read_request
+from proctor.traffic.passage import Passage, open_passage
+from proctor.traffic.request import is_unread_conversation, read_request
+from proctor.traffic.side_doors import watch_side_doors
+from proctor.traffic.trial import TrialTraffic
 
 _current: ContextVar[Recorder | None] = ContextVar("recorder")
 _in_agent: ContextVar[bool] = ContextVar("in_agent", default=False)
@@ -60,16 +62,22 @@ def current() -> Recorder | None:
 def watch_model_traffic() -> None:
     """From now on, what this process's agents ask of models passes through their trials' traffic."""
     watch_clients(_open_passage)
+    watch_side_doors(_traffic_here)
+
+
+def _traffic_here() -> TrialTraffic | None:
+    recorder = None if is_proctors_own() else _current.get(None)
+    return recorder.context.traffic if recorder else None
 
 
 def _open_passage(url: str, headers: Mapping[str, str], body: bytes) -> Passage | None:
-    if is_proctors_own() or not (request := read_request(url, headers, body)):
+    if is_proctors_own() or not ((request := read_request(url, headers, body)) or is_unread_conversation(body)):
         return None
     recorder = _owner()
     if recorder is UNSET:
         # Every running trial is now to be made again, so any of them can pay for the request.
         recorder = next(iter(list(_open)), None)
-    return Passage(recorder.context.traffic, request) if recorder else None
+    return open_passage(recorder.context.traffic, request) if recorder else None
 
 
 def leave_agent() -> None:

@@ -118,6 +118,7 @@ def gate(
     *,
     lane: str | None = None,
     base: str | None = None,
+    fresh: bool = False,
     suites: Sequence[str] = (),
     smoke: bool = False,
     only: Sequence[str] = (),
@@ -135,12 +136,14 @@ def gate(
     """Run the cases against their baseline, rerun those that look worse, and try them on the base commit.
 
     `lane` names a lane of proctor.toml, which runs only if the change needs it. `base` is the branch or commit to
-    compare with, by default the main branch. The other options are those of `run`.
+    compare with, by default the main branch. With `fresh`, every request is live, and none of main's kept answers is
+    reused. The other options are those of `run`.
     """
     work = gate_async(
         project,
         lane=lane,
         base=base,
+        fresh=fresh,
         suites=suites,
         smoke=smoke,
         only=only,
@@ -163,6 +166,7 @@ async def gate_async(
     *,
     lane: str | None = None,
     base: str | None = None,
+    fresh: bool = False,
     suites: Sequence[str] = (),
     smoke: bool = False,
     only: Sequence[str] = (),
@@ -184,6 +188,7 @@ async def gate_async(
     request = RunRequest(
         lane=lane,
         base=base,
+        fresh=fresh,
         suites=_as_tuple(suites),
         smoke=smoke,
         only=_as_tuple(only),

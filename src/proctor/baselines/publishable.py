@@ -32,6 +32,7 @@ KEPT: dict[type[Struct], set[str]] = {
     CaseResult: {
         "id", "mean", "runs", "status", "key", "hash", "passes", "rounds", "errors", "soft", "unjudged", "judged",
         "model", "baseline", "control", "held", "acceptance", "safety", "pinned", "held_out", "kind", "is_new",
+        "untouched",
         "base_rounds", "errors_weighed", "failed_base_checks_only", "asked", "answers", "checks", "tools",
         "used", "rise_accepted",
     },

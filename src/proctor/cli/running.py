@@ -72,6 +72,7 @@ def run_command(json_file: Path | None, report: Path | None, junit: Path | None,
 @click.command("gate")
 @click.option("--lane", metavar="NAME", help="Run this lane of proctor.toml, if the change needs it.")
 @click.option("--base", metavar="REF", help="The branch or commit to compare with; the main branch by default.")
+@click.option("--fresh", is_flag=True, help="Ask the models anew, and reuse none of main's kept answers.")
 @_run_options
 def gate_command(json_file: Path | None, report: Path | None, junit: Path | None, **options: Any) -> None:
     """Run against the baseline, and rerun what looks worse."""

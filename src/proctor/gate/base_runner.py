@@ -16,10 +16,11 @@ from proctor.checkouts.checkout import Checkout, CheckoutFailed, check_out, chec
 from proctor.checkouts.dependencies import dependency_files
 from proctor.errors import RunStopped, SetupError
 from proctor.gate.base_commit import Base
+from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.results.trial import Outcome, Trial
 from proctor.runner.session import LoadedProject
-from proctor.runner.workers import Workers, local_host, setup_for
+from proctor.runner.workers import Made, Workers, local_host, setup_for
 from proctor.text.wording import join
 from proctor.worker.protocol import Describe, ListTools, LoadAgent, Rescore, ToolNames
 from proctor.worker.threads import Threads, TrialThread
@@ -91,6 +92,8 @@ class BaseRunner:
         """Why it cannot make trials."""
         self.doubt = _doubt_from_the_change(base, loaded.project.config)
         """Why its failures excuse nothing, whatever its trials show. It reads on from "the base commit"."""
+        self.is_proven: bool | None = None
+        """Whether it reproduces main's kept trials, which ends every doubt. None until that has been tried."""
         self._loaded = loaded
         self._concurrency = concurrency
         self._starting: asyncio.Task[tuple[Checkout, Workers] | None] | None = None
@@ -148,21 +151,21 @@ class BaseRunner:
                 await self._ask(LoadAgent(agent=agent), NoneType)
         return not self.broken
 
-    async def trial(self, selection: Selection, number: int, *, fresh: bool = False) -> Trial:
+    async def trial_on(self, selection: Selection, number: int, playback: Playback | None, *, fresh: bool) -> Made:
         """`selection` is the base's own. A failure says whether the checkout may be to blame for it."""
         started = await self._started()
         if started and not self.broken:
             checkout, workers = started
             try:
-                trial = await workers.trial(selection, number, fresh=fresh)
+                made = await workers.trial_on(selection, number, playback, fresh=fresh)
             except RunStopped as stop:
                 self._loaded.share.ledger.check(new_call=True)  # a spent budget is no fault of the base
                 self.broken = self.broken or str(stop)
             else:
-                if trial.outcome.score != 1:
-                    trial.outcome.doubt = trial.outcome.doubt or checkout.doubt() or ""
-                return trial
-        return Trial(selection.key, number, Outcome("errored", None, reason=self.broken or ""))
+                if (outcome := made.trial.outcome).score != 1:
+                    outcome.doubt = outcome.doubt or checkout.doubt() or ""
+                return made
+        return Made(Trial(selection.key, number, Outcome("errored", None, reason=self.broken or "")), TapeAccount())
 
     async def rescore(self, job: Rescore) -> Trial:
         """Score a trial with the base's checks. Its cases must have been read."""

@@ -14,11 +14,13 @@ from proctor.cases.catalog import code_of
 from proctor.gate.base_runner import BaseRunner
 from proctor.gate.case_versions import asks_the_same, keeps_every_check
 from proctor.gate.edits import Edits
+from proctor.gate.reuse.starts import Starts
+from proctor.models.answers.playback import Playback
 from proctor.models.spending import total_uses
 from proctor.results.findings import Finding, Level
 from proctor.results.run import CaseResult
 from proctor.results.trial import Outcome, Trial
-from proctor.runner.workers import Workers
+from proctor.runner.workers import Made, Workers
 from proctor.transcripts.transcript import Transcript
 from proctor.verdict.evidence import Evidence
 from proctor.worker.deadlines import missed
@@ -123,38 +125,49 @@ def _with_former_names(turn: Transcript, former: Mapping[str, str]) -> Transcrip
 class TrialsOfTheChange:
     """An executor for the change, whose trials pass only if they pass the base's version of their case too."""
 
-    def __init__(self, workers: Workers, base: BaseRunner | None, edits: Edits, versions: BaseVersions) -> None:
+    def __init__(
+        self, workers: Workers, base: BaseRunner | None, edits: Edits, versions: BaseVersions, starts: Starts
+    ) -> None:
+        self._starts = starts
         self._workers = workers
         self._base = base
         self._edits = edits
         self._versions = versions
 
     async def trial(self, selection: Selection, number: int, *, fresh: bool = False) -> Trial:
+        playback = self._starts.playback(selection.key, number, control=False)
+        return (await self.trial_on(selection, number, playback, fresh=fresh)).trial
+
+    async def trial_on(
+        self, selection: Selection, number: int, playback: Playback | None, *, fresh: bool = False
+    ) -> Made:
         # No draw may count twice. One failure of a pinned case decides, so even its first must be today's.
         fresh = fresh or number > 1 or bool(selection.case.pinned)
         is_extra = selection.key in self._versions.extra_cases
         if not is_extra and selection.key not in self._versions.rescored:
-            return await self._workers.trial(selection, number, fresh=fresh)
+            return await self._workers.trial_on(selection, number, playback, fresh=fresh)
         assert self._base and self._edits.code
         before = self._versions.on_base[selection.key]
         job = MakeTrial(key=selection.key, number=number, agent=selection.agent, fresh=fresh, unredacted=True)
-        workers = self._workers
+        job.playback, workers = playback, self._workers
         if is_extra:
             job.key, job.stubs = before.key, selection.case.stubs
             workers = await self._base.change_with_its_files(self._edits.code.of_the_cases)
-        trial, _, unredacted = await workers.make(selection, job)
-        if trial.fault or unredacted is None:  # the agent did not finish, which no checks can change
-            return trial
-        held = await self._score_as_on_base(before, selection, unredacted, fresh)
+        trial, account, unredacted = await workers.make(selection, job)
+        if trial.fault or account.stopped or unredacted is None:  # it did not finish, which no checks can change
+            return Made(trial, account)
+        held = await self._score_as_on_base(before, selection, unredacted, playback, fresh)
         uses = tuple(total_uses([*trial.outcome.uses, *held.outcome.uses]))
         if is_extra:
             trial.checks, trial.outcome = held.checks, held.outcome
         else:
             _add_base_scores(trial, held)
         trial.outcome.uses = uses
-        return trial
+        return Made(trial, account)
 
-    async def _score_as_on_base(self, before: Selection, now: Selection, trial: Trial, fresh: bool) -> Trial:
+    async def _score_as_on_base(
+        self, before: Selection, now: Selection, trial: Trial, playback: Playback | None, fresh: bool
+    ) -> Trial:
         assert self._base
         limit = self._edits.base.config.deadline_of(before)
         if any(turn.seconds > limit for turn in trial.turns):
@@ -164,7 +177,10 @@ class TrialsOfTheChange:
         trial = structs.replace(trial, asked="", turns=[_with_former_names(turn, former) for turn in trial.turns])
         questions = ([expect.question for expect in item.case.expects if expect.judge] for item in (before, now))
         same_judge = next(questions) == next(questions)
-        return await self._base.rescore(Rescore(key=before.key, trial=trial, same_judge=same_judge, fresh=fresh))
+        verdicts = playback and Playback(playback.kept)  # the base's judge may have a kept verdict on this very answer
+        return await self._base.rescore(
+            Rescore(key=before.key, trial=trial, same_judge=same_judge, fresh=fresh, playback=verdicts)
+        )
 
 
 def _add_base_scores(trial: Trial, held: Trial) -> None:
@@ -189,12 +205,19 @@ def _add_base_scores(trial: Trial, held: Trial) -> None:
 class TrialsOfTheBase:
     """An executor for the base commit, which runs its own version of each case."""
 
-    def __init__(self, base: BaseRunner, versions: BaseVersions) -> None:
+    def __init__(self, base: BaseRunner, versions: BaseVersions, starts: Starts) -> None:
+        self._starts = starts
         self._base = base
         self._on_base = versions.on_base
 
     async def trial(self, selection: Selection, number: int, *, fresh: bool = False) -> Trial:
-        return await self._base.trial(self._on_base[selection.key], number, fresh=fresh)
+        playback = self._starts.playback(selection.key, number, control=True)
+        return (await self.trial_on(selection, number, playback, fresh=fresh)).trial
+
+    async def trial_on(
+        self, selection: Selection, number: int, playback: Playback | None, *, fresh: bool = False
+    ) -> Made:
+        return await self._base.trial_on(self._on_base[selection.key], number, playback, fresh=fresh)
 
 
 def base_version_findings(

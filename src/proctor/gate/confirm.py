@@ -111,6 +111,19 @@ class _GuardedCase:
         return self.main_fails_too and is_measured and self.chance > least_chance and not self.is_to_blame
 
 
+def _fail_more_together(sides: Sides, planned: Mapping[str, int]) -> bool:
+    """Whether the suspects' reruns, taken together, are clearly worse than the base's. One lost rule shows in many.
+
+    Each case gives both sides the same number of trials, so that a hard case weighs on both alike.
+    """
+    change = base = Tally(0, 0)
+    for key in filter(sides.base_has, planned):
+        ours, theirs = sides.trials.scored(key)[planned[key] :], sides.trials.scored(key, control=True)
+        count = min(len(ours), len(theirs))
+        change, base = change + tally(ours[:count]), base + tally(theirs[:count])
+    return change.chance_of_so_few(base) <= _CLEAR / 2
+
+
 async def confirm_guarded_failures(sides: Sides, planned: Mapping[str, int]) -> Rulings:
     """Find out whether main fails each of these safety or pinned cases now and then, and the change is no worse.
 
@@ -126,8 +139,10 @@ async def confirm_guarded_failures(sides: Sides, planned: Mapping[str, int]) -> 
         more = {series: count for case in urgent or cases for series, count in case.next_trials().items()}
         more = {series: count for series, count in more.items() if not trials.has_given_up(*series)}
         budget -= sum(more.values())
-        if not more or budget < 0 or trials.stopped or any(case.is_to_blame for case in cases):
-            return {case.key: "fails-on-main" for case in cases if case.is_no_worse}
+        is_to_blame = any(case.is_to_blame for case in cases) or _fail_more_together(sides, planned)
+        if not more or budget < 0 or trials.stopped or is_to_blame:
+            excused = [case.key for case in cases if case.is_no_worse]
+            return {} if is_to_blame and len(excused) == len(cases) else dict.fromkeys(excused, "fails-on-main")
         await trials.make_more(more)
 
 

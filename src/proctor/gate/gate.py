@@ -12,7 +12,11 @@ from proctor.gate.base_commit import Base, find_base
 from proctor.gate.base_versions import TrialsOfTheBase, TrialsOfTheChange, base_version_findings
 from proctor.gate.notes import comparison_of, measurement_notes
 from proctor.gate.plan import allowed_recordings, plan_gate
+from proctor.gate.reuse.replays import Replayer
+from proctor.gate.reuse.screening import reuse_notes, screen, with_kept_trials
+from proctor.gate.reuse.starts import Starts
 from proctor.gate.trials import (
+    accepted_cases,
     confirm_floors,
     confirm_other_suspicions,
     find_regressions,
@@ -69,17 +73,23 @@ async def _compare_with_base(
 ) -> tuple[Measurement, Run]:
     """The steps of a gate. `names` are the suites that were asked for, of which some may be on the base alone."""
     plan = await plan_gate(session, base, names)
+    starts = Starts(lambda: bool(sides.base and not sides.base.broken and not sides.doubt()))
+    of_the_change = TrialsOfTheChange(trial_workers(session), plan.base_runner, plan.edits, plan.versions, starts)
+    of_the_base = TrialsOfTheBase(plan.base_runner, plan.versions, starts) if plan.base_runner else None
     measurement = await begin(
         session,
         plan.suites,
         on_progress,
-        TrialsOfTheChange(trial_workers(session), plan.base_runner, plan.edits, plan.versions),
+        of_the_change,
         extra_cases=plan.versions.extra_cases,
         base_commit=base.commit if base else None,
-        base_executor=TrialsOfTheBase(plan.base_runner, plan.versions) if plan.base_runner else None,
+        base_executor=of_the_base,
     )
     sides = find_sides(measurement, plan)
-    evidence = await make_first_rounds(measurement, plan, sides)
+    replayer = Replayer(sides, of_the_change, of_the_base, {new: old for old, new in plan.edits.renamed_tools.items()})
+    screening = await screen(measurement, plan, replayer, starts, accepted_cases(measurement, plan, sides))
+    sides = with_kept_trials(sides, screening, replayer)
+    evidence = await make_first_rounds(measurement, plan, sides, screening)
     decision = await find_regressions(plan, sides, evidence)
     sides = without_a_broken_base(sides, decision)
     evidence = await confirm_other_suspicions(plan, sides, structs.replace(evidence, decision=decision))
@@ -92,6 +102,7 @@ async def _compare_with_base(
         *plan.findings,
         *on_cases,
         *(() if plan.rules.is_shard else spending_findings(suites, blocks=plan.rules.cost_blocks)),
+        *reuse_notes(screening, sides.trials.selections),
         *measurement_notes(session.project.config, plan, sides, evidence),
     ]
     return measurement, await run_record(measurement, suites, findings, comparison_of(plan, evidence))
@@ -106,7 +117,7 @@ async def _gate_lane(
     contract = await loaded.workers.ask(CheckContract(), Contract)
     if contract.breaches:
         raise SetupError(*contract.breaches)
-    may_reuse = not (request.shard or request.resume or request.record)
+    may_reuse = not (request.shard or request.resume or request.record or request.fresh)
     options = (request.strict, request.runs, request.recordings) if may_reuse else None
     need = lanes.find_need(lane, base_is_named=bool(request.base), reuse_options=options)
     _log.info('The lane "%s" watches %d of the changed paths.', name, len(need.changed))

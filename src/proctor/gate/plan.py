@@ -8,7 +8,7 @@ from functools import partial
 from proctor.baselines.acceptances import Acceptance, read_acceptances
 from proctor.baselines.history import History, data_branch_tips
 from proctor.cases.selection import SuitePlan, selections_of
-from proctor.ci.event import current_event
+from proctor.ci.event import Event, current_event
 from proctor.gate.accept import newly_accepted
 from proctor.gate.base_cases import find_edits
 from proctor.gate.base_commit import Base
@@ -34,6 +34,8 @@ class GatePlan:
     base_runner: BaseRunner | None
     tries_base: bool
     """False where the settings turn trials of the base off, or where the base is the change itself."""
+    reuses: bool
+    """The change is first run on the answers that main has kept."""
     is_main: bool
     """The commit is the main branch's, or is to be a baseline, so nothing excuses a safety or pinned case."""
     settings: GateSettings
@@ -71,6 +73,7 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
         base_config=base_config,
         base_runner=runner,
         tries_base=runner is not None and either_wants_base and not runner.base.is_the_change,
+        reuses=settings.reuse and not _must_be_live(session, event),
         is_main=base is None or base.is_the_change or request.record or bool(event and not event.off_main),
         settings=settings,
         rules=Rules(
@@ -92,6 +95,13 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
         history=_trusted_history(project, base, base_config),
         findings=[*edits.findings(covered, only_on_base), *accepted, *unread],
     )
+
+
+def _must_be_live(session: Session, event: Event | None) -> bool:
+    """A run that records, or that no change has started, is there to see how the provider does today."""
+    is_for_a_change = event is None or event.trigger in ("pull_request", "merge_group", "push") or event.off_main
+    request = session.request
+    return request.fresh or request.record or session.loaded.recordings != "off" or not is_for_a_change
 
 
 def allowed_recordings(project: Project, base: Base | None, asked: RecordingMode | None) -> RecordingMode | None:

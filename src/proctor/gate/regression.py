@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,18 +32,31 @@ class Sides:
     on_base: Mapping[str, Selection]
     baselines: Mapping[str, Baseline]
     settings: SequentialSettings
+    reproduces_main: Callable[[], Awaitable[bool]] | None = None
+    """Replays main's kept trials on the base."""
 
     def base_has(self, key: str) -> bool:
         return self.base is not None and not self.base.broken and key in self.on_base
 
-    async def base_can_run(self, keys: Collection[str]) -> bool:
+    async def base_loads(self, keys: Collection[str]) -> bool:
         """Whether the base can make trials of those of the cases that it has. Asking makes its checkout."""
         agents = {self.on_base[key].agent for key in keys if self.base_has(key)}
         return self.base is not None and bool(agents) and await self.base.can_run(agents)
 
+    async def base_can_run(self, keys: Collection[str]) -> bool:
+        """The same, for trials whose failures may have to excuse the change."""
+        can_run = await self.base_loads(keys)
+        if can_run:
+            await self.try_to_prove_base()
+        return can_run
+
+    async def try_to_prove_base(self) -> None:
+        if self.base and self.reproduces_main and self.base.is_proven is None and self.doubt():
+            self.base.is_proven = await self.reproduces_main()
+
     def doubt(self) -> str | None:
         """Why the base's failures excuse nothing, if it is not shown to be sound. Its passes always count."""
-        return (self.base.doubt or self.trials.doubt) if self.base else None
+        return (self.base.doubt or self.trials.doubt) if self.base and not self.base.is_proven else None
 
     def base_excuses(self, key: str) -> bool:
         return self.base_has(key) and self.doubt() is None
@@ -122,6 +135,8 @@ async def test_for_regression(sides: Sides, keys: list[str], rounds: int, *, sam
         recorded = {key: _record_for_a_race(sides, key) for key in keys}
         observe = partial(_by_base_checks, same_judge=same_judge)
         raced = await run_test(trials, recorded, sides.settings, rounds=rounds, sides=sides, observe=observe)
+        if raced and raced.controlled and not raced.regressed:
+            await sides.try_to_prove_base()
         if raced and not raced.control_broken and (raced.regressed or not raced.controlled or not sides.doubt()):
             return raced
     recorded = {key: sides.baselines[key].trials for key in keys if key in sides.baselines}

@@ -17,6 +17,7 @@ def stricter_settings(ours: GateSettings, base: GateSettings) -> GateSettings:
         drift="block" if "block" in (ours.drift, base.drift) else "warn",
         cost="block" if "block" in (ours.cost, base.cost) else "warn",
         control=ours.control and base.control,
+        reuse=ours.reuse and base.reuse,
         setup=ours.setup,
         stale_days=min(ours.stale_days, base.stale_days),
     )

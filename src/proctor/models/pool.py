@@ -16,6 +16,7 @@ from proctor.models.answers.requests import destination_of
 from proctor.models.chat_calls import EitherApi
 from proctor.models.exchange import Answer, Failure, ProviderCall
 from proctor.models.function_endpoint import FunctionEndpoint
+from proctor.models.intervals import covered_seconds
 from proctor.models.lost_attempts import Unfinished, Unreachable, assumed_usage
 from proctor.models.model import Model
 from proctor.models.own_requests import as_proctors_own
@@ -94,8 +95,8 @@ class Meter:
         """Summed by role and route."""
         self.fault: TrialError | RunStopped | None = None
         """The last fault that outlasted its retries. It errors the trial, even if the agent swallowed it."""
-        self.on_answer: Callable[[ProviderCall, Answer], None] | None = None
-        """Told of each call that a role answers."""
+        self.on_answer: Callable[[ProviderCall, Answer | None], None] | None = None
+        """Told of each call to a role, with its answer if it got one."""
         self._models: dict[str, Model] = {}
         self._waits: list[tuple[float, float]] = []
         self._open: list[Clock] = []
@@ -110,11 +111,7 @@ class Meter:
         taken for an agent that missed its deadline. Waits that overlap count once.
         """
         ongoing = [(clock.began, monotonic()) for clock in list(self._open)]
-        total = reached = 0.0
-        for start, end in sorted(self._waits + ongoing):
-            total += max(0.0, end - max(start, reached))
-            reached = max(reached, end)
-        return total
+        return covered_seconds(self._waits + ongoing)
 
     def model(self, role: str) -> Model:
         """Return this trial's model for a role."""
@@ -143,14 +140,15 @@ class Meter:
         """
         if self._closed:
             raise TrialError("The trial that this model belongs to is over. Ask the context for it in each trial.")
+        first, answer = write(routes[0]), None
         try:
-            first = write(routes[0])
             with self.waiting() as clock, as_proctors_own():
                 answer = await self._answer(role, routes, lambda to: first if to is routes[0] else write(to), clock)
         except (TrialError, RunStopped) as fault:
             raise self.note(fault) from None
-        if self.on_answer:
-            self.on_answer(first, answer)
+        finally:
+            if self.on_answer:
+                self.on_answer(first, answer)
         return answer
 
     @contextmanager

@@ -35,6 +35,7 @@ class GateSettings(Strict, frozen=True, kw_only=True):
     drift: Annotated[Literal["warn", "block"], Meta(description="When soft scores drift down.")] = "warn"
     cost: Annotated[Literal["warn", "block"], Meta(description="When cost, tokens or steps rise.")] = "warn"
     control: Annotated[bool, Meta(description="Try suspect cases on the base commit.")] = True
+    reuse: Annotated[bool, Meta(description="Run a change on main's kept answers first.")] = True
     setup: Annotated[
         str | list[str] | None, Meta(description="A command that builds or installs in the base commit's checkout.")
     ] = None

@@ -52,6 +52,8 @@ def headline(run: Run) -> str:
     if run.verdict == "not-needed":
         return "Nothing that this lane watches has changed"
     cases = run.cases.values()
+    if cases and all(case.untouched for case in cases):
+        return "This change touches no case"
     passing = sum(case.passes > 0 and case.passes == case.tally.runs for case in cases)
     text = f"{counted(passing, 'case')} passed"
     return text if passing == len(cases) else f"{text}, of {len(cases):,}"
@@ -178,6 +180,11 @@ def suite_details(suite: SuiteResult) -> Iterator[str]:
 
 def closing_notes(run: Run) -> Iterator[str]:
     """Yield the remarks that end a report: what the run could have missed, and how it was measured."""
+    if untouched := sum(case.untouched for case in run.cases.values()):
+        verb = "is" if untouched == 1 else "are"
+        cost = "cost unknown" if run.cost is None else dollars(run.cost)
+        paid = f"{counted(run.model_requests.live, 'request')}, {cost}"
+        yield f"{untouched:,} of {counted(len(run.cases), 'case')} {verb} untouched by this change. {paid}."
     comparison = run.comparison
     if comparison and comparison.net is not None and any(finding.kind == "fixed" for finding in run.findings):
         yield f"Net change in the share of trials that pass: {comparison.net:+.2f}."

@@ -17,7 +17,8 @@ FindingKind = Literal[
     # The regression test's findings on the cases as a whole.
     "slip", "drift",
     # Findings on single cases: the rule that blocked them, or else their status.
-    "safety", "pinned", "strict", "regressed", "tool-fails", "errors-more", "worse-than-accepted", "check-fails",
+    "safety", "pinned", "strict", "regressed", "worse-on-same-answers", "tool-fails", "errors-more",
+    "worse-than-accepted", "check-fails",
     "failed", "fails-on-main", "base-moved", "undecided", "drifted", "errored", "unscored",
     "known-failure", "accepted", "fixed", "flaky",
     # Findings on suites.

@@ -97,6 +97,8 @@ class CaseResult(Struct, omit_defaults=True):
     line: int | None = None
     is_new: bool = False
     """In a gate, the base commit has no version of it to compare with."""
+    untouched: bool = False
+    """In a gate, it makes the requests that main made, and does no worse on main's answers to them."""
     base_rounds: BaseRounds | None = None
     errors_weighed: bool = False
     """Its errors were compared with the base commit's, so they count toward no share of errors."""

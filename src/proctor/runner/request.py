@@ -19,6 +19,8 @@ class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lane: str | None = None
     base: str | None = None
     strict: bool = False
+    fresh: bool = False
+    """For `gate`: reuse none of main's answers, and no earlier verdict."""
     recordings: RecordingMode | None = None
     """In place of the setting under [models]."""
     route: str | None = None

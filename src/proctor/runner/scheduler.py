@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -17,6 +17,8 @@ from proctor.store.trial_log import TrialLog
 from proctor.text.wording import counted
 from proctor.transcripts.transcript import ModelUse
 from proctor.worker.protocol import TrialCutShort
+
+T = TypeVar("T")
 
 MAX_ERRORS_IN_A_ROW = 3
 MAX_PASSING_ERRORS_IN_A_ROW = 8
@@ -89,8 +91,7 @@ class Scheduler:
         self._planned = len(self._stored) + len(missing)
         if missing and self.stopped is None:
             _log.debug("Making %s.", counted(len(missing), "trial"))
-            stop = await for_each(missing, partial(self._make_one, fresh=fresh), self._concurrency)
-            self.stopped = str(stop) if stop else None
+            await self._for_each(missing, partial(self._make_one, fresh=fresh))
         # They are taken in the order in which they were asked for, which the order of their ending cannot bias.
         for slot in new:
             if outcome := self._stored.get(slot):
@@ -135,20 +136,42 @@ class Scheduler:
     async def _make_one(self, slot: Slot, *, fresh: bool) -> None:
         executor = self._base_executor if slot.control else self._executor
         assert executor
-        try:
-            trial = await executor.trial(self.selections[slot.key], slot.number, fresh=fresh)
-        except TrialCutShort as stop:
-            self._cut_short += stop.uses
-            self._log.set_note(_CUT_SHORT, msgspec.json.encode(self._cut_short))
-            raise
-        trial.key, trial.control = slot.key, slot.control
+        self.keep(slot, await executor.trial(self.selections[slot.key], slot.number, fresh=fresh))
+
+    async def for_each_case(self, keys: Collection[str], work: Callable[[str], Awaitable[None]]) -> None:
+        """Do work that makes trials of its own, side by side as trials are. It may `keep` some of them."""
+        self._planned = len(self._stored) + len(keys)
+        if self.stopped is None:
+            await self._for_each(keys, work)
+
+    async def _for_each(self, items: Collection[T], work: Callable[[T], Awaitable[None]]) -> None:
+        async def noting_a_stop(item: T) -> None:
+            try:
+                await work(item)
+            except TrialCutShort as stop:
+                self._cut_short += stop.uses
+                self._log.set_note(_CUT_SHORT, msgspec.json.encode(self._cut_short))
+                raise
+
+        stop = await for_each(items, noting_a_stop, self._concurrency)
+        self.stopped = str(stop) if stop else None
+
+    def has(self, slot: Slot) -> bool:
+        return slot in self._stored
+
+    def keep(self, slot: Slot, trial: Trial) -> None:
+        """Store a trial in a slot, unless the run that is resumed has filled that."""
+        if slot in self._stored:
+            return
+        trial.key, trial.number, trial.control = slot
         self._log.add(trial)
         self._stored[slot] = trial.outcome
         self._statuses[trial.outcome.status] += 1
         _log.debug("%s: %s", slot, trial.outcome.status)
         if self._on_progress:
             counts = self._statuses
-            self._on_progress(Progress(len(self._stored), self._planned, counts["failed"], counts["errored"]))
+            made = len(self._stored)
+            self._on_progress(Progress(made, max(made, self._planned), counts["failed"], counts["errored"]))
 
     @property
     def slots_paid_for(self) -> list[Slot]:

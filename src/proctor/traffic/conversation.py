@@ -87,6 +87,10 @@ class Conversations:
                 if call := _take_waiting(waiting, result):
                     set_result(call, _value_of(result.content), result.failed)
             if (reply := exchange.reply) and (reply.hosted or reply.calls):
+                for ran in reply.hosted:  # a hosted call that needed approval was asked for in an earlier reply
+                    if ran.id and (asked := _take_waiting(waiting, ToolResult(ran.id, ran.tool, None))):
+                        asked.result, asked.failed = ran.result, ran.failed
+                        reply = structs.replace(reply, hosted=[other for other in reply.hosted if other is not ran])
                 waiting.append(list(map(copy, reply.calls)))
                 steps.append([*map(copy, reply.hosted), *waiting[-1]])
         return steps

@@ -49,6 +49,13 @@ def keep_readable_encodings(headers: MutableMapping[str, str]) -> None:
             headers[name] = "gzip, deflate"
 
 
+def open_passage(traffic: TrialTraffic, request: ModelRequest | None) -> "Passage | None":
+    """`request` is None for one that is for a model, in a format that cannot be read."""
+    if request is None:
+        traffic.turn.has_unread_requests = True
+    return Passage(traffic, request) if request else None
+
+
 class Passage:
     def __init__(self, traffic: TrialTraffic, request: ModelRequest) -> None:
         self._traffic = traffic

@@ -9,8 +9,8 @@ from yarl import URL
 
 from proctor.models.http_session import open_session
 from proctor.models.own_requests import as_proctors_own
-from proctor.traffic.passage import Passage
-from proctor.traffic.request import may_be_model_request, read_request
+from proctor.traffic.passage import Passage, open_passage
+from proctor.traffic.request import is_unread_conversation, may_be_model_request, read_request
 from proctor.traffic.trial import TrialTraffic
 from proctor.traffic.upstreams import Upstream
 
@@ -70,8 +70,8 @@ class Proxy:
         if "upgrade" in request.headers and request.method == "GET":
             return _error(426, "Proctor reads model requests over HTTP, and not over a WebSocket.")
         body, headers = await request.read(), _passed_on(request.headers)
-        for_a_model = may_be_model_request(request.method, url) and read_request(url, dict(headers), body)
-        passage = Passage(traffic, for_a_model) if for_a_model else None
+        read = read_request(url, dict(headers), body) if may_be_model_request(request.method, url) else None
+        passage = open_passage(traffic, read) if read or is_unread_conversation(body) else None
         if passage and (answer := await passage.answer()):
             return web.Response(
                 body=answer.content, status=answer.status, headers={"Content-Type": answer.content_type}

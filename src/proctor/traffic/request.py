@@ -12,6 +12,7 @@ from proctor.models.formats import Asked, Format, format_of
 from proctor.models.settings import RoleTable
 
 _KEY_IN_QUERY = re.compile(r"(?<=[?&])(api[-_]?)?key=[^&]*&?")
+_OTHER_MODEL_APIS = re.compile("chat|generate|completion|predict|invoke|invocations|infer")
 _DEFAULT_PORT = {"http": ":80", "https": ":443"}
 
 
@@ -34,7 +35,12 @@ class ModelRequest(Struct, frozen=True):
 
 def may_be_model_request(method: str, path: str) -> bool:
     """A quick test, which spares other requests from having their body read."""
-    return method.upper() == "POST" and format_of(path) is not None
+    return method.upper() == "POST" and (format_of(path) is not None or bool(_OTHER_MODEL_APIS.search(path)))
+
+
+def is_unread_conversation(body: bytes) -> bool:
+    """Whether a request that `read_request` does not know looks like one for a model, as Ollama's and Cohere's do."""
+    return b'"model"' in body and b'"messages"' in body
 
 
 def read_request(url: str, headers: Mapping[str, str], body: bytes) -> ModelRequest | None:

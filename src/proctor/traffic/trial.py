@@ -33,6 +33,9 @@ class Turn:
         self.open_passages: list[Passage] = []
         self.without_tools: list[bytes] = []
         """The bodies of its first and last requests, for as long as none has offered a tool."""
+        self.has_unread_requests = False
+        """It asked a model in a way that cannot be read, so its calls are not all known."""
+        self.has_started_a_program = False
         self._lock = Lock()
 
     def begin(self, asked: Asked, body: bytes) -> tuple[Exchange, list[Outage]]:
@@ -47,7 +50,21 @@ class Turn:
         """The agent's account of the turn, with all that its requests show beside that."""
         seen = self.conversations
         whole = with_traffic(own, seen.steps(), aliases, output_tools)
-        return structs.replace(whole, reports_tools=own.reports_tools or seen.is_seen, briefings=seen.briefings)
+        # With no tools in sight, the agent proper may be the program, and what was seen only a guardrail.
+        may_be_elsewhere = self.has_unread_requests or (self.has_started_a_program and bool(self.without_tools))
+        return structs.replace(
+            whole,
+            reports_tools=own.reports_tools or (seen.is_seen and not may_be_elsewhere),
+            briefings=seen.briefings,
+        )
+
+    def may_hide_calls(self, answer: str) -> bool:
+        """A program that the agent starts may ask a model. That matters if the answer is from no reply that we saw."""
+        if self.has_unread_requests or not self.has_started_a_program:
+            return self.has_unread_requests
+        said = " ".join(answer.split())
+        replies = (" ".join(one.reply.text.split()) for one in self.conversations.exchanges if one.reply)
+        return not any(reply and (reply in said or said in reply) for reply in replies)
 
     @property
     def was_refused(self) -> bool:
@@ -111,15 +128,18 @@ class TrialTraffic:
             self.sought_prompt = None
         return self.turn.begin(asked, body)
 
-    def saw_role_call(self, call: ProviderCall, answer: Answer) -> None:
-        """Note a call that a role has answered. Its meter has counted it."""
-        if answer.reply is None and not answer.refused:
-            return
-        wire = format_of(call.path)
-        asked = wire.read_request(call.path, msgspec.json.decode(call.body)) if wire else None
-        exchange, retried = self.begin(asked or Asked(answer.model), call.body)
-        exchange.end(answer)
-        self.turn.outages.make_good(retried)
+    def saw_role_call(self, call: ProviderCall, answer: Answer | None) -> None:
+        """Note a call to a role. Its meter has counted it."""
+        wire = format_of(call.path) if call.method == "POST" else None
+        if wire and wire.is_conversation:
+            asked = wire.read_request(call.path, msgspec.json.decode(call.body))
+        else:  # a provider that is a function has no format, and still gives a reply
+            asked = Asked(answer.model) if answer and answer.reply else None
+        if asked:
+            exchange, retried = self.begin(asked, call.body)
+            if answer:
+                exchange.end(answer)
+                self.turn.outages.make_good(retried)
 
     def calls_of_the_turn(self) -> list[ToolCall]:
         return [call for step in self.turn.conversations.steps() for call in step if call.tool not in self.output_tools]

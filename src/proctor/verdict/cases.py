@@ -15,7 +15,13 @@ def tally(outcomes: list[Outcome]) -> Tally:
 
 
 _FAILED_WHEN_NEW = "failed with nothing to compare with. To land one that fails, give it `known_failure: REASON`"
-_REGRESSIONS: tuple[FindingKind, ...] = ("tool-fails", "errors-more", "worse-than-accepted", "check-fails")
+_REGRESSIONS: tuple[FindingKind, ...] = (
+    "tool-fails",
+    "errors-more",
+    "worse-than-accepted",
+    "check-fails",
+    "worse-on-same-answers",
+)
 
 
 def _lacks_scores(selection: Selection, case: CaseResult, evidence: Evidence) -> bool:
@@ -82,6 +88,7 @@ def case_result(selection: Selection, rounds: int, evidence: Evidence, rules: Ru
         held_out=selection.held_out,
         kind=selection.case.kind,
         is_new=key in evidence.new,
+        untouched=evidence.is_untouched(key),
         errors_weighed=key in evidence.errors_weighed,
         failed_base_checks_only=sum([outcome.fails_base_checks_only for outcome in scored]),
     )
@@ -143,6 +150,7 @@ def case_findings(cases: list[CaseResult], evidence: Evidence, rules: Rules) -> 
         "pinned": ("fail", "failed though pinned"),
         "strict": ("fail", "failed a hard check under --strict"),
         "regressed": ("fail", "regressed"),
+        "worse-on-same-answers": ("fail", "regressed: the model's answers are main's, and the base passes on them"),
         "tool-fails": ("fail", "regressed: a tool fails that did not fail on the base"),
         "errors-more": ("fail", "regressed: trials error more often than on the base"),
         "worse-than-accepted": ("fail", "failed more often than was accepted"),

@@ -17,9 +17,9 @@ from proctor.verdict.prices import Prices
 
 Ruling = Literal[
     "fails-when-new", "fails-on-main", "worse-than-accepted", "tool-fails", "errors-more", "errors-unexplained",
-    "check-fails", "undecided",
+    "check-fails", "worse-on-same-answers", "drifted", "undecided",
 ]  # fmt: skip
-"""What trials beyond the regression test's have shown of one case. `gate/confirm.py` makes them."""
+"""What trials beyond the regression test's have shown of one case. `gate/confirm.py` and `gate/reuse` make them."""
 
 
 class Rules(Struct, frozen=True, kw_only=True):
@@ -51,6 +51,8 @@ class Evidence(Struct, dict=True):
     was_stopped: bool = False
     """A gate was stopped, perhaps before its reruns had shown who is to blame."""
     rulings: Mapping[str, Ruling] = {}
+    settled: Collection[str] = ()
+    """The cases whose trials are replays of main's kept answers."""
     new: Collection[str] = ()
     """In a gate, the cases of which the base commit has no version to compare with."""
     errors_weighed: Collection[str] = ()
@@ -62,10 +64,14 @@ class Evidence(Struct, dict=True):
     as_made: Mapping[str, CaseResult] = {}
     """The earlier results of trials that are scored again, whose outcomes have only what the scoring spent."""
 
+    def is_untouched(self, key: str) -> bool:
+        """Whether the case makes main's requests, and does no worse on their answers."""
+        return key in self.settled and self.rulings.get(key) in (None, "fails-on-main", "fails-when-new")
+
     @cached_property
     def named(self) -> dict[str, CaseStatus]:
         """What the regression test says of each case that it names. Later entries outrank earlier ones."""
-        named: dict[str, CaseStatus] = {}
+        named: dict[str, CaseStatus] = {key: "drifted" for key, ruling in self.rulings.items() if ruling == "drifted"}
         if self.decision:
             hard, soft = self.decision.hard, self.decision.soft
             named |= dict.fromkeys(hard.fixed, "fixed")

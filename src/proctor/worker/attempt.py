@@ -182,10 +182,13 @@ class Attempt:
         self.asked, self.context.partial = input, None
         self.uses_before_turn = self.meter.uses
         self.traffic.begin_turn()
+        tape = self.meter.tape
+        reused_before = tape.answers_reused if tape else 0
         with (deadline := self.deadline(self.limit)):
             self.clock = deadline
             answer = await self.answer(input)
-        seconds = deadline.elapsed
+        # A replay is held to the time that it would have taken live, or a slower tool could hide in it.
+        seconds = deadline.elapsed + (tape.seconds_saved(reused_before) if tape else 0.0)
         if any(expect.max_seconds for expect in self.case.expects):
             self.note_contention(deadline)
         self.add_turn(answer)
@@ -194,6 +197,8 @@ class Attempt:
         self.turns[-1].seconds = seconds
         if self.meter.fault:
             raise self.meter.fault
+        if tape and seconds > self.limit:
+            raise UnusableAnswer(missed(self.limit))
         if is_silent(self.turns[-1]) and not self.expects_silence():
             raise UnusableAnswer("gave no answer")
         if fixture:
@@ -226,6 +231,8 @@ class Attempt:
     def add_turn(self, answer: Transcript) -> None:
         if requests := self.traffic.end_turn():
             answer = requests.added_to(answer, self.aliases, self.traffic.output_tools)
+            if self.meter.tape and requests.may_hide_calls(answer.answer):
+                self.meter.tape.has_unseen_calls = True
         if not answer.messages or answer.messages[0].role != "user":
             answer = structs.replace(answer, messages=[Message("user", as_text(self.asked)), *answer.messages])
         turn: Transcript = plain(answer, Transcript)

@@ -1,11 +1,13 @@
 """What is kept of a trial's model calls."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
 from proctor.models.exchange import Answer
+from proctor.models.intervals import covered_seconds
 
 
 class Destination(Struct, frozen=True, omit_defaults=True):
@@ -81,3 +83,8 @@ class KeptCase(Struct):
         """Add a trial, in place of any that has its number."""
         others = [other for other in self.trials if other.number != trial.number]
         self.trials = sorted([*others, trial], key=lambda each: each.number)
+
+
+def model_seconds(exchanges: Iterable[Exchange]) -> float:
+    """How long a trial waited for these answers. Requests that overlapped count once."""
+    return covered_seconds((one.asked.timestamp(), one.asked.timestamp() + one.seconds) for one in exchanges)

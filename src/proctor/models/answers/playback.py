@@ -80,6 +80,8 @@ class TapeAccount(Struct, omit_defaults=True):
     stopped: bool = False
     """A probe ended at a request that it had no answer to, so its outcome says nothing of the agent."""
     kept: KeptTrial | None = None
+    has_unseen_calls: bool = False
+    """The trial seems to have asked a model in a way that could not be read."""
 
     @property
     def is_exact(self) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from proctor.errors import TrialError
 from proctor.models.answers.differences import difference_of, nearness
 from proctor.models.answers.ids import FreshIds
-from proctor.models.answers.kept import Destination, Exchange, KeptRequest, KeptTrial
+from proctor.models.answers.kept import Destination, Exchange, KeptRequest, KeptTrial, model_seconds
 from proctor.models.answers.matching import BodyComparison, Mismatch, envelope_mismatch, history_of
 from proctor.models.answers.playback import Difference, Playback, TapeAccount
 from proctor.models.answers.requests import kept_request, request_hash
@@ -23,6 +23,7 @@ from proctor.models.format_1_calls import as_in_format_1
 from proctor.models.formats import format_of
 from proctor.redaction import redacted
 
+_UNSEEN = "some of its trial's model calls could not be read"
 _PROVIDER_STATE = "it depends on a hosted tool, or on something that the provider stores"
 
 
@@ -49,8 +50,8 @@ class Tape:
     ) -> None:
         """`note` is told of a miss that ends the trial, since the agent may swallow the error."""
         self.playback = playback
-        self.not_reusable = ""
-        """Set this to why no gate may reuse this trial's answers, such as that some of its calls were not seen."""
+        self.has_unseen_calls = False
+        """The trial seems to have asked a model in a way that could not be read."""
         self._case = case
         self._number = number
         self._note = note
@@ -105,12 +106,28 @@ class Tape:
             sent = self._sent.get(call.body, now)
             self._hear(_Heard(role, destination, call, answer, sent, now.asked - sent.asked))
 
+    def seconds_saved(self, since: int) -> float:
+        """The time that the models took for the answers that a gate has reused, after the first `since` of them."""
+        return 0.0 if self.playback.is_recording else model_seconds(self._handed[at] for at in self._used[since:])
+
+    @property
+    def answers_reused(self) -> int:
+        return len(self._used)
+
     def account(self) -> TapeAccount:
         """Tell what the trial did. The answers that it keeps have no secret in them."""
         with self._lock:
             kept = self._kept_trial() if self.playback.keeps else None
             stopped = self._stop is not None
-            return TapeAccount(list(self._used), list(self._unused), dict(self._live), self._difference, stopped, kept)
+            return TapeAccount(
+                list(self._used),
+                list(self._unused),
+                dict(self._live),
+                self._difference,
+                stopped,
+                kept,
+                self.has_unseen_calls,
+            )
 
     def _hear(self, heard: _Heard) -> None:
         if self.playback.keeps:
@@ -197,7 +214,7 @@ class Tape:
         exchanges = [self._exchange(heard) for heard in sorted(self._heard, key=lambda heard: heard.moment.asked)]
         # A later request may refer to an earlier answer, which the provider need not have any more.
         has_state = any(exchange.not_reusable == _PROVIDER_STATE for exchange in exchanges)
-        why = self.not_reusable or (_PROVIDER_STATE if has_state else "")
+        why = _UNSEEN if self.has_unseen_calls else _PROVIDER_STATE if has_state else ""
         return KeptTrial(self._number, datetime.fromtimestamp(self._began, UTC), exchanges, not_reusable=why)
 
     def _exchange(self, heard: _Heard) -> Exchange:

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from proctor.models.exchange import Answer
+from proctor.models.own_requests import as_proctors_own
 from proctor.traffic.passage import OpenPassage, Passage, keep_readable_encodings
 from proctor.traffic.request import may_be_model_request
 from proctor.user_code.hooks import hook
@@ -89,7 +90,7 @@ def watch_urllib(urllib_request: ModuleType, open_passage: OpenPassage) -> None:
         if answer := passage.answer_blocking():
             response = _given(answer)
         else:
-            with passage.noting_a_break():
+            with passage.noting_a_break(), as_proctors_own():  # so that http.client does not report it as unread
                 sent = original(handler, kind, request, **options)
             response = _watched(sent, passage, iter(partial(sent.read1, _READ_BYTES), b""))
         response.url, response.msg = url, response.reason

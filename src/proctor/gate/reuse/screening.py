@@ -1,0 +1,158 @@
+"""The first step of a gate's trials: every case that main has answers for is run on them."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from msgspec import structs
+
+from proctor.baselines.by_check import tool_hash
+from proctor.baselines.pooling import Baseline
+from proctor.cases import Selection
+from proctor.gate.plan import GatePlan
+from proctor.gate.regression import Sides
+from proctor.gate.reuse.kept import Kept, KeptTrials, choose_replays, usable_trials
+from proctor.gate.reuse.replays import CaseScreen, Replayer, Screened
+from proctor.gate.reuse.starts import Starts
+from proctor.results.findings import Finding
+from proctor.results.run import Tally
+from proctor.runner.kept_answers import kept_answers
+from proctor.runner.scheduler import Series, Slot
+from proctor.runner.session import Measurement
+from proctor.stats.protocol import Observation
+from proctor.text.wording import counted
+from proctor.verdict.evidence import Ruling
+from proctor.verdict.spending import trial_uses
+
+_MOST_PLACES = 3
+_WHY_NOT = {
+    "too old": "are older than a baseline may be",
+    "not main's": "are not those that main's history vouches for",
+    "damaged": "are damaged, or were edited",
+}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Screening:
+    """What main's kept answers showed. Each mapping is by the key under which the gate runs a case."""
+
+    kept: dict[str, KeptTrials] = field(default_factory=dict)
+    cases: dict[str, Screened] = field(default_factory=dict)
+    why_not: dict[str, str] = field(default_factory=dict)
+    """For each case whose answers are at hand and cannot be used."""
+
+    @property
+    def settled(self) -> dict[str, int]:
+        """The cases that need no live trial, each with the number of its replays."""
+        return {key: len(case.trials) for key, case in self.cases.items() if case.is_settled}
+
+    @property
+    def rulings(self) -> dict[str, Ruling]:
+        return {key: case.ruling for key, case in self.cases.items() if case.ruling}
+
+
+async def screen(
+    measurement: Measurement, plan: GatePlan, replayer: Replayer, starts: Starts, accepted: Collection[str]
+) -> Screening:
+    """Replay the kept trials. Those that count become their cases' first trials, and `starts` is filled."""
+    trials, screening = measurement.trials, _read(measurement, plan)
+    choose_replays(screening.kept, measurement.rounds(1))
+    share = measurement.session.loaded.share
+
+    async def screen_case(key: str) -> None:
+        case = CaseScreen(replayer, trials.selections[key], screening.kept[key], is_accepted=key in accepted)
+        counting = []
+        try:
+            screened = screening.cases[key] = await case.screen(may_go_live=not trials.has(Slot(key, 1)))
+            starts.by_case[key] = screened.starts
+            counting = [*screened.trials, *filter(None, [screened.of_the_base])]
+            for number, trial in enumerate(screened.trials, 1):
+                trials.keep(Slot(key, number), trial)
+            if screened.of_the_base:
+                trials.keep(Slot(key, 1, control=True), screened.of_the_base)
+            screened.trials = [structs.replace(trial, turns=[]) for trial in screened.trials]
+        finally:
+            others = [trial for trial in case.made if not any(trial is one for one in counting)]
+            share.extra_trials += len(others)
+            share.extra_uses += [use for trial in others for use in trial.outcome.uses]
+
+    await trials.for_each_case(screening.kept, screen_case)
+    await trials.make_scored({Series(key, True): 1 for key, case in screening.cases.items() if case.of_the_base})
+    _log.info("Kept answers settle %d of the %d cases that have any.", len(screening.settled), len(screening.kept))
+    return screening
+
+
+def _read(measurement: Measurement, plan: GatePlan) -> Screening:
+    if not plan.reuses:
+        return Screening()
+    on_base = {key: plan.versions.on_base.get(key, item) for key, item in measurement.trials.selections.items()}
+    keys = {item.key for item in on_base.values()}
+    mains = kept_answers(measurement.session.project, plan.history, keys, plan.now, plan.settings.stale_days)
+    screening = Screening()
+    for key, item in on_base.items():
+        if case := mains.cases.get(item.key):
+            config = plan.base_config if item.agent in plan.base_config.agents else plan.edits.ours.config
+            if usable := usable_trials(case, item, config.deadline_of(item)):
+                screening.kept[key] = usable
+        elif why := _WHY_NOT.get(mains.missing[item.key]):
+            screening.why_not[key] = why
+    return screening
+
+
+def with_kept_trials(sides: Sides, screening: Screening, replayer: Replayer) -> Sides:
+    """Main's kept trials can prove the base sound. A case that runs on only some of them is compared with those."""
+    narrowed = {
+        key: _narrowed(sides.baselines[key], case.like, sides.trials.selections[key])
+        for key, case in screening.cases.items()
+        if case.like and key in sides.baselines and screening.kept[key].is_comparable
+    }
+    reproduces_main = partial(_base_reproduces_main, screening, replayer) if screening.kept else None
+    return replace(sides, baselines={**sides.baselines, **narrowed}, reproduces_main=reproduces_main)
+
+
+async def _base_reproduces_main(screening: Screening, replayer: Replayer) -> bool:
+    """Whether the base makes main's requests, and does as well on their answers, in every case that is tested live."""
+    sides, settled = replayer.sides, screening.settled
+    keys = [key for key in sides.trials.selections if key not in settled and sides.base_has(key)]
+    if not all(key in screening.kept and screening.kept[key].is_comparable for key in keys):
+        return False
+    unproven = set(keys)
+
+    async def prove(key: str) -> None:
+        for kept in screening.kept[key].chosen:
+            if not await replayer.base_reproduces(sides.trials.selections[key], kept):
+                return
+        unproven.discard(key)
+
+    await sides.trials.for_each_case(keys, prove)
+    return not unproven and any(one.outcome.status == "passed" for key in keys for one in screening.kept[key].chosen)
+
+
+def _narrowed(baseline: Baseline, like: list[Kept], selection: Selection) -> Baseline:
+    outcomes = [one.outcome for one in like]
+    tools: dict[str, Tally] = {}
+    for outcome in outcomes:
+        for tool in outcome.tools:
+            worked = Tally(tool not in outcome.failed_tools, 1)
+            tools[tool_hash(tool)] = tools.get(tool_hash(tool), Tally(0, 0)) + worked
+    trials = [Observation(one.status == "passed", one.soft if baseline.scores_compare else None) for one in outcomes]
+    return structs.replace(baseline, trials=trials, tools=tools, errors=0, used=trial_uses(selection, outcomes))
+
+
+def reuse_notes(screening: Screening, selections: dict[str, Selection]) -> Iterator[Finding]:
+    """Say why cases were tested live: where their requests first differ, or what is wrong with their answers."""
+    differing = {key: case.difference for key, case in screening.cases.items() if case.difference}
+    for place, count in Counter(difference.place for difference in differing.values()).most_common(_MOST_PLACES):
+        examples = (str(one) for key, one in differing.items() if one.place == place and not selections[key].held_out)
+        message = f"In {counted(count, 'case')}, the first request that is not main's differs in"
+        yield Finding("note", "info", message, detail=next(examples, place))
+    if count := sum(case.has_unseen_calls for case in screening.cases.values()):
+        message = f"{counted(count, 'case')} ran live, since the agent makes model calls that Proctor cannot read."
+        yield Finding("note", "info", message)
+    for why, count in Counter(screening.why_not.values()).items():
+        message = f"The kept answers of {counted(count, 'case')} {why}. `proctor run --record` on main renews them."
+        yield Finding("note", "info", message)

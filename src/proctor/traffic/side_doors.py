@@ -1,0 +1,29 @@
+"""Notices the ways to a model that pass no hooked client: bare http.client, and a program that the agent starts."""
+
+import subprocess
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from proctor.traffic.request import may_be_model_request
+from proctor.traffic.trial import TrialTraffic
+from proctor.user_code.hooks import hook, when_imported
+
+
+def watch_side_doors(traffic_here: Callable[[], TrialTraffic | None]) -> None:
+    @hook(subprocess.Popen, "__init__")
+    def _start(original: Any, *arguments: Any, **options: Any) -> None:
+        if traffic := traffic_here():
+            traffic.turn.has_started_a_program = True
+        original(*arguments, **options)
+
+    def watch_connections(client: ModuleType) -> None:
+        @hook(client.HTTPConnection, "request")
+        def _request(original: Any, connection: Any, method: str, url: str, *arguments: Any, **options: Any) -> Any:
+            body = arguments[0] if arguments else options.get("body")
+            is_bare = not type(connection).__module__.startswith(("urllib3", "botocore"))
+            if is_bare and may_be_model_request(method, url) and (traffic := traffic_here()):
+                traffic.turn.has_unread_requests |= "model" in str(body)
+            return original(connection, method, url, *arguments, **options)
+
+    when_imported("http.client", watch_connections)
