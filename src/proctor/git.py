@@ -254,6 +254,13 @@ class Repository(Struct, frozen=True):
         """The newest commit that both `commit` and HEAD are built on."""
         return self._ask("merge-base", commit, "HEAD")
 
+    def main_commits_with_change(self, base: str) -> set[str]:
+        """If HEAD is already on the main branch, that branch's commits after `base`, which all hold some of it."""
+        main = self.main_ref()
+        if not main or base == (head := self.resolve("HEAD")) or self.merge_base(main) != head:
+            return set()
+        return set((self._ask("rev-list", f"{base}..{main}", "--") or "").split())
+
     def tips(self, *patterns: str) -> list[str]:
         """The commits that the refs matching any of `patterns` point to, each once."""
         return list(dict.fromkeys((self._ask("for-each-ref", "--format=%(objectname)", *patterns) or "").split()))

@@ -84,7 +84,9 @@ def test_each_job_has_the_least_permissions_and_only_the_gate_has_the_key(worksp
     assert jobs["nightly"]["permissions"] == {"contents": "read", "issues": "write"}
     assert [step["name"] for step in jobs["release"]["steps"] if "ANTHROPIC_API_KEY" in step.get("env", {})] == ["Gate"]
     assert "!github.event.repository.fork" in jobs["nightly"]["if"]
-    assert [name for name, job in jobs.items() if "concurrency" in job] == ["pull-request"]
+    assert [name for name, job in jobs.items() if job.get("concurrency", {}).get("cancel-in-progress")] == [
+        "pull-request"
+    ]
 
 
 def test_writing_again_keeps_the_users_parts_and_mends_ours(workspace):
@@ -99,7 +101,7 @@ def test_writing_again_keeps_the_users_parts_and_mends_ours(workspace):
     lay_out(workspace, LANES.replace("nightly", "weekly").replace("* * *", "* * 1")).proctor("ci", "init")
 
     jobs = jobs_of(workspace)
-    assert list(jobs) == ["pull-request", "weekly", "docs"]
+    assert list(jobs) == ["pull-request", "weekly", "proctor-top-up", "docs"]
     assert workspace.read(WORKFLOW).count(OWN_STEP) == 2
     for name in ("pull-request", "weekly"):
         steps = {step.get("name", step.get("id")): step for step in jobs[name]["steps"]}
@@ -126,7 +128,7 @@ def test_steps_survive_a_tool_that_reformats_the_file(workspace, flow_style):
     assert errors(workspace) == []
     workspace.proctor("ci", "init")
     assert [job["steps"] for job in jobs_of(workspace).values()] == [
-        data["jobs"][name]["steps"] for name in ("pull-request", "nightly")
+        data["jobs"][name]["steps"] for name in ("pull-request", "nightly", "proctor-top-up")
     ]
 
 

@@ -183,7 +183,8 @@ def trial_bill(project: Project) -> TrialBill:
     """Return what one trial took in the newest run that made any, here or in the history."""
 
     def first_with_trials(runs: Iterable[Run]) -> Run | None:
-        return next((run for run in runs if run.command in ("run", "gate") and run.agent_calls), None)
+        measured = (run for run in runs if run.command in ("run", "gate") and not run.top_up)
+        return next((run for run in measured if run.agent_calls), None)
 
     newest = [first_with_trials(project.store.runs()), first_with_trials(history_of(project))]
     run = max(filter(None, newest), key=lambda run: run.id, default=None)

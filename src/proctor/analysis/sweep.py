@@ -17,6 +17,7 @@ from proctor.project.project import Project
 from proctor.results.progress import OnProgress
 from proctor.results.run import Run, SuiteResult, TrialCounts
 from proctor.results.trial import Outcome
+from proctor.runner.record import save
 from proctor.runner.request import RunRequest, what_is_measured
 from proctor.runner.resume import Start
 from proctor.runner.run import USUAL_ROUNDS, conclude
@@ -150,7 +151,9 @@ async def sweep(
             measurement = replace(measurement, suites=[suite for suite in wanted if suite.name not in left_out])
             if not measurement.suites:
                 raise RunStopped(f"There is nothing to compare. {ignored_note(sorted(left_out))}")
-            results.append(_result(route, await conclude(measurement, rounds), measurement, rounds))
+            run = await conclude(measurement, rounds)
+            save(measurement, run)
+            results.append(_result(route, run, measurement, rounds))
     uses = total_uses(use for uses in plan.uses.values() for use in uses)
     plan.is_complete = not any(result.error for result in results)
     write_whole(path, msgspec.json.encode(plan))

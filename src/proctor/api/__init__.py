@@ -27,7 +27,7 @@ from proctor.api.calibration import (
     unlabelled_replies,
     weekly_queue,
 )
-from proctor.api.ci import ci_artifacts, ci_comment, ci_init, ci_push
+from proctor.api.ci import ci_artifacts, ci_comment, ci_init, ci_push, ci_top_up
 from proctor.api.curation import (
     add_checks,
     candidates,
@@ -58,9 +58,9 @@ from proctor.api.running import accept, gate, gate_async, merge, rescore, run, r
 
 __all__ = [
     "ablate", "accept", "add_checks", "calibrate", "calibrate_table", "candidates", "cases_in_file", "check_candidate",
-    "ci_artifacts", "ci_comment", "ci_init", "ci_push", "collect_labels", "compare", "drop", "edit", "export_board",
-    "find_candidates", "find_project", "find_run", "gate", "gate_async", "generate", "import_cases", "init",
-    "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge", "open_project", "pin", "plan",
+    "ci_artifacts", "ci_comment", "ci_init", "ci_push", "ci_top_up", "collect_labels", "compare", "drop", "edit",
+    "export_board", "find_candidates", "find_project", "find_run", "gate", "gate_async", "generate", "import_cases",
+    "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge", "open_project", "pin", "plan",
     "plan_for_size", "promote", "prompt_diff", "prompt_failures", "prompt_log", "relabel", "rescore", "roll_back",
     "run", "run_async", "run_kept", "sample", "save_label", "serve_board", "show", "suite_schema", "sweep",
     "unlabelled_replies", "weekly_queue", "worst_trial",

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proctor.api.projects import ProjectOrFolder, open_project
+from proctor.results.progress import OnProgress
+from proctor.results.run import Run
 
 if TYPE_CHECKING:
     import proctor.ci.comment
@@ -39,6 +41,16 @@ def ci_push(project: ProjectOrFolder, remote: str = "origin") -> list[str]:
     from proctor.ci.push import push_records
 
     return push_records(open_project(project), remote)
+
+
+def ci_top_up(project: ProjectOrFolder, *, on_progress: OnProgress | None = None) -> Run:
+    """Top up main's answers for the suites of the lanes that reuse them. Where CI keeps none, it is not needed."""
+    from proctor.api.running import run
+    from proctor.ci.answers import reusing_lanes, top_up_not_needed
+
+    project = open_project(project)
+    suites = dict.fromkeys(suite for lane in reusing_lanes(project.config).values() for suite in lane.suites)
+    return top_up_not_needed(project) or run(project, suites=list(suites), top_up=True, on_progress=on_progress)
 
 
 def ci_artifacts(project: ProjectOrFolder, lane: str | None = None) -> list[Path]:

@@ -33,6 +33,7 @@ def run(
     executor: Literal["local", "ray"] = "local",
     in_process: bool = False,
     route: str | None = None,
+    top_up: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Run:
     """Lint the project, run its cases and score them. Any verdict is returned; a wrong setup raises `SetupError`.
@@ -52,6 +53,7 @@ def run(
         executor: Where the trials run.
         in_process: Run the project's code in this process and not in workers, for a debugger or for live objects.
         route: Run the agents on this "provider:model", in place of their roles' models.
+        top_up: Record the run on main's kept answers, and pay only for the requests that differ.
         on_progress: Called with the counts so far as trials finish.
     """
     work = run_async(
@@ -69,6 +71,7 @@ def run(
         executor=executor,
         in_process=in_process,
         route=route,
+        top_up=top_up,
         on_progress=on_progress,
     )
     return run_sync(work)
@@ -90,6 +93,7 @@ async def run_async(
     executor: Literal["local", "ray"] = "local",
     in_process: bool = False,
     route: str | None = None,
+    top_up: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Run:
     """Do what `run` does, on the caller's event loop."""
@@ -102,13 +106,14 @@ async def run_async(
         only=_as_tuple(only),
         runs=runs,
         concurrency=concurrency,
-        record=record,
+        record=record or top_up,
         resume=resume,
         shard=shard,
         strict=strict,
         recordings=recordings,
         executor=executor,
         route=route,
+        top_up=top_up,
     )
     return await run_suites(project, request, on_progress)
 

@@ -1,6 +1,6 @@
 """Recorded runs: one file each, so that branches never conflict, and with no message text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -28,7 +28,15 @@ class History:
     A file that cannot be read goes to `damaged`, and the rest still count.
     """
 
-    def __init__(self, root: Path | None, repository: Repository | None = None, commits: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        root: Path | None,
+        repository: Repository | None = None,
+        commits: Sequence[str] = (),
+        not_made_at: Collection[str] = (),
+    ) -> None:
+        """The runs that were made at a commit in `not_made_at` are passed over."""
+        self._not_made_at = not_made_at
         self.damaged: dict[str, Problem] = {}
         self.commits = commits
         self._repository = repository
@@ -62,7 +70,8 @@ class History:
                 except SetupError as error:
                     self.damaged[name] = error.problems[0]
                 else:
-                    yield run
+                    if run.commit not in self._not_made_at:
+                        yield run
 
 
 def data_branch_tips(repository: Repository | None, branch: str) -> list[str]:

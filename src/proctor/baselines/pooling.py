@@ -14,7 +14,7 @@ from proctor.stats.protocol import Observation
 MAX_TRIALS = 20
 POOLED_RUNS = 10
 """How far past a case's newest run the history is read for more of its trials."""
-_SURPRISE = 0.1
+SURPRISE = 0.1
 """A fall in a case's passes that chance gives less often than this keeps the run out of its baseline."""
 
 
@@ -74,7 +74,7 @@ def _pool(baseline: Baseline, older: CaseResult, same_judge: bool) -> bool:
     if older.model != baseline.model or baseline.accepted or len(baseline.trials) >= MAX_TRIALS:
         return False
     then, since = _recorded(older), baseline.tally
-    if _is_below(then, since, _SURPRISE / 4) or _is_below(since, then, _SURPRISE / 4):
+    if _is_below(then, since, SURPRISE / 4) or _is_below(since, then, SURPRISE / 4):
         return False
     if older.judged and same_judge != baseline.scores_compare:
         baseline.trials += [_PLAIN[mark] for mark in older.rounds]
@@ -90,7 +90,7 @@ def _pool(baseline: Baseline, older: CaseResult, same_judge: bool) -> bool:
 def _new_baseline(run: Run, case: CaseResult, same_judge: bool) -> Baseline:
     return Baseline(
         _trials(case, same_judge),
-        run.started,
+        case.answered or run.started,
         case.model,
         scores_compare=same_judge or not case.judged,
         accepted=case.status == "accepted",
@@ -127,13 +127,21 @@ def find_baselines(
     baselines: dict[str, Baseline] = {}
     first_seen: dict[str, int] = {}
     wanted = dict(hashes)
-    for position, run in enumerate(runs if wanted else ()):
+    counted: set[tuple[str, str | None]] = set()  # each case with the runs whose answers a top-up has brought in
+    position = 0
+    for run in runs if wanted else ():
+        position += not run.top_up
         same_judge = bool(judge and run.judge and run.judge.version == judge.version)
         cases = run.cases if run.command != "sweep" and not run.route else {}
         renamed = {case.hash: case for key, case in cases.items() if existing is not None and key not in existing}
         for key, wanted_hash in list(wanted.items()):
             case = cases.get(selections[key].key if key in selections else key) or renamed.get(wanted_hash)
-            if not case or case.held or not case.rounds:
+            if not case:
+                continue
+            is_counted = not counted.isdisjoint([(key, run.id), (key, run.rescored)])
+            if case.builds_on and (is_counted or not case.held):
+                counted.add((key, case.builds_on))
+            if is_counted or case.held or not case.rounds:
                 continue
             if case.hash != wanted_hash:
                 partial = _baseline_of_shared_checks(run, case, selections[key]) if key in selections else None
@@ -163,5 +171,5 @@ def hold_regressed(run: Run, baselines: Mapping[str, Baseline]) -> None:
         found_worse = all_slipped or case.status in ("regressed", "base-moved", "undecided", "drifted")
         newly_failing = case.status in ("failed", "known-failure") and before.passes == before.runs
         case.held = case.status != "accepted" and (
-            found_worse or newly_failing or _is_below(_recorded(case), before, _SURPRISE)
+            case.held or found_worse or newly_failing or _is_below(_recorded(case), before, SURPRISE)
         )

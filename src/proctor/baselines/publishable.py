@@ -22,7 +22,7 @@ KEPT: dict[type[Struct], set[str]] = {
     Run: {
         "format", "id", "command", "verdict", "started", "seconds", "commit", "dirty", "lane", "route", "rescored",
         "advisory", "shard", "shard_notes", "agent_calls", "control_calls", "judge_calls", "uses", "replayed", "judge",
-        "prompts", "comparison", "findings", "suites", "model_requests",
+        "prompts", "comparison", "findings", "suites", "model_requests", "top_up",
     },
     SuiteResult: {
         "name", "mean", "margin", "pass_k", "trials", "cases", "summary", "safety", "subset", "agents", "role", "route",
@@ -34,7 +34,7 @@ KEPT: dict[type[Struct], set[str]] = {
         "model", "baseline", "control", "held", "acceptance", "safety", "pinned", "held_out", "kind", "is_new",
         "untouched",
         "base_rounds", "errors_weighed", "failed_base_checks_only", "asked", "answers", "checks", "tools",
-        "used", "rise_accepted",
+        "used", "rise_accepted", "always_live", "builds_on", "answered",
     },
     Finding: {"kind", "level", "message", "cases", "suites"},
     ModelUse: {

@@ -161,7 +161,8 @@ class RunIndex:
         self._known = {source: self._known[source] for source in sources}
         self.problems = [found for found in self._known.values() if isinstance(found, Problem)]
         # A run's local file comes last and so wins: it has the reasons that the history leaves out.
-        entries = [found for found in self._known.values() if isinstance(found, RunEntry)]
+        # A top-up is no measurement of its own, since most of its trials are those of an earlier run.
+        entries = [found for found in self._known.values() if isinstance(found, RunEntry) and not found.run.top_up]
         in_history = {entry.run.id for entry in entries if entry.source.recorded}
         by_id = {entry.run.id: structs.replace(entry, recorded=entry.run.id in in_history) for entry in entries}
         self.entries = sorted(by_id.values(), key=lambda entry: (entry.run.started.timestamp(), entry.run.id))

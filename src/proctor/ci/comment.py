@@ -76,7 +76,7 @@ def _last_pass(project: Project, lane: str | None) -> Run | None:
     """Find the newest recorded pass of this lane, or failing that, of any."""
     newest = None
     for run in history_of(project):
-        if run.commit and not EXIT_CODES[run.verdict] and run.command != "sweep":
+        if run.commit and not EXIT_CODES[run.verdict] and run.command != "sweep" and not run.top_up:
             if run.lane == lane:
                 return run
             newest = newest or run

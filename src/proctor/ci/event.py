@@ -28,6 +28,8 @@ class Event(Struct, frozen=True, kw_only=True):
     """The change is from a fork or from Dependabot, so the job has no keys."""
     off_main: bool = False
     """The commit is not on the main branch, so it must not become a baseline."""
+    is_private: bool = False
+    """The forge says that the repository is private. False too where it does not say."""
     url: str = ""
     """The page of this CI run."""
 

@@ -7,7 +7,8 @@ import click
 from proctor import api
 from proctor.ci.forge import FORGES
 from proctor.cli.options import folder, global_options
-from proctor.cli.output import emit, json_option
+from proctor.cli.output import emit, json_option, progress
+from proctor.cli.reports import ReportFiles, report_options, workflow_commands_stopped, write_reports
 from proctor.text.display import inert, one_line
 from proctor.text.wording import counted
 
@@ -55,6 +56,22 @@ def push(remote: str, json_file: Path | None) -> None:
     files = api.ci_push(project, remote)
     text = f"Pushed {counted(len(files), 'run')} to {project.config.ci.data_branch}."
     emit(inert(text), {"format": 1, "files": files}, json_file)
+
+
+@ci_command.command("top-up")
+@report_options()
+@global_options
+def top_up(json_file: Path | None, report: Path | None, junit: Path | None) -> None:
+    """After a merge, top up main's answers for the lanes that reuse them.
+
+    It is no check of the commit, so failing cases leave the exit code at 0.
+    """
+    project, files = api.open_project(folder()), ReportFiles(json_file, report, junit)
+    files.remove_stale()
+    with workflow_commands_stopped(err=files.use_stdout), progress() as on_progress:
+        run = api.ci_top_up(project, on_progress=on_progress)
+    write_reports(run, files, project.prefix)
+    click.get_current_context().exit(run.exit_code if run.verdict == "error" else 0)
 
 
 @ci_command.command()

@@ -63,6 +63,7 @@ def _run_and_report(function: Callable[..., Run], files: ReportFiles, options: d
 
 @click.command("run")
 @click.option("--route", metavar="PROVIDER:MODEL", help="Run the agents on this model, in place of their roles'.")
+@click.option("--top-up", is_flag=True, help="Bring main's kept answers up to date, paying only for what differs.")
 @_run_options
 def run_command(json_file: Path | None, report: Path | None, junit: Path | None, **options: Any) -> None:
     """Lint, run and score the suites."""

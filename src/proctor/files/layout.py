@@ -8,6 +8,7 @@ FILES = "evals/_files"
 HISTORY = "evals/_history"
 ACCEPTED = "evals/_accepted"
 LABELS = "evals/_labels"
+ANSWERS = ".proctor/answers"
 RECORDINGS = "evals/_recordings"
 
 

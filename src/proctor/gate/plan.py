@@ -147,7 +147,9 @@ def _trusted_history(project: Project, base: Base | None, base_config: Config) -
     if base is None:
         return History(project.root)
     tips = data_branch_tips(project.repository, base_config.ci.data_branch)
-    return History(None, base.repository, [*tips, base.commit])
+    # A push is gated after it has landed, so main may have recorded or topped up the very change that is on trial.
+    with_change = base.repository.main_commits_with_change(base.commit) if tips else ()
+    return History(None, base.repository, [*tips, base.commit], with_change)
 
 
 def _judge_may_block(session: Session, base: Base | None, suites: list[SuitePlan]) -> bool:

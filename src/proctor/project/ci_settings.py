@@ -30,3 +30,7 @@ class CiSettings(Strict, frozen=True, kw_only=True):
     data_branch: Annotated[str, Meta(description="Where CI keeps recorded runs.")] = "proctor-data"
     main_branch: Annotated[str | None, Meta(description="What changes merge into; git is asked by default.")] = None
     release_tags: Annotated[str, Meta(description="The tags that start a release lane, as a glob.")] = "v*"
+    keep_answers: Annotated[
+        Literal["if-private", "always", "never"],
+        Meta(description="When CI keeps main's answers in its cache, where any pull request can read them."),
+    ] = "if-private"

@@ -108,6 +108,12 @@ class CaseResult(Struct, omit_defaults=True):
     """In a recorded run, a hash of the case without its checks."""
     answers: str = ""
     """In a recorded run, a hash of the file of its kept answers. A gate reuses no other file."""
+    always_live: bool = False
+    """In a recorded run, its trials left nothing that could be reused, so a top-up has no reason to pay for it."""
+    builds_on: str = ""
+    """In a top-up, the id of the run whose answers its trials reused. A baseline counts only one of the two."""
+    answered: datetime | None = None
+    """When the oldest of those answers was given."""
     checks: dict[str, str] = {}
     """In a recorded run, `rounds` for each hard check, by its hash. That of a check which never failed is empty."""
     tools: dict[str, Tally] = {}
@@ -257,6 +263,8 @@ class Run(Struct, kw_only=True):
     """Given in place of the agents' own models, so the scores are not the project's."""
     rescored: str | None = None
     """The id of the run whose answers these are, and which paid for them."""
+    top_up: bool = False
+    """It replayed main's kept trials. Its history entry has only the cases in which something changed."""
     advisory: bool = False
     """The lane reports its verdict, and never blocks."""
     shard: tuple[int, int] | None = None

@@ -17,6 +17,7 @@ import msgspec
 from proctor.baselines.history import History, data_branch_tips
 from proctor.errors import ProctorError, SetupError
 from proctor.files.io import private_folder, read_bytes, write_whole
+from proctor.files.layout import ANSWERS
 from proctor.models.answers.case_file import FILE_NAME, decode_case, encode_case, file_name
 from proctor.models.answers.ids import mark_fresh_ids
 from proctor.models.answers.kept import KeptCase, KeptTrial
@@ -37,7 +38,7 @@ class MainsAnswers(NamedTuple):
 
 
 def answers_folder(root: Path) -> Path:
-    return root / ".proctor" / "answers"
+    return root / ANSWERS
 
 
 def kept_outcome(trial: KeptTrial) -> Outcome:
@@ -64,7 +65,7 @@ def kept_answers(
         elif min(run.started, *(trial.made for trial in case.trials)) < oldest:
             found.missing[key] = "too old"
         else:
-            found.cases[key] = case
+            found.cases[key], case.vouched_by = case, run.id
             del found.missing[key]
     return found
 
@@ -89,9 +90,12 @@ class AnswerKeeper:
         """
         for result in (result for suite in run.suites for result in suite.cases):
             written = self._read(result.key)
+            made = sorted(outcomes.get(result.key, {}).items())
+            # An agent that only crashed may well have answers to keep once it is mended.
+            has_worked = any(outcome.status != "errored" and not outcome.crashed for _, outcome in made)
+            result.always_live = has_worked and not any(trial.has_reusable_answers for trial in written.trials)
             if not written.trials:
                 continue
-            made = sorted(outcomes.get(result.key, {}).items())
             if trials := [_as_it_ended(written, number, outcome, run) for number, outcome in made]:
                 mark_fresh_ids(trials)
                 result.answers = _digest(self._write(KeptCase(result.key, result.hash, trials)))
@@ -99,6 +103,10 @@ class AnswerKeeper:
             self._prune(run)
         except (ProctorError, OSError) as error:
             _log.warning("Old answers were not deleted: %s", error)
+
+    def discard(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            (self._folder / file_name(key)).unlink(missing_ok=True)
 
     def _read(self, key: str) -> KeptCase:
         try:
@@ -129,14 +137,14 @@ class AnswerKeeper:
             tips = data_branch_tips(repository, project.config.ci.data_branch)
             history = History(None, repository, [*tips, *filter(None, [main])])
             # A case that only this branch has deleted is still main's.
-            mains_cases = next((each.cases for each in history), {}) if run.commit != main else {}
+            mains_cases = next((each.cases for each in history if not each.top_up), {}) if run.commit != main else {}
             at_hand = {key: outdated.get(file_name(key), []) for key in (*keys.values(), *mains_cases)}
             oldest = run.started - timedelta(project.config.gate.stale_days)
             needed = {path for _, _, path, content in _vouched_for(history, at_hand, oldest) if content}
         for path in {path for paths in outdated.values() for path in paths} - needed:
             path.unlink(missing_ok=True)
         for folder in answers_folder(project.root).glob("*/"):
-            if folder.name < run.id and folder.is_dir() and not any(folder.glob("*.json")):
+            if folder.name <= run.id and folder.is_dir() and not any(folder.glob("*.json")):
                 shutil.rmtree(folder)
 
 

@@ -58,6 +58,7 @@ async def run_record(
         dirty=is_dirty(session.project, session.tree),
         lane=request.lane,
         route=request.route,
+        top_up=request.top_up,
         shard=request.shard,
         shard_notes=_shard_notes(measurement) if request.shard else None,
         agent_calls=0 if session.command == "rescore" else len(paid) + share.extra_trials,
@@ -76,13 +77,16 @@ async def run_record(
     return run
 
 
-def save(measurement: Measurement, run: Run) -> None:
-    """Keep the record in the local store, and in the history if the run is to be a baseline."""
-    project, request = measurement.session.project, measurement.session.request
+def save(measurement: Measurement, run: Run, entry: Run | None = None) -> None:
+    """Keep the record in the local store, and in the history if the run is to be a baseline.
+
+    `entry` is what the history gets, if that is only a part of the run.
+    """
+    project, request, entry = measurement.session.project, measurement.session.request, entry or run
     measurement.log.index()
-    _finish_answers(measurement, run)
-    if request.record and not request.shard:
-        record_run(project, run)
+    _finish_answers(measurement, entry)
+    if request.record and not request.shard and entry.suites:
+        record_run(project, entry)
     project.store.save(run)
     _log.info("Saved run %s, whose verdict is %s.", run.id, run.verdict)
     prune_runs(project)

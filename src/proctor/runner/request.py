@@ -15,6 +15,8 @@ class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     runs: int | None = None
     """Whole rounds. By default `run` makes 2, `gate` 1, a recorded run 5, and a safety suite at least 3."""
     record: bool = False
+    top_up: bool = False
+    """For `run`: record it on main's kept answers, and pay only for the requests that differ."""
     shard: tuple[int, int] | None = None
     lane: str | None = None
     base: str | None = None
@@ -35,6 +37,8 @@ class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise SetupError.of(
                 "A run on another route cannot be a baseline.", "Put the route in [roles] to record it."
             )
+        if self.top_up and self.shard:
+            raise SetupError.of("A top-up cannot be sharded.", "Give each machine other suites instead.")
         for name, value in (("runs", self.runs), ("concurrency", self.concurrency)):
             if value is not None and value < 1:
                 raise SetupError.of(f"{name} is {value}, which would measure nothing.", "Give 1 or more.")

@@ -12,6 +12,7 @@ from proctor.redaction import MARK
 from proctor.results.progress import OnProgress
 from proctor.results.run import CaseResult, Run
 from proctor.results.trial import Outcome, Trial
+from proctor.runner.record import save
 from proctor.runner.request import RunRequest
 from proctor.runner.run import conclude
 from proctor.runner.scheduler import Slot
@@ -130,4 +131,6 @@ async def rescore(
             for key in trials.selections
             if earlier[key].errors_weighed and len(trials.scored(key)) >= earlier[key].tally.runs
         ]
-        return await conclude(measurement, rounds, _as_one([source.run for source in sources]), weighed, earlier)
+        run = await conclude(measurement, rounds, _as_one([source.run for source in sources]), weighed, earlier)
+        save(measurement, run)
+        return run

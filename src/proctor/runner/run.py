@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 from proctor.baselines.acceptances import fitting, in_force, is_clearly_under, read_acceptances, rises_accepted
 from proctor.baselines.history import history_of
 from proctor.baselines.pooling import find_baselines
+from proctor.cases.selection import SuitePlan
 from proctor.project.project import Project
 from proctor.results.progress import OnProgress
 from proctor.results.run import CaseResult, Command, Run
 from proctor.runner.record import run_record, save
 from proctor.runner.request import RunRequest
 from proctor.runner.resume import as_resumed
-from proctor.runner.session import Measurement, begin, load_project, open_session, trial_workers
+from proctor.runner.session import Measurement, Session, begin, load_project, open_session, trial_workers
 from proctor.verdict.cases import tally
 from proctor.verdict.decide import assess
 from proctor.verdict.evidence import Evidence, Rules, Ruling
@@ -28,7 +29,7 @@ async def conclude(
     errors_weighed: Collection[str] = (),
     as_made: Mapping[str, CaseResult] = {},
 ) -> Run:
-    """Decide on the trials made, and save the run. `answers_from` is the run that was rescored."""
+    """Decide on the trials made, and return the run for `save`. `answers_from` is the run that was rescored."""
     project, request = measurement.session.project, measurement.session.request
     selections, outcomes = measurement.trials.selections, measurement.trials.by_case()
     acceptances, now = read_acceptances(project.root), datetime.now(UTC)
@@ -70,7 +71,6 @@ async def conclude(
         if answers_from.replayed:
             run.mark_replayed()
         run.command = "sweep" if answers_from.command == "sweep" else run.command
-    save(measurement, run)
     return run
 
 
@@ -83,7 +83,20 @@ async def run_suites(
     async with open_session(project, command, request) as session:
         request = session.request
         suites = session.project.select(request.suites, smoke=request.smoke, only=request.only, shard=request.shard)
+        if request.top_up:
+            return await _top_up(session, suites, on_progress)
         measurement = await begin(session, suites, on_progress, trial_workers(session))
         rounds = measurement.rounds(USUAL_ROUNDS)
         await measurement.trials.make_rounds(rounds)
-        return await conclude(measurement, rounds)
+        run = await conclude(measurement, rounds)
+        save(measurement, run)
+        return run
+
+
+async def _top_up(session: Session, suites: list[SuitePlan], on_progress: OnProgress | None) -> Run:
+    from proctor.runner.top_up import TopUp
+
+    top_up = TopUp(session, suites, trial_workers(session))
+    measurement = await begin(session, top_up.suites, on_progress, top_up)
+    rounds = await top_up.make_trials(measurement)
+    return top_up.record(measurement, await conclude(measurement, rounds), rounds)

@@ -15,6 +15,7 @@ from proctor.baselines.recording import swapped_prompt
 from proctor.cases import Selection
 from proctor.cases.catalog import Catalog
 from proctor.cases.selection import SuitePlan, selections_of
+from proctor.ci.answers import drop_forbidden_answers, refusal_to_keep_answers
 from proctor.errors import Problem, SetupError
 from proctor.files.layout import RECORDINGS
 from proctor.git import TreeState
@@ -184,7 +185,10 @@ async def begin(
     on_progress = note_surroundings(project, log, loaded.stack, on_progress)
     log.set_note(START, msgspec.json.encode(start))
     # Answers that come from recordings are not the models' of today, and rescoring makes no trial.
-    if session.request.record and session.command != "rescore" and loaded.recordings in ("off", "record"):
+    is_live_record = session.request.record and session.command != "rescore" and loaded.recordings in ("off", "record")
+    if is_live_record:
+        drop_forbidden_answers(project)
+    if is_live_record and not refusal_to_keep_answers(project):
         from proctor.runner.kept_answers import AnswerKeeper
 
         loaded.share.keeper = AnswerKeeper(project, start.id)

@@ -95,7 +95,7 @@ HARMFUL = [
     (TYPES, TYPES + "    branches: [never]\n", "leaves out the branch main", "branches"),
     (TYPES, TYPES + "    branches-ignore: ['**']\n", "leaves out the branch main", "branches"),
     (TYPES, "    types: [labeled]\n", "opened", "types"),
-    ("  pull_request:\n" + TYPES, "  push:\n", "does not run on pull_request", "on:"),
+    ("  pull_request:\n" + TYPES, "  issues:\n", "does not run on pull_request", "on:"),
     ("  pull_request:\n", "  pull_request_target:\n", "secrets", "pull_request_target"),
     ('cron: "17 3 * * *"', 'cron: "17 3 1 1 *"', "has the schedule", "cron"),
     ("== '17 3 * * *'", "== '0 0 * * 0'", "never true on schedule", "0 0 * * 0"),

@@ -8,6 +8,8 @@ on:
   pull_request:
     types: [opened, synchronize, reopened, labeled]
   merge_group:
+  push:
+    branches: [main]
   schedule:
     - cron: "17 3 * * *"
 
@@ -44,6 +46,13 @@ jobs:
           path: .proctor/verdicts
           key: proctor-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: proctor-pull-request-
+      - name: Fetch main's answers
+        id: proctor-answers
+        uses: actions/cache/restore@v6
+        with:
+          path: .proctor/answers
+          key: proctor-answers-${{ github.run_id }}
+          restore-keys: proctor-answers-
       - name: Gate
         id: proctor-gate
         run: proctor gate --lane pull-request
@@ -92,9 +101,23 @@ jobs:
       # Yours to edit, and kept. It must install Proctor and all that the agent imports.
       - name: Install
         run: python -m pip install -r requirements.txt
+      - name: Fetch main's answers
+        id: proctor-answers
+        uses: actions/cache/restore@v6
+        with:
+          path: .proctor/answers
+          key: proctor-answers-${{ github.run_id }}
+          restore-keys: proctor-answers-
       - name: Gate
         id: proctor-gate
         run: proctor gate --lane nightly
+      - name: Keep main's answers
+        id: proctor-save-answers
+        if: ${{ !cancelled() && github.ref == 'refs/heads/main' && hashFiles('.proctor/answers/**') != '' }}
+        uses: actions/cache/save@v6
+        with:
+          path: .proctor/answers
+          key: proctor-answers-${{ hashFiles('.proctor/answers/**') }}
       - name: Post the report
         id: proctor-comment
         if: ${{ !cancelled() }}
@@ -123,3 +146,49 @@ jobs:
           name: proctor-nightly-${{ github.run_attempt }}
           path: .proctor/artifacts
           include-hidden-files: true
+
+  proctor-top-up:
+    name: top-up
+    if: github.event_name == 'push' && github.ref == 'refs/heads/main' && !github.event.repository.fork
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    permissions:
+      contents: write
+    concurrency:
+      group: proctor-top-up
+      cancel-in-progress: false
+    steps:
+      - id: proctor-checkout
+        uses: actions/checkout@v7
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      # Yours to edit, and kept. It must install Proctor and all that the agent imports.
+      - name: Install
+        run: python -m pip install -r requirements.txt
+      - name: Fetch main's answers
+        id: proctor-answers
+        uses: actions/cache/restore@v6
+        with:
+          path: .proctor/answers
+          key: proctor-answers-${{ github.run_id }}
+          restore-keys: proctor-answers-
+      - name: Top up
+        id: proctor-top-up
+        run: proctor ci top-up
+      - name: Keep main's answers
+        id: proctor-save-answers
+        if: ${{ !cancelled() && github.ref == 'refs/heads/main' && hashFiles('.proctor/answers/**') != '' }}
+        uses: actions/cache/save@v6
+        with:
+          path: .proctor/answers
+          key: proctor-answers-${{ hashFiles('.proctor/answers/**') }}
+      - name: Push the record
+        id: proctor-push
+        if: ${{ !cancelled() }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: proctor ci push

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from proctor.ci.event import Event, branch_event, branch_refs
 from proctor.errors import SetupError
@@ -18,6 +18,7 @@ _BRANCH_TRIGGERS: dict[str, Trigger] = {"push": "push", "schedule": "schedule"}
 class _PayloadRepository(Struct, frozen=True):
     full_name: str = ""
     fork: bool = False
+    private: bool = False
     default_branch: str = ""
 
 
@@ -55,7 +56,12 @@ class _EventPayload(Struct, frozen=True):
 
 
 def read_event() -> Event:
-    name, payload, url = os.environ.get("GITHUB_EVENT_NAME", ""), _read_payload(), _run_url()
+    payload = _read_payload()
+    return structs.replace(_event_of(payload), is_private=payload.repository.private)
+
+
+def _event_of(payload: _EventPayload) -> Event:
+    name, url = os.environ.get("GITHUB_EVENT_NAME", ""), _run_url()
     ref = os.environ.get("GITHUB_REF") or payload.ref
     if name.startswith("pull_request") or payload.pull_request or ref.startswith("refs/pull/"):
         return _pull_request_event(payload, ref, url)

@@ -2,14 +2,15 @@
 
 import re
 import textwrap
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 from proctor.ci.github.reader import is_checkout, steps_of
 from proctor.ci.github.triggers import DEFAULT_TYPES, triggers_of
 from proctor.ci.lanes.reuse import VERDICTS
 from proctor.ci.workflows.editing import ExistingWorkflow, Verbatim, commented, sections_text
 from proctor.ci.workflows.plan import ARTIFACTS, INSTALL_NOTE, WorkflowPlan, has_board, posts_a_report
-from proctor.ci.workflows.simulation import as_mapping, cron_of
+from proctor.ci.workflows.simulation import as_list, as_mapping, cron_of
 from proctor.errors import SetupError
 from proctor.project.ci_settings import ON_A_CHANGE, Lane
 
@@ -20,10 +21,11 @@ _HEADER = """\
 
 """
 _TOKEN = {"GITHUB_TOKEN": "${{ github.token }}"}
+_TOP_UP = "proctor-top-up"
 _REPLACED_WORKFLOW_KEYS = ("on", "permissions", "jobs")
 _REPLACED_JOB_KEYS = ("if", "permissions", "concurrency", "steps", "continue-on-error")
 _REPLACED_PERMISSIONS = ("contents", "pull-requests", "issues")
-_PROCTOR_COMMAND = re.compile(r"[\w ./-]*proctor (?:(gate|board)|ci (\w+))\b[^\n]*\n?")
+_PROCTOR_COMMAND = re.compile(r"[\w ./-]*proctor (?:(gate|board)|ci ([\w-]+))\b[^\n]*\n?")
 
 _StepsById = dict[str, dict[str, Any]]
 """Proctor's own steps, each by its id without the leading "proctor-"."""
@@ -32,8 +34,15 @@ _StepsById = dict[str, dict[str, Any]]
 def workflow_text(plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
     """Write the whole file."""
     data = as_mapping(existing.data) if existing else {}
-    old_lanes = {job: _lane_of(content) for job, content in as_mapping(data.get("jobs")).items()}
-    jobs = _lane_jobs(plan, existing, old_lanes)
+    old_jobs = as_mapping(data.get("jobs"))
+    old_lanes = {job: _lane_of(content) for job, content in old_jobs.items() if job != _TOP_UP}
+    lane_jobs = _lane_jobs(plan, existing, old_lanes)
+    jobs: dict[str, Any] = {job.id: _job(plan, name, plan.lanes[name], job.old) for name, job in lane_jobs.items()}
+    if plan.reusing_lanes:
+        old_top_up = _OldJob(existing, _TOP_UP) if _TOP_UP in old_jobs else None
+        jobs[_TOP_UP] = _top_up_job(
+            plan, lane_jobs, old_top_up, {job for job, lane in old_lanes.items() if lane is not None}
+        )
     workflow: dict[str, Any] = {
         "name": data.get("name", f"Proctor {plan.prefix.rstrip('/')}".strip()),
         "on": _triggers(plan),
@@ -43,8 +52,7 @@ def workflow_text(plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
         users_jobs = [job for job, lane in old_lanes.items() if lane is None and job not in jobs]
         jobs |= {job: existing.keep("jobs", job) for job in users_jobs}
         if users_jobs:  # they may need triggers that no lane has
-            old = triggers_of(existing.document)
-            workflow["on"] = {key: old[key] for key in old if key != "pull_request_target"} | workflow["on"]
+            workflow["on"] = _among_users_triggers(plan, workflow["on"], triggers_of(existing.document))
         workflow |= {key: existing.keep(key) for key in data if key not in ("name", *_REPLACED_WORKFLOW_KEYS)}
     workflow["jobs"] = Verbatim("jobs:\n" + textwrap.indent(sections_text(jobs), "  ").rstrip())
     return _HEADER + sections_text(workflow)
@@ -57,7 +65,7 @@ def _triggers(plan: WorkflowPlan) -> dict[str, Any]:
         on["pull_request"] = {"types": [*DEFAULT_TYPES, "labeled"]}  # a label can start a lane, or override one
     if "merge_group" in used:
         on["merge_group"] = None
-    if "push" in used:
+    if "push" in used or plan.reusing_lanes:
         on["push"] = {"branches": [plan.branch]}
     if "release" in used:
         on.setdefault("push", {})["tags"] = [plan.release_tags]
@@ -66,6 +74,21 @@ def _triggers(plan: WorkflowPlan) -> dict[str, Any]:
     if plan.manual_lanes:
         choice = {"description": "The lane to run", "type": "choice", "options": plan.manual_lanes}
         on["workflow_dispatch"] = {"inputs": {"lane": choice}} if len(plan.manual_lanes) > 1 else None
+    return on
+
+
+def _among_users_triggers(plan: WorkflowPlan, ours: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    on = {key: old[key] for key in old if key != "pull_request_target"} | ours
+    if "push" in old and not plan.push_lanes and plan.reusing_lanes:
+        # The top-up needs pushes to the main branch, and must not take any other from the user's jobs.
+        filters = as_mapping(old["push"])
+        has_only_tags = {key.partition("-")[0] for key in filters} & {"tags", "branches"} == {"tags"}
+        if "branches" in filters or has_only_tags:
+            filters = filters | {"branches": list(dict.fromkeys([*as_list(filters.get("branches")), plan.branch]))}
+        has_tags = "tags" in ours["push"] and any(key.startswith(("tags", "branches")) for key in filters)
+        if has_tags and "tags-ignore" not in filters:
+            filters = filters | {"tags": list(dict.fromkeys([*as_list(filters.get("tags")), plan.release_tags]))}
+        on["push"] = filters or None
     return on
 
 
@@ -80,11 +103,13 @@ class _OldJob:
         self.after_gate: list[Any] = []
         self.settings: dict[str, Any] = {}
         self.permissions: dict[str, Any] = {}
+        self.needs: list[Any] = []
         if existing is None or job is None:
             return
 
         data = as_mapping(existing.data["jobs"][job])
         self.settings = {key: existing.keep("jobs", job, key) for key in data if key not in _REPLACED_JOB_KEYS}
+        self.needs = as_list(data.get("needs"))
         permissions = as_mapping(data.get("permissions"))
         self.permissions = {key: permissions[key] for key in permissions if key not in _REPLACED_PERMISSIONS}
         if not isinstance(data.get("steps", []), list):
@@ -100,29 +125,39 @@ class _OldJob:
             self.proctor_steps[step_id] = step
             if step_id == "checkout":
                 section = self.before_gate
-            elif step_id == "gate":
+            elif step_id in ("gate", "top-up"):
                 section = self.after_gate
+
+    def as_a_model(self) -> "_OldJob":
+        """Leave out what belongs to this job alone, for another that copies its set-up."""
+        other = copy(self)
+        other.after_gate = []
+        other.settings = {key: value for key, value in self.settings.items() if key != "name"}
+        return other
 
     def renew(self, steps: _StepsById) -> list[dict[str, Any]]:
         """Finish Proctor's steps with what the user had set in the old ones."""
         return [_renewed(step_id, step, self.proctor_steps.get(step_id, {})) for step_id, step in steps.items()]
 
 
+class _LaneJob(NamedTuple):
+    id: str
+    old: _OldJob
+
+
 def _lane_jobs(
     plan: WorkflowPlan, existing: ExistingWorkflow | None, old_lanes: dict[str, str | None]
-) -> dict[str, Any]:
-    """Make each lane's job. `old_lanes` has the lane that each existing job ran, or None for one of the user's."""
-    jobs: dict[str, Any] = {}
-    for name, lane in plan.lanes.items():
+) -> dict[str, _LaneJob]:
+    """Find each lane's job. `old_lanes` has the lane that each existing job ran, or None for one of the user's."""
+    jobs: dict[str, _LaneJob] = {}
+    for name in plan.lanes:
         # A job keeps its name, since branch protection knows the check by it.
         job = name if name in old_lanes else next((job for job in old_lanes if old_lanes[job] == name), None)
         if job:
             old = _OldJob(existing, job)
         else:  # a new lane copies the set-up of another
-            old = _OldJob(existing, next((job for job in old_lanes if old_lanes[job] is not None), None))
-            old.after_gate = []
-            old.settings.pop("name", None)
-        jobs[job or name] = _job(plan, name, lane, old)
+            old = _OldJob(existing, next((job for job in old_lanes if old_lanes[job] is not None), None)).as_a_model()
+        jobs[name] = _LaneJob(job or name, old)
     return jobs
 
 
@@ -139,7 +174,36 @@ def _job(plan: WorkflowPlan, name: str, lane: Lane, old: _OldJob) -> dict[str, A
         # Only a pull request's run is superseded. A push's is the only one that sees its commits.
         group = f"{plan.name}-{name}-" + "${{ github.event.pull_request.number || github.run_id }}"
         job["concurrency"] = {"group": group, "cancel-in-progress": True}
+    return job | {"steps": _steps(plan, old, _gate_steps(plan, name, lane), _closing_steps(plan, name, lane))}
 
+
+def _top_up_job(
+    plan: WorkflowPlan, lane_jobs: dict[str, _LaneJob], old: _OldJob | None, old_lane_jobs: set[str]
+) -> dict[str, Any]:
+    """Make the job that tops up main's answers after a merge. It is skipped if a lane fails on the same push."""
+    model = lane_jobs[plan.lane_like_top_up].old
+    old = old or model.as_a_model()
+    # The agent must get the same variables as in the gate, so one that is added there comes here too.
+    variables = _keys(plan) | as_mapping(model.proctor_steps.get("gate", {}).get("env"))
+    top_up = {"name": "Top up", **({"env": variables} if variables else {}), "run": plan.command("ci top-up")}
+    job: dict[str, Any] = {"name": plan.check_name("top-up")}
+    users_needs = [needed for needed in old.needs if needed not in old_lane_jobs]
+    if needs := [*users_needs, *(lane_jobs[name].id for name in plan.push_lanes)]:
+        job["needs"] = needs
+    job |= {
+        "if": f"github.event_name == 'push' && {_is_main(plan)} && !github.event.repository.fork",
+        "runs-on": "ubuntu-latest",
+        "timeout-minutes": 120,
+        **{key: value for key, value in old.settings.items() if key != "needs"},
+        "permissions": {"contents": "write"} | old.permissions,
+        # Each top-up builds on the last. Of those that wait, GitHub runs only the newest, which is all that is needed.
+        "concurrency": {"group": f"{plan.name}-top-up", "cancel-in-progress": False},
+    }
+    closing = {"save-answers": _save_answers(plan), "push": _even_after_a_failure("Push the record", _push(plan))}
+    return job | {"steps": _steps(plan, old, {"answers": _fetch_answers(plan), "top-up": top_up}, closing)}
+
+
+def _steps(plan: WorkflowPlan, old: _OldJob, main: _StepsById, closing: _StepsById) -> list[Any]:
     set_up = old.before_gate
     if not set_up and not old.proctor_steps:
         set_up = [
@@ -147,15 +211,18 @@ def _job(plan: WorkflowPlan, name: str, lane: Lane, old: _OldJob) -> dict[str, A
             commented(INSTALL_NOTE, {"name": "Install", "run": plan.install}),
         ]
     checkout = {"uses": "actions/checkout@v7", "with": {"fetch-depth": 0, "persist-credentials": False}}
-    job["steps"] = [
+    return [
         *old.before_checkout,
         *old.renew({"checkout": checkout}),
         *set_up,
-        *old.renew(_gate_steps(plan, name, lane)),
+        *old.renew(main),
         *old.after_gate,
-        *old.renew(_closing_steps(plan, name, lane)),
+        *old.renew(closing),
     ]
-    return job
+
+
+def _is_main(plan: WorkflowPlan) -> str:
+    return f"github.ref == 'refs/heads/{plan.branch}'"
 
 
 def _condition(plan: WorkflowPlan, name: str, lane: Lane, *, has_needs: bool) -> str:
@@ -163,7 +230,7 @@ def _condition(plan: WorkflowPlan, name: str, lane: Lane, *, has_needs: bool) ->
     when = {
         "pull_request": "'pull_request'",
         "merge_group": "'merge_group'",
-        "push": f"'push' && github.ref == 'refs/heads/{plan.branch}'",
+        "push": f"'push' && {_is_main(plan)}",
         "release": "'push' && github.ref_type == 'tag'",
         "schedule": f"'schedule' && github.event.schedule == '{cron_of(lane)}' && !github.event.repository.fork",
         "manual": "'workflow_dispatch'" + (f" && inputs.lane == '{name}'" if len(plan.manual_lanes) > 1 else ""),
@@ -188,14 +255,46 @@ def _verdict_cache(plan: WorkflowPlan, name: str) -> dict[str, str]:
     return {"path": plan.prefix + VERDICTS, "key": key}
 
 
+def _fetch_answers(plan: WorkflowPlan) -> dict[str, Any]:
+    """A job may read the main branch's caches. What a pull request saves, no other branch can read."""
+    prefix = f"{plan.name}-answers-"
+    inputs = {"path": plan.answers, "key": prefix + "${{ github.run_id }}", "restore-keys": prefix}
+    return {"name": "Fetch main's answers", "uses": "actions/cache/restore@v6", "with": inputs}
+
+
+def _save_answers(plan: WorkflowPlan) -> dict[str, Any]:
+    """Where others could read the answers, Proctor writes none. The same files keep their key, and are stored once."""
+    files = "hashFiles('{}/**')".format(plan.answers.replace("'", "''"))
+    return {
+        "name": "Keep main's answers",
+        "if": "${{ " + f"!cancelled() && {_is_main(plan)} && {files} != ''" + " }}",
+        "uses": "actions/cache/save@v6",
+        "with": {"path": plan.answers, "key": f"{plan.name}-answers-" + "${{ " + files + " }}"},
+    }
+
+
+def _keys(plan: WorkflowPlan) -> dict[str, str]:
+    return {key: "${{ secrets." + key + " }}" for key in plan.keys}
+
+
+def _push(plan: WorkflowPlan) -> dict[str, Any]:
+    return {"env": _TOKEN, "run": plan.command("ci push")}
+
+
+def _even_after_a_failure(title: str, step: dict[str, Any]) -> dict[str, Any]:
+    return {"name": title, "if": "${{ !cancelled() }}", **step}
+
+
 def _gate_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
     steps: _StepsById = {}
     if ON_A_CHANGE.intersection(lane.on):
         inputs = _verdict_cache(plan, name) | {"restore-keys": f"{plan.name}-{name}-"}
         steps["restore"] = {"name": "Fetch earlier verdicts", "uses": "actions/cache/restore@v6", "with": inputs}
+    if plan.fetches_answers(name):
+        steps["answers"] = _fetch_answers(plan)
     steps["gate"] = {"name": "Gate"}
     if plan.keys:
-        steps["gate"]["env"] = {key: "${{ secrets." + key + " }}" for key in plan.keys}
+        steps["gate"]["env"] = _keys(plan)
     steps["gate"]["run"] = plan.command(f"gate --lane {name}")
     return steps
 
@@ -205,14 +304,16 @@ def _closing_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
     steps: _StepsById = {}
 
     def add(step_id: str, title: str, step: dict[str, Any]) -> None:
-        steps[step_id] = {"name": title, "if": "${{ !cancelled() }}", **step}
+        steps[step_id] = _even_after_a_failure(title, step)
 
+    if plan.saves_answers(name):
+        steps["save-answers"] = _save_answers(plan)
     if ON_A_CHANGE.intersection(lane.on):
         add("save", "Keep the verdict", {"uses": "actions/cache/save@v6", "with": _verdict_cache(plan, name)})
     if posts_a_report(lane):
         add("comment", "Post the report", {"env": _TOKEN, "run": plan.command(f"ci comment --lane {name}")})
     if lane.record:
-        add("push", "Push the record", {"env": _TOKEN, "run": plan.command("ci push")})
+        add("push", "Push the record", _push(plan))
     add("artifacts", "Gather the failing trials", {"run": plan.command(f"ci artifacts --lane {name}")})
     if has_board(lane):
         add("board", "Write the scoreboard", {"run": plan.board_command()})

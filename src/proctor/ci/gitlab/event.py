@@ -2,6 +2,8 @@
 
 import os
 
+from msgspec import structs
+
 from proctor.ci.event import Event, branch_event, branch_refs
 from proctor.project.ci_settings import Trigger
 
@@ -13,6 +15,11 @@ def _variable(name: str) -> str:
 
 
 def read_event() -> Event:
+    # An "internal" project is open to all who can sign in.
+    return structs.replace(_event(), is_private=_variable("CI_PROJECT_VISIBILITY") == "private")
+
+
+def _event() -> Event:
     url, source = _variable("CI_JOB_URL"), _variable("CI_PIPELINE_SOURCE")
     if _variable("CI_MERGE_REQUEST_IID").isdecimal():
         return _merge_request_event(url)

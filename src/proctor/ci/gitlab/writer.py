@@ -32,10 +32,13 @@ def pipeline_text(plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
         f"{plan.name}-{name}": {"extends": set_up} | _job(plan, name, lane, existing)
         for name, lane in plan.lanes.items()
     }
+    top_up = f"{plan.name}:top-up"  # no lane's name has a colon
+    if plan.reusing_lanes:
+        jobs[top_up] = {"extends": set_up} | _top_up_job(plan, top_up, existing)
     if existing:
         for key, value in as_mapping(existing.data).items():
             was_a_lane = key.startswith(plan.name) and "proctor gate --lane" in str(as_mapping(value).get("script"))
-            if key not in jobs and not was_a_lane:
+            if key not in (*jobs, top_up) and not was_a_lane:
                 pipeline[key] = existing.keep(key)
     return _HEADER + sections_text(pipeline | jobs)
 
@@ -58,19 +61,65 @@ def include_in_pipeline(root: Path, file: str) -> list[str]:
 
 def _job(plan: WorkflowPlan, name: str, lane: Lane, existing: ExistingWorkflow | None) -> dict[str, Any]:
     key, artifacts = f"{plan.name}-{name}", plan.prefix + ARTIFACTS
-    old = as_mapping(as_mapping(existing.data).get(key)) if existing else {}
     job: dict[str, Any] = {
         "rules": [_rule(plan, name, trigger) for trigger in lane.on],
-        "variables": as_mapping(old.get("variables")) | {"GIT_DEPTH": "0"},
+        "variables": _old_variables(existing, key) | {"GIT_DEPTH": "0"},
         "interruptible": lane.on == ["pull_request"],
         "script": [plan.command(f"gate --lane {name}")],
         "after_script": _closing_commands(plan, name, lane),
         "artifacts": {"when": "always", "paths": [artifacts], "reports": {"junit": f"{artifacts}/junit.xml"}},
     }
+    caches = []
     if ON_A_CHANGE.intersection(lane.on):
-        job["cache"] = {"key": f"{key}-$CI_COMMIT_REF_SLUG", "paths": [plan.prefix + VERDICTS], "when": "always"}
+        caches.append({"key": f"{key}-$CI_COMMIT_REF_SLUG", "paths": [plan.prefix + VERDICTS], "when": "always"})
+    if plan.fetches_answers(name):
+        caches.append(_answers_cache(plan, saves=plan.saves_answers(name)))
+    return _with_users_parts(job | ({"cache": caches} if caches else {}), existing, key)
+
+
+def _top_up_job(plan: WorkflowPlan, key: str, existing: ExistingWorkflow | None) -> dict[str, Any]:
+    """Make the job that tops up main's answers after a merge. It is skipped if a lane fails on the same push."""
+    model = f"{plan.name}-{plan.lane_like_top_up}"
+    job: dict[str, Any] = {
+        "rules": [_rule(plan, "", "push")],
+        # The agent must get the same variables as in the gate, so one that is added there comes here too.
+        "variables": _old_variables(existing, model) | _old_variables(existing, key) | {"GIT_DEPTH": "0"},
+        "resource_group": f"{plan.name}-top-up",
+        "allow_failure": True,  # it is no check, and must not stop a later stage
+        "script": [plan.command("ci top-up")],
+        "after_script": [plan.command("ci push")],
+        "cache": [_answers_cache(plan, saves=True)],
+    }
+    is_new = not _old_job(existing, key)
+    job = _with_users_parts(job, existing, model if is_new else key)
+    dropped = ["artifacts", "interruptible"] if is_new else []
+    if plan.push_lanes:  # the last stage waits for every lane, unless the job names what it needs
+        job = {part: value for part, value in job.items() if part != "stage"} | {"stage": ".post"}
+        dropped.append("needs")
+    elif _old_job(existing, key).get("stage") == ".post":  # a pipeline that has only this stage does not run
+        dropped.append("stage")
+    return {part: value for part, value in job.items() if part not in dropped}
+
+
+def _answers_cache(plan: WorkflowPlan, *, saves: bool) -> dict[str, Any]:
+    """With no `unprotect`, GitLab keeps the protected branch's cache from the pipelines of those who cannot merge."""
+    policy = {"policy": "pull-push", "when": "always"} if saves else {"policy": "pull"}
+    return {"key": f"{plan.name}-answers", "paths": [plan.answers], **policy}
+
+
+def _old_job(existing: ExistingWorkflow | None, key: str) -> dict[str, Any]:
+    return as_mapping(as_mapping(existing.data).get(key)) if existing else {}
+
+
+def _old_variables(existing: ExistingWorkflow | None, key: str) -> dict[str, Any]:
+    return as_mapping(_old_job(existing, key).get("variables"))
+
+
+def _with_users_parts(job: dict[str, Any], existing: ExistingWorkflow | None, key: str) -> dict[str, Any]:
+    """Add the settings and the script lines that the user has put in the job `key`."""
     if not existing:
         return job
+    old = _old_job(existing, key)
     for part in ("script", "after_script"):
         if part in old:
             job[part] = _among_users_lines(job[part], existing, key, part)

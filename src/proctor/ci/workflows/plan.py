@@ -5,7 +5,9 @@ import shlex
 import sys
 from pathlib import PurePosixPath
 
+from proctor.ci.answers import reusing_lanes
 from proctor.ci.workflows.shell import is_wrapper
+from proctor.files.layout import ANSWERS
 from proctor.models.settings import split_route
 from proctor.project.ci_settings import BEFORE_MERGE, Lane
 from proctor.project.project import Project
@@ -41,7 +43,24 @@ class WorkflowPlan:
         self.lanes = {name: lane for name, lane in project.config.lanes.items() if not lane.external}
         self.manual_lanes = [name for name, lane in self.lanes.items() if "manual" in lane.on]
         self.lanes_before_merge = [name for name, lane in self.lanes.items() if BEFORE_MERGE.intersection(lane.on)]
+        self.reusing_lanes = [name for name in reusing_lanes(project.config) if name in self.lanes]
+        """If there are any, the workflow carries main's answers, and has a job that tops them up."""
+        self.push_lanes = [name for name, lane in self.lanes.items() if "push" in lane.on]
+        self.answers = self.prefix + ANSWERS
         self._command_prefix = ""
+
+    def fetches_answers(self, lane: str) -> bool:
+        return lane in self.reusing_lanes or self.saves_answers(lane)
+
+    def saves_answers(self, lane: str) -> bool:
+        """A lane that records never runs before a merge."""
+        return bool(self.reusing_lanes) and self.lanes[lane].record
+
+    @property
+    def lane_like_top_up(self) -> str:
+        """The lane whose set-up the top-up's job starts from. One that runs on main needs nothing of a pull request."""
+        on_main = (name for name, lane in self.lanes.items() if lane.record or "push" in lane.on)
+        return next(on_main, self.reusing_lanes[0])
 
     def adopt_command_prefix(self, existing_text: str) -> None:
         """Keep what the user has put before `proctor`, such as "uv run ", since that is where it is installed."""

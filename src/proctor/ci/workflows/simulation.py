@@ -25,7 +25,7 @@ PATH_FILTER_FIX = "Remove it: the gate answers `not-needed` by itself, from the 
 
 _HARMLESS_WITH_A_VALUE = {"-C", "--lane", "--json", "--report", "--junit", "--concurrency", "--executor", "--runs"}
 _TAKES_A_VALUE = _HARMLESS_WITH_A_VALUE | {"--base", "--only", "--shard", "--recordings"}
-_HARMLESS = _HARMLESS_WITH_A_VALUE | {"--strict", "--resume"}
+_HARMLESS = _HARMLESS_WITH_A_VALUE | {"--strict", "--resume", "--fresh"}
 
 
 class SimulatedEvent(Struct, frozen=True):

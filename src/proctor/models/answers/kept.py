@@ -67,6 +67,10 @@ class KeptTrial(Struct, omit_defaults=True):
     outcome: Any = None
     """The trial's `Outcome` as plain data, since that type is in a higher layer."""
 
+    @property
+    def has_reusable_answers(self) -> bool:
+        return not self.not_reusable and any(not exchange.not_reusable for exchange in self.exchanges)
+
 
 class KeptCase(Struct):
     """What one file holds."""
@@ -75,6 +79,8 @@ class KeptCase(Struct):
     hash: str = ""
     """Of the case as it was when the outcomes were scored."""
     trials: list[KeptTrial] = []
+    vouched_by: str = ""
+    """For main's answers, the id of the recorded run that has the file's digest. It is not in the file."""
 
     def trial(self, number: int) -> KeptTrial | None:
         return next((trial for trial in self.trials if trial.number == number), None)
