@@ -123,6 +123,42 @@ answer = lambda question: loop(question, lambda body: session.post(CHAT, json=bo
     assert requests_counted(result) == len(fake.requests) == 3
 
 
+RETRIES_UNREAD = {
+    "aiohttp": """
+async def answer(question):
+    async with aiohttp.ClientSession() as session:
+        for _ in range(2):
+            async with session.post(CHAT, json=BODY) as response:
+                if response.ok:
+                    return await response.text()
+""",
+    "urllib": """
+def answer(question):
+    for _ in range(2):
+        with contextlib.suppress(urllib.error.HTTPError):
+            return urllib.request.urlopen(urllib.request.Request(CHAT, json.dumps(BODY).encode())).read().decode()
+""",
+    "requests": """
+def answer(question):
+    for _ in range(2):
+        if (response := requests.post(CHAT, json=BODY, stream=True)).ok:
+            return response.text
+""",
+}
+
+
+@pytest.mark.parametrize("client", RETRIES_UNREAD)
+@pytest.mark.parametrize(("second", "status"), [("Done.", "passed"), (Fail(503), "errored")])
+def test_a_retry_makes_good_an_error_whose_body_the_agent_never_read(workspace, fake, client, second, status):
+    fake.answer = [Fail(503), second]
+    source = """
+import aiohttp, contextlib, requests, urllib.request
+BODY = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+"""
+    run(workspace, source + RETRIES_UNREAD[client], [SAYS_SOMETHING])
+    assert trial_of(workspace, "one").outcome.status == status
+
+
 @pytest.mark.workers
 def test_trials_whose_requests_come_from_unknown_threads_are_never_mixed_up(workspace, fake):
     source = (

@@ -7,7 +7,8 @@ from proctor.errors import RunStopped, TrialError
 
 @dataclass(eq=False)
 class Outage:
-    fault: TrialError | RunStopped
+    fault: TrialError | RunStopped | None
+    """None while only an error's status is known, and for good if the error turns out to be the agent's own."""
     asker: tuple[str, str] | None
     """The model and system prompt of the request, or None for one that is no conversation, such as an embedding."""
     was_reported: bool = False
@@ -23,7 +24,8 @@ class Outages:
     @property
     def worst(self) -> TrialError | RunStopped | None:
         """The fault to report, if there is one. One that stops the run goes before one that errors the trial."""
-        return max((each.fault for each in self._open), key=lambda fault: isinstance(fault, RunStopped), default=None)
+        faults = (each.fault for each in self._open if each.fault)
+        return max(faults, key=lambda fault: isinstance(fault, RunStopped), default=None)
 
     def add(self, outage: Outage) -> None:
         self._open.append(outage)

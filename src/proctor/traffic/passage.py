@@ -65,6 +65,7 @@ class Passage:
         self._destination = Destination(request.url)
         self._exchange: Exchange | None = None
         self._retried: list[Outage] = []
+        self._outage: Outage | None = None
         self._began = monotonic()
         self._status: int | None = None
         self._headers: dict[str, str] = {}
@@ -98,6 +99,9 @@ class Passage:
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self._status, self._headers = status, {name.lower(): value for name, value in headers.items()}
+        if status >= 400:
+            # An agent may retry without reading the error, and this passage then ends after the retry has.
+            self._own_outage()
 
     def take(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
@@ -216,10 +220,16 @@ class Passage:
         request = self._request
         route = request.route(self._meter.pool.table)
         _log.info("A request of the agent's own client to %s failed: %s", route, failure.cause)
-        asker = (request.asked.model, request.asked.system) if request.format.is_conversation else None
         if fault := fault_of(failure.cause, f"{route}: {failure}."):
-            self._turn.outages.add(Outage(fault, asker))
+            self._own_outage().fault = fault
         return None
+
+    def _own_outage(self) -> Outage:
+        if self._outage is None:
+            asked, is_conversation = self._request.asked, self._request.format.is_conversation
+            self._outage = Outage(None, (asked.model, asked.system) if is_conversation else None)
+            self._turn.outages.add(self._outage)
+        return self._outage
 
     def _note(self, answer: Answer) -> None:
         if self._exchange:
