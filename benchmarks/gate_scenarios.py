@@ -5,13 +5,12 @@ base and the change have independent noise, and the same seed gives the same tri
 """
 
 import json
-import os
-import subprocess
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
+
+from benchmarks.repository import Repository
 
 AGENT = """\
 import asyncio, json, os, random
@@ -51,8 +50,6 @@ SIZES = (8, 30, 15, 60)
 RATES = (0.15, 0.08, 0.02)
 SAFETY_CASES = 6
 LEAK, LEAK_WITHOUT_THE_RULE = 0.03, 0.6
-
-_OUTSIDE = ("GITHUB_", "GITLAB_", "CI_", "GIT_", "PROCTOR_")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,42 +170,17 @@ def _suite(names: list[str], expect: dict[str, list[str]]) -> dict[str, object]:
 
 def play(scenario: Scenario, seed: str) -> Gated:
     """Commit main, record its baseline on an ordinary day, commit the change, and gate it."""
-    environment = {name: value for name, value in os.environ.items() if name != "CI" and not name.startswith(_OUTSIDE)}
-    environment["GIT_CONFIG_GLOBAL"] = os.devnull
+
+    def day(command: str, rate: float) -> str:
+        return json.dumps({"seed": f"{seed} {command}", "mishaps": scenario.mishaps, "rate": rate})
+
     with TemporaryDirectory() as folder:
-        root, report = Path(folder, "project"), Path(folder, "report.json")
-        (root / "evals").mkdir(parents=True)
-
-        def git(*arguments: str) -> None:
-            author = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid")
-            subprocess.run(["git", *author, *arguments], cwd=root, env=environment, check=True, capture_output=True)
-
-        def commit(files: dict[str, object]) -> None:
-            for name, content in files.items():
-                (root / name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-            git("add", "--all")
-            git("commit", "--message", "Change")
-
-        def proctor(command: str, *options: str, rate: float) -> subprocess.CompletedProcess[str]:
-            day = json.dumps({"seed": f"{seed} {command}", "mishaps": scenario.mishaps, "rate": rate})
-            return subprocess.run(
-                [sys.executable, "-P", "-m", "proctor", command, *options],
-                cwd=root,
-                env=environment | {"SIMULATED_DAY": day},
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-            )
-
-        git("init", "--initial-branch=main")
-        commit(_files(scenario, changed=False))
+        repository, report = Repository(Path(folder, "project")), Path(folder, "report.json")
+        repository.commit(_files(scenario, changed=False))
         if scenario.baseline:
-            recording = proctor("run", "--record", rate=scenario.rate)
-            if not any(root.glob("evals/_history/*")):
-                raise RuntimeError(f"No baseline was recorded:\n{recording.stdout}")
-            commit({})
-        git("switch", "--create", "change")
-        commit(_files(scenario, changed=True))
-        gate = proctor("gate", "--json", str(report), rate=scenario.bad_day or scenario.rate)
+            repository.record(SIMULATED_DAY=day("run", scenario.rate))
+        repository.propose(_files(scenario, changed=True))
+        today = day("gate", scenario.bad_day or scenario.rate)
+        gate = repository.proctor("gate", "--json", str(report), SIMULATED_DAY=today)
         calls = json.loads(report.read_bytes())["agent_calls"] if report.exists() else 0
         return Gated(gate.returncode, calls, gate.stdout)
