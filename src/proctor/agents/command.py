@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -77,12 +78,19 @@ class CommandAgent(Agent):
             await program.stop()
 
     async def answer(self, input: Any, context: Context) -> Transcript:
+        return await self._launcher.with_a_key_if_demanded(partial(self._answer, input, context), context)
+
+    async def _answer(self, input: Any, context: Context) -> Transcript:
         request = wire.write_request(input, context, self.settings)
         if "program" not in context.memory:
             command = [filled(word, context) for word in self.command]
             context.memory["program"] = _Program(await self._launcher.start(command, context))
         program: _Program = context.memory["program"]
-        return await program.ask(request, wire.Exchange(input, context).take)
+        try:
+            return await program.ask(request, wire.Exchange(input, context).take)
+        except UnusableAnswer:
+            await context.memory.pop("program").stop()
+            raise
 
     async def end_trial(self, context: Context) -> None:
         if program := context.memory.pop("program", None):

@@ -16,6 +16,7 @@ from proctor.agents.tools import AgentTool, tool_from_schema
 from proctor.errors import ProctorError, RunStopped, SetupError, TrialError, describe, missing_extra
 from proctor.models import chat
 from proctor.models.keys import bearer
+from proctor.models.placeholder_keys import without_placeholders
 from proctor.user_code.imports import load_reference
 
 _CONNECT_SECONDS = 60
@@ -112,7 +113,7 @@ async def _connect(settings: McpSettings) -> AsyncIterator[tuple[Any, list[chat.
         server: Any
         if settings.command:
             program, *arguments = settings.command
-            parameters = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
+            parameters = StdioServerParameters(command=program, args=arguments, env=without_placeholders(os.environ))
             server = stdio_client(parameters, sys.__stderr__ or sys.stderr)
         elif settings.url:
             from mcp.client.streamable_http import streamable_http_client

@@ -17,6 +17,7 @@ from proctor.agents.context import Context
 from proctor.agents.recorder import Recorder
 from proctor.errors import TrialError
 from proctor.models.own_requests import is_proctors_own
+from proctor.models.placeholder_keys import missing_key, placeholder_in
 from proctor.traffic.clients import watch_clients
 from proctor.traffic.passage import Passage, open_passage
 from proctor.traffic.request import is_unread_conversation, read_request
@@ -71,12 +72,17 @@ def _traffic_here() -> TrialTraffic | None:
 
 
 def _open_passage(url: str, headers: Mapping[str, str], body: bytes) -> Passage | None:
-    if is_proctors_own() or not ((request := read_request(url, headers, body)) or is_unread_conversation(body)):
+    if is_proctors_own():
+        return None
+    request, lacked_key = read_request(url, headers, body), placeholder_in(url, headers)
+    if not (request or lacked_key or is_unread_conversation(body)):
         return None
     recorder = _owner()
     if recorder is UNSET:
         # Every running trial is now to be made again, so any of them can pay for the request.
         recorder = next(iter(list(_open)), None)
+    if lacked_key and not (request and recorder):  # no stored answer can take the place of this one
+        raise recorder.context.meter.note(missing_key(lacked_key)) if recorder else missing_key(lacked_key)
     return open_passage(recorder.context.traffic, request) if recorder else None
 
 

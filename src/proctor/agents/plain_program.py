@@ -1,6 +1,7 @@
 """An agent that is a program with the input as an argument. What it prints is the answer."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,9 @@ class PlainProgram(Agent):
         return any(name.startswith("fixture.") for name in told)
 
     async def answer(self, input: Any, context: Context) -> Transcript:
+        return await self._launcher.with_a_key_if_demanded(partial(self._answer, input, context), context)
+
+    async def _answer(self, input: Any, context: Context) -> Transcript:
         self._require_the_conversation(context)
         context.memory["has_run"] = True
         process = await self._launcher.start([filled(word, context, input) for word in self.command], context)

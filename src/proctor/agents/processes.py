@@ -3,22 +3,27 @@
 import asyncio
 import errno
 import os
+import re
 import shutil
 import signal
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from proctor.agents.command_line import filled
 from proctor.agents.context import Context
 from proctor.errors import RunStopped, SetupError, TrialError
+from proctor.models.placeholder_keys import VENDORS_KEYS, placeholders_for, without_placeholders
 from proctor.redaction import redacted_end
 from proctor.redaction.dotenv import dotenv_entries
-from proctor.transcripts.answers import MAX_TRANSCRIPT_BYTES
+from proctor.transcripts.answers import MAX_TRANSCRIPT_BYTES, UnusableAnswer
 
 if TYPE_CHECKING:
     from proctor.traffic.proxy import Proxy
+
+T = TypeVar("T")
 
 LEAVING_SECONDS = 1
 _LOG_BYTES = 8000
@@ -113,13 +118,38 @@ class Launcher:
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
         self._proxy: asyncio.Future[Proxy] | None = None
+        self._proxied: Collection[str] = ()
+        self._keys_demanded: set[str] = set()
+
+    async def with_a_key_if_demanded(self, turn: Callable[[], Awaitable[T]], context: Context) -> T:
+        """Take a turn. A program on a role that will not start without its vendor's key gets a placeholder.
+
+        It must first have ended with that key's name in its last words, so none hides a key that it finds elsewhere.
+        """
+        given = set(self._keys_demanded)
+        try:
+            return await turn()
+        except UnusableAnswer as ending:
+            demanded = {
+                key
+                for key, address in VENDORS_KEYS.items()
+                if address in self._proxied and re.search(rf"\b{key}\b", str(ending)) and not os.environ.get(key)
+            }
+            if demanded <= given or context.messages or context.traffic.asked_a_model or not _is_all_on_a_role(context):
+                raise
+        self._keys_demanded |= demanded
+        return await turn()
 
     async def start(self, command: list[str], context: Context) -> Process:
         self._proxy = self._proxy or asyncio.ensure_future(_start_proxy(context))
         with context.meter.waiting():
             proxy = await asyncio.shield(self._proxy)
         direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
-        environment = {**os.environ, **proxy.admit(context.traffic), "no_proxy": direct, "NO_PROXY": direct}
+        environment, addresses = without_placeholders(os.environ), proxy.admit(context.traffic)
+        lacking = {*context.traffic.placeholder_keys, *(self._keys_demanded if _is_all_on_a_role(context) else ())}
+        environment |= placeholders_for(name for name in lacking if not environment.get(name, "").strip())
+        environment |= {**addresses, "no_proxy": direct, "NO_PROXY": direct}
+        self._proxied = addresses.keys()
         return await Process.start(command, environment, self._folder and filled(self._folder, context))
 
     def end_trial(self, context: Context) -> None:
@@ -132,6 +162,10 @@ class Launcher:
 
     def _started(self) -> "Proxy | None":
         return self._proxy.result() if self._proxy and self._proxy.done() else None
+
+
+def _is_all_on_a_role(context: Context) -> bool:
+    return context.has_named_model and not context.traffic.replaced_models
 
 
 async def _start_proxy(context: Context) -> "Proxy":

@@ -15,7 +15,7 @@ from proctor.store.runs import new_run_id
 
 def reusing_lanes(config: Config) -> dict[str, Lane]:
     """The lanes that gate a change on main's answers. A lane that records is always live."""
-    if config.ci.keep_answers == "never" or config.models.recordings in ("replay", "fill"):
+    if not config.gate.reuse or config.ci.keep_answers == "never" or config.models.recordings in ("replay", "fill"):
         return {}
     return {name: lane for name, lane in config.lanes.items() if ON_A_CHANGE.intersection(lane.on) and not lane.record}
 

@@ -59,7 +59,9 @@ async def gate_suites(project: Project, request: RunRequest, on_progress: OnProg
                 f'The lane "{resumed.lane}" decides which cases run.', "Give either --lane or a selection."
             )
     recordings = allowed_recordings(project, base, resumed.recordings)
-    async with load_project(project, recordings, request.concurrency) as loaded:
+    async with load_project(
+        project, recordings, request.concurrency, may_reuse=not (resumed.record or resumed.fresh)
+    ) as loaded:
         if resumed.lane is not None:
             return await _gate_lane(loaded, request, resumed.lane, base, on_progress)
         session = await start_session(loaded, "gate", request)

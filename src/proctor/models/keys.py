@@ -3,12 +3,13 @@
 import os
 
 from proctor.errors import RunStopped
+from proctor.models.placeholder_keys import is_placeholder
 
 
 def read_key(variable: str, *, if_missing: str, if_malformed: str) -> str:
     """Return the key in an environment variable, or stop the run with one of the two messages."""
     key = os.environ.get(variable, "").strip()
-    if not key:
+    if not key or is_placeholder(key):
         raise RunStopped(if_missing)
     if not (key.isascii() and key.isprintable()):  # an HTTP library would quote it in its error
         raise RunStopped(if_malformed)

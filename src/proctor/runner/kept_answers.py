@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -24,6 +25,7 @@ from proctor.models.answers.kept import KeptCase, KeptTrial
 from proctor.project.project import Project
 from proctor.results.run import Run
 from proctor.results.trial import Outcome
+from proctor.runner.key_names import note_key_names, variables_at_hand
 
 WhyNot = Literal["none kept", "too old", "not main's", "damaged"]
 
@@ -93,7 +95,10 @@ class AnswerKeeper:
             made = sorted(outcomes.get(result.key, {}).items())
             # An agent that only crashed may well have answers to keep once it is mended.
             has_worked = any(outcome.status != "errored" and not outcome.crashed for _, outcome in made)
-            result.always_live = has_worked and not any(trial.has_reusable_answers for trial in written.trials)
+            testing_roles = self._project.selections[result.key].testing_roles
+            result.always_live = has_worked and not any(
+                one.can_spare_the_agent(testing_roles) for one in written.trials
+            )
             if not written.trials:
                 continue
             if trials := [_as_it_ended(written, number, outcome, run) for number, outcome in made]:
@@ -103,6 +108,14 @@ class AnswerKeeper:
             self._prune(run)
         except (ProctorError, OSError) as error:
             _log.warning("Old answers were not deleted: %s", error)
+
+    def note_keys(self, agent: str, names: Iterable[str]) -> None:
+        """A key that the agent finds by itself, as in a vault, is left out: a placeholder could come to hide it."""
+        note_key_names(self._folder.parent, agent, [name for name in names if name in self._variables_at_hand])
+
+    @cached_property
+    def _variables_at_hand(self) -> set[str]:
+        return variables_at_hand(self._project.root)
 
     def discard(self, keys: Iterable[str]) -> None:
         for key in keys:

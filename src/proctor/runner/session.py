@@ -26,6 +26,7 @@ from proctor.project.project import Project
 from proctor.results.progress import OnProgress
 from proctor.results.run import Command, JudgePolicy
 from proctor.runner.fingerprint import fingerprint
+from proctor.runner.key_names import missing_for_replay, missing_for_reuse
 from proctor.runner.request import RunRequest
 from proctor.runner.resume import START, Start, as_resumed, new_start, refuse_changes, resumption
 from proctor.runner.scheduler import Executor, Scheduler
@@ -117,15 +118,26 @@ def own_host(project: Project, environment: Mapping[str, str], concurrency: int)
 
 @asynccontextmanager
 async def load_project(
-    project: Project, recordings: RecordingMode | None = None, concurrency: int | None = None
+    project: Project,
+    recordings: RecordingMode | None = None,
+    concurrency: int | None = None,
+    *,
+    may_reuse: bool = False,
 ) -> AsyncIterator[LoadedProject]:
-    """Start a worker, and have it read the suites. `recordings` takes the place of the setting under [models]."""
+    """Start a worker, and have it read the suites. `recordings` takes the place of the setting under [models].
+
+    `may_reuse` says that main's kept answers may do in place of a missing key.
+    """
     config, environment = project.config, dict(os.environ)
     share, mode = RunShare(SpendingLedger(config.budget)), recordings or config.models.recordings
     if mode != "off":
         from proctor.models.answers.recordings import Recordings
 
         share.recordings = Recordings(project.root / RECORDINGS, mode)
+    if mode == "replay":
+        share.placeholder_keys = missing_for_replay(project)
+    elif mode == "off" and may_reuse:
+        share.placeholder_keys = missing_for_reuse(project)
     host = own_host(project, environment, concurrency or config.run.concurrency)
     async with AsyncExitStack() as stack:
         stack.enter_context(rare_collections())

@@ -64,7 +64,8 @@ class TopUp:
     async def trial(self, selection: Selection, number: int, *, fresh: bool = False) -> Trial:
         kept = next(iter(self._trials.get(selection.key, [])[number - 1 :]), None)
         made = await self._workers.trial_on(selection, number, Playback(kept), fresh=fresh)
-        if kept and made.account.is_exact and _ending(made.trial.outcome) == _ending(kept_outcome(kept)):
+        is_exact = made.account.is_exact and not made.account.has_unseen_calls
+        if kept and is_exact and _ending(made.trial.outcome) == _ending(kept_outcome(kept)):
             self._reproduced.add((selection.key, number))
         return made.trial
 

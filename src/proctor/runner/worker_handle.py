@@ -48,6 +48,8 @@ class RunShare:
     """The working tree's, unless they are off."""
     keeper: "AnswerKeeper | None" = None
     """Set while a run that is to be a baseline keeps its answers."""
+    placeholder_keys: dict[str, list[str]] = field(default_factory=dict)
+    """By agent, the keys that its stored answers were made with, and that are missing here."""
     has_replayed: bool = False
     """Some answer came from a recording."""
     has_own_clients: bool = False

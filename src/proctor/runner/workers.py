@@ -21,6 +21,7 @@ from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.project.project import Project
 from proctor.results.trial import Outcome, Trial
+from proctor.runner.key_names import note_key_names
 from proctor.runner.links import InProcessLink, Link, OnOutput, ProcessLink, WorkerUnreachable
 from proctor.runner.worker_handle import Launch, RunShare, WorkerHandle, WorkerLost
 from proctor.transcripts.transcript import ModelUse
@@ -139,7 +140,7 @@ class Workers:
         self.unexplained_loss: str | None = None
         """How a worker was lost among several trials, if none of them has lost one since, when it ran alone."""
         self._host = host
-        self._setup = setup
+        self._setup = structs.replace(setup, placeholder_keys=share.placeholder_keys)
         self._share = share
         self._config = config
         self._is_base = is_base
@@ -194,6 +195,7 @@ class Workers:
             kept.outcome = msgspec.to_builtins(made.trial.outcome)
             if keeper:
                 keeper.add(job.key, kept)
+                keeper.note_keys(job.agent, made.account.key_names)
         return made
 
     async def _with_recordings(self, job: J, number: int, do: Callable[[J], Awaitable[Made]]) -> Made:
@@ -208,6 +210,8 @@ class Workers:
         self._share.has_replayed |= bool(made.account.used)
         is_whole = isinstance(job, MakeTrial) and made.trial.outcome.status != "errored"
         self._recordings.save(job.key, playback, made.account, is_whole=is_whole)
+        if isinstance(job, MakeTrial):
+            note_key_names(self._recordings.folder, job.agent, made.account.key_names)
         return made
 
     async def _make(self, selection: Selection, job: MakeTrial) -> Made:

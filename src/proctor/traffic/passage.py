@@ -23,6 +23,7 @@ from proctor.models.faults import chain_of, fault_of
 from proctor.models.forwarding import forward_to_role
 from proctor.models.list_prices import vendor_at
 from proctor.models.lost_attempts import assumed_usage
+from proctor.models.placeholder_keys import credentials_in, missing_key
 from proctor.models.settings import cost_of
 from proctor.traffic.conversation import Exchange
 from proctor.traffic.outages import Outage
@@ -62,6 +63,7 @@ class Passage:
         self._meter = traffic.meter
         self._turn = traffic.turn
         self._request = request
+        traffic.credentials = (traffic.credentials or set()) | credentials_in(request.call.headers)
         self._destination = Destination(request.url)
         self._exchange: Exchange | None = None
         self._retried: list[Outage] = []
@@ -78,6 +80,7 @@ class Passage:
                 return await self._ask_role(model)
             if kept := self._kept_answer():
                 return kept
+            self._require_a_key()
             await self._wait_for_the_budget()
         except (TrialError, RunStopped) as fault:
             return self._refusal(fault)
@@ -91,6 +94,7 @@ class Passage:
                 return model.wait_for(self._ask_role(model))
             if kept := self._kept_answer():
                 return kept
+            self._require_a_key()
             self._wait_for_the_budget_blocking()
         except (TrialError, RunStopped) as fault:
             return self._refusal(fault)
@@ -152,6 +156,10 @@ class Passage:
         if self._traffic.is_cut_off:
             raise TrialError("The trial that made this request has missed its deadline.")
         return self._traffic.role_model_for(self._request)
+
+    def _require_a_key(self) -> None:
+        if self._request.lacks_key:
+            raise missing_key(self._request.lacks_key)
 
     async def _ask_role(self, model: "Model") -> Answer:
         call = self._request.call

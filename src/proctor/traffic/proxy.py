@@ -9,6 +9,7 @@ from yarl import URL
 
 from proctor.models.http_session import open_session
 from proctor.models.own_requests import as_proctors_own
+from proctor.models.placeholder_keys import missing_key, placeholder_in
 from proctor.traffic.passage import Passage, open_passage
 from proctor.traffic.request import is_unread_conversation, may_be_model_request, read_request
 from proctor.traffic.trial import TrialTraffic
@@ -76,6 +77,8 @@ class Proxy:
             return web.Response(
                 body=answer.content, status=answer.status, headers={"Content-Type": answer.content_type}
             )
+        if lacked_key := placeholder_in(url, request.headers):
+            return _error(400, str(traffic.meter.note(missing_key(lacked_key))))
         if variable not in self._sessions:
             self._sessions[variable] = open_session(url)
         try:

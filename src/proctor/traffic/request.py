@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from proctor.models.exchange import ProviderCall
 from proctor.models.formats import Asked, Format, format_of
+from proctor.models.placeholder_keys import in_this_process, placeholder_in
 from proctor.models.settings import RoleTable
 
 _KEY_IN_QUERY = re.compile(r"(?<=[?&])(api[-_]?)?key=[^&]*&?")
@@ -23,6 +24,8 @@ class ModelRequest(Struct, frozen=True):
     """As the client wrote it, with its whole path. Its headers hold the agent's key."""
     format: Format
     asked: Asked
+    lacks_key: str = ""
+    """The variable whose placeholder it holds, so that it must not be sent."""
 
     def route(self, table: RoleTable) -> str:
         """Name it as a route is named, so that [prices] can give its price."""
@@ -43,6 +46,11 @@ def is_unread_conversation(body: bytes) -> bool:
     return b'"model"' in body and b'"messages"' in body
 
 
+def is_watched(method: str, path: str) -> bool:
+    """Whether a hook must look at a request. While placeholders stand for keys, any request may hold one."""
+    return bool(in_this_process) or may_be_model_request(method, path)
+
+
 def read_request(url: str, headers: Mapping[str, str], body: bytes) -> ModelRequest | None:
     """Read a POST, or return None if it is not for a model."""
     address = urlsplit(_KEY_IN_QUERY.sub("", url).rstrip("?&"))
@@ -56,7 +64,7 @@ def read_request(url: str, headers: Mapping[str, str], body: bytes) -> ModelRequ
     host = address.netloc.rpartition("@")[2].removesuffix(_DEFAULT_PORT.get(address.scheme, ""))
     path = f"{address.path}?{address.query}" if address.query else address.path
     call = ProviderCall(path, body, {name.lower(): _text(value) for name, value in headers.items()})
-    return ModelRequest(f"{address.scheme}://{host}{path}", call, wire, asked)
+    return ModelRequest(f"{address.scheme}://{host}{path}", call, wire, asked, placeholder_in(url, headers))
 
 
 def _text(value: str | bytes) -> str:

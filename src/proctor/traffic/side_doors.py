@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from proctor.models.placeholder_keys import missing_key, placeholder_in
 from proctor.traffic.request import may_be_model_request
 from proctor.traffic.trial import TrialTraffic
 from proctor.user_code.hooks import hook, when_imported
@@ -24,6 +25,13 @@ def watch_side_doors(traffic_here: Callable[[], TrialTraffic | None]) -> None:
             is_bare = not type(connection).__module__.startswith(("urllib3", "botocore"))
             if is_bare and may_be_model_request(method, url) and (traffic := traffic_here()):
                 traffic.turn.has_unread_requests |= "model" in str(body)
+            headers = arguments[1] if len(arguments) > 1 else options.get("headers")
+            if is_bare and (lacked_key := placeholder_in(url, headers or {})):
+                raise (
+                    traffic.meter.note(missing_key(lacked_key))
+                    if (traffic := traffic_here())
+                    else missing_key(lacked_key)
+                )
             return original(connection, method, url, *arguments, **options)
 
     when_imported("http.client", watch_connections)

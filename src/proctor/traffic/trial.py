@@ -88,6 +88,10 @@ class TrialTraffic:
         self.is_cut_off = False
         """The trial missed its deadline, and what it left running must not go on spending."""
         self.asked_a_model = False
+        self.credentials: set[str] | None = None
+        """What the agent's own clients sent as keys, to find their variables by. None if they sent no request."""
+        self.placeholder_keys: Collection[str] = ()
+        """The variables in which an agent that is a program gets a placeholder, if they are empty."""
         self.sought_prompt: str | None = None
         """A text to look for in the requests, until one has it."""
         self._turn: Turn | None = None

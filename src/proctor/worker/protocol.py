@@ -59,6 +59,8 @@ class Setup(_Tagged, kw_only=True):
     is_base: bool = False
     """The checkout is the base commit, so an agent that is not its own code must not run."""
     log_level: int = 0
+    placeholder_keys: dict[str, list[str]] = {}
+    """By agent, the variables that get a placeholder if they are empty."""
 
 
 class Job(_Tagged, kw_only=True):

@@ -1,6 +1,8 @@
 """What the trials of one worker share: the loaded agents, the models, the threads and the clock."""
 
 import asyncio
+import os
+import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,8 +13,10 @@ from proctor.agents.declared import DeclaredTools
 from proctor.agents.loading import load_agent
 from proctor.agents.protocol import Agent
 from proctor.models.answers.playback import Playback
+from proctor.models.placeholder_keys import model_keys_among
 from proctor.models.pool import Meter
 from proctor.project.project import Project
+from proctor.redaction.dotenv import dotenv_entries
 from proctor.user_code.imports import inside
 from proctor.worker.deadlines import Watchdog
 from proctor.worker.garbage import rare_collections
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from proctor.judge.judge import Judge
 
 _CLEAN_UP_SECONDS = 2
+_SDKS = ("openai", "anthropic", "google.genai")
 
 
 class TrialResources:
@@ -53,6 +58,19 @@ class TrialResources:
             from proctor.models.answers.tape import Tape  # Most runs have no use for it.
 
             meter.tape = Tape(playback, meter.case, meter.trial, meter.note, self._loaded_at.get(agent, time.time()))
+
+    def key_names(self, agent: str, credentials: set[str] | None) -> list[str]:
+        """The variables of the keys that an agent's own clients may need, given what those sent in a trial."""
+        # A client that a role stands in for sends nothing, and may have demanded its key all the same.
+        has_an_sdk = self.project.config.agents[agent].entry and not sys.modules.keys().isdisjoint(_SDKS)
+        if credentials is None and not has_an_sdk:
+            return []
+        variables = [*os.environ.items(), *self._dotenv_entries]
+        return model_keys_among(variables, self.project.config.table.key_variables, credentials or ())
+
+    @cached_property
+    def _dotenv_entries(self) -> list[tuple[str, str]]:
+        return list(dotenv_entries(self.project.root))
 
     @cached_property
     def judge(self) -> "Judge":

@@ -19,6 +19,7 @@ from proctor.cases import Selection
 from proctor.cases.catalog import encoded_catalog
 from proctor.errors import ProctorError, RunStopped, SetupError, describe
 from proctor.lint import find_problems
+from proctor.models.placeholder_keys import placeholders_set
 from proctor.models.pool import Meter
 from proctor.models.shared_budget import Permits, PlaceGiven, RemoteLedger, RemotePlaces
 from proctor.project.project import Project
@@ -96,6 +97,7 @@ class _Server:
         self.places = resources.pool.places = RemotePlaces(outbox.send)
         self.jobs: dict[int, asyncio.Task[None]] = {}
         self.jobs_begun = 0
+        self.placeholder_keys = setup.placeholder_keys
 
     def receive(self, message: ToWorker) -> None:
         if isinstance(message, Job):
@@ -183,6 +185,7 @@ class _Server:
         attempt.meter.fresh = job.fresh
         self.resources.put_tape(attempt.meter, job.playback, job.agent)
         attempt.context.runs_alone = job.alone
+        attempt.traffic.placeholder_keys = self.placeholder_keys.get(job.agent, ())
         try:
             trial = await attempt.make()
         except RunStopped as stop:
@@ -192,6 +195,8 @@ class _Server:
             trial.outcome.doubt = self.isolation.doubt() or ""
         made = _made(trial, attempt.meter)
         made.unredacted = trial if job.unredacted else None
+        if made.account and made.account.kept and made.account.live:
+            made.account.key_names = self.resources.key_names(job.agent, attempt.traffic.credentials)
         made.left_running = attempt.was_overdue
         if attempt.context.met_unknown_thread:
             made.interference = Interference.UNKNOWN_THREAD
@@ -258,7 +263,8 @@ async def serve(receive: Callable[[], Awaitable[bytes]], write: Callable[[bytes]
         waiting = lines.feed(await receive())
     setup = msgspec.json.decode(waiting.pop(0), type=Setup)
     isolation = None if in_process else _take_over_process(setup, outbox)
-    with _project_of(setup, in_process=in_process) as project:
+    placeholders = placeholders_set(name for names in setup.placeholder_keys.values() for name in names)
+    with placeholders, _project_of(setup, in_process=in_process) as project:
         async with trial_resources(project) as resources:
             ownership.leave_agent()  # a job is no agent's until its trial says so
             server = _Server(resources, setup, outbox, isolation)

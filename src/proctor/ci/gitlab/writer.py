@@ -12,6 +12,7 @@ from proctor.ci.workflows.editing import ExistingWorkflow, commented, sections_t
 from proctor.ci.workflows.plan import ARTIFACTS, INSTALL_NOTE, WorkflowPlan, has_board, posts_a_report
 from proctor.ci.workflows.simulation import as_list, as_mapping
 from proctor.files.io import write_whole
+from proctor.files.layout import ANSWERS
 from proctor.project.ci_settings import ON_A_CHANGE, Lane, Trigger
 
 _HEADER = """\
@@ -20,7 +21,7 @@ _HEADER = """\
 
 """
 _PROCTOR_COMMAND = re.compile(r"proctor (gate|ci|board) ")
-_DROPPED_JOB_KEYS = ("allow_failure", "when", "only", "except")
+_DROPPED_JOB_KEYS = ("allow_failure", "when", "only", "except", "cache")
 
 
 def pipeline_text(plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
@@ -74,7 +75,7 @@ def _job(plan: WorkflowPlan, name: str, lane: Lane, existing: ExistingWorkflow |
         caches.append({"key": f"{key}-$CI_COMMIT_REF_SLUG", "paths": [plan.prefix + VERDICTS], "when": "always"})
     if plan.fetches_answers(name):
         caches.append(_answers_cache(plan, saves=plan.saves_answers(name)))
-    return _with_users_parts(job | ({"cache": caches} if caches else {}), existing, key)
+    return _with_users_parts(job | {"cache": caches}, existing, key)
 
 
 def _top_up_job(plan: WorkflowPlan, key: str, existing: ExistingWorkflow | None) -> dict[str, Any]:
@@ -117,13 +118,24 @@ def _old_variables(existing: ExistingWorkflow | None, key: str) -> dict[str, Any
 
 def _with_users_parts(job: dict[str, Any], existing: ExistingWorkflow | None, key: str) -> dict[str, Any]:
     """Add the settings and the script lines that the user has put in the job `key`."""
+    old = _old_job(existing, key)
+    job["cache"] = [*job["cache"], *_users_caches(old.get("cache"))]
+    if not job["cache"]:
+        del job["cache"]
     if not existing:
         return job
-    old = _old_job(existing, key)
     for part in ("script", "after_script"):
         if part in old:
             job[part] = _among_users_lines(job[part], existing, key, part)
     return {part: existing.keep(key, part) for part in old if part not in (*job, *_DROPPED_JOB_KEYS)} | job
+
+
+def _users_caches(caches: Any) -> list[Any]:
+    def is_ours(cache: Any) -> bool:
+        return any(str(path).endswith((VERDICTS, ANSWERS)) for path in as_list(as_mapping(cache).get("paths")))
+
+    listed = caches if isinstance(caches, list) else [caches]
+    return [cache for cache in listed if isinstance(cache, dict) and not is_ours(cache)]
 
 
 def _rule(plan: WorkflowPlan, name: str, trigger: Trigger) -> dict[str, str]:

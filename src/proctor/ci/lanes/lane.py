@@ -166,15 +166,22 @@ def as_measured_by(lane: LaneRun, run: Run) -> Run:
     """A gate's run as this lane's.
 
     A job without secrets cannot call a model. An agent that hides that does as badly on the base, so there the
-    base's failures are an error and not an excuse.
+    base's failures are an error and not an excuse. A case that is untouched has run on main's own answers, and needs none.
     """
     run = structs.replace(run, advisory=lane.settings.advisory)
     excuses = ("base-moved", "fails-on-main", "floor", "slip")
-    base_moved = any(finding.kind in excuses and finding.level == "warn" for finding in run.findings)
+    excused = (finding for finding in run.findings if finding.kind in excuses and finding.level == "warn")
+    base_moved = not all(_is_about_untouched_cases(finding, run) for finding in excused)
     if lane.event and lane.event.without_secrets and base_moved and run.verdict == "warn":
         finding = Finding("stopped", "error", "Not evaluated: the base commit fails here as well.")
         return with_findings(run, [*run.findings, finding])
     return run
+
+
+def _is_about_untouched_cases(finding: Finding, run: Run) -> bool:
+    suites = [suite for suite in run.suites if suite.name in finding.suites or not finding.suites]
+    cases = [case for suite in suites for case in suite.cases if case.key in finding.cases or not finding.cases]
+    return all(case.untouched or case.status == "passed" for case in cases) and any(case.untouched for case in cases)
 
 
 def with_lane_findings(lane: LaneRun, run: Run, on_contract: list[Finding]) -> Run:

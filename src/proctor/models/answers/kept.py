@@ -1,6 +1,6 @@
 """What is kept of a trial's model calls."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -67,9 +67,11 @@ class KeptTrial(Struct, omit_defaults=True):
     outcome: Any = None
     """The trial's `Outcome` as plain data, since that type is in a higher layer."""
 
-    @property
-    def has_reusable_answers(self) -> bool:
-        return not self.not_reusable and any(not exchange.not_reusable for exchange in self.exchanges)
+    def can_spare_the_agent(self, testing_roles: Collection[str]) -> bool:
+        """Whether it has an answer to the agent that may be reused."""
+        return not self.not_reusable and any(
+            not (one.not_reusable or one.role in testing_roles) for one in self.exchanges
+        )
 
 
 class KeptCase(Struct):

@@ -82,6 +82,8 @@ class TapeAccount(Struct, omit_defaults=True):
     kept: KeptTrial | None = None
     has_unseen_calls: bool = False
     """The trial seems to have asked a model in a way that could not be read."""
+    key_names: list[str] = []
+    """Where answers are kept, the variables that hold keys which the agent's own clients may need."""
 
     @property
     def is_exact(self) -> bool:

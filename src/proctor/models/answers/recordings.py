@@ -29,7 +29,7 @@ class Recordings:
 
     def __init__(self, folder: Path, mode: RecordingMode, *, outside_trials: bool = False) -> None:
         self._mode = mode
-        self._folder = folder
+        self.folder = folder
         self._files = folder / _JUDGED if outside_trials else folder
         self._recorded: dict[str, dict[int, int]] = {}
         """By case and trial, how many of its first exchanges this run has recorded."""
@@ -108,11 +108,11 @@ class Recordings:
         """Delete the folders of format 1 that have been moved over. Cases with like names may share one."""
         waiting = {slug_of(key) for key in existing if not (self._files / file_name(key)).exists()}
         for slug in set(map(slug_of, existing)) - waiting:
-            if (self._folder / slug).is_dir():
-                first_format.remove_folder(self._folder / slug)
+            if (self.folder / slug).is_dir():
+                first_format.remove_folder(self.folder / slug)
 
     def _read(self, key: str, only: int | None = None) -> KeptCase:
-        path, folder = self._files / file_name(key), self._folder / slug_of(key)
+        path, folder = self._files / file_name(key), self.folder / slug_of(key)
         try:
             if path.exists():
                 name = self._name(path)
@@ -127,7 +127,7 @@ class Recordings:
             ) from None
 
     def _name(self, path: Path) -> str:
-        return path.relative_to(self._folder.parent).as_posix()
+        return path.relative_to(self.folder.parent).as_posix()
 
     def _write(self, case: KeptCase) -> None:
         mark_fresh_ids(case.trials)

@@ -9,7 +9,7 @@ from typing import Any
 
 from proctor.models.exchange import Answer
 from proctor.traffic.passage import OpenPassage, Passage, keep_readable_encodings
-from proctor.traffic.request import may_be_model_request
+from proctor.traffic.request import is_watched
 from proctor.user_code.hooks import hook
 
 _READS = ("read", "readany", "readline", "readuntil", "readexactly", "readchunk")
@@ -79,7 +79,7 @@ def watch(aiohttp: ModuleType, open_passage: OpenPassage) -> None:
     @hook(aiohttp.ClientSession, "_request")
     async def _send(original: Any, session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
         url = session._build_url(str_or_url)
-        if not may_be_model_request(method, url.path):
+        if not is_watched(method, url.path):
             return await original(session, method, str_or_url, **options)
         if hasattr(options.get("data"), "__aiter__"):  # an httpx transport that is built on aiohttp sends these
             options["data"] = b"".join([chunk async for chunk in options["data"]])

@@ -6,7 +6,7 @@ from typing import Any
 
 from proctor.models.exchange import Answer
 from proctor.traffic.passage import OpenPassage, Passage, keep_readable_encodings
-from proctor.traffic.request import may_be_model_request
+from proctor.traffic.request import is_watched
 from proctor.user_code.hooks import hook
 
 
@@ -48,7 +48,7 @@ def watch(httpx: ModuleType, open_passage: OpenPassage) -> None:
 
     @hook(httpx.HTTPTransport, "handle_request")
     def _send(original: Any, transport: Any, request: Any) -> Any:
-        if not may_be_model_request(request.method, request.url.path):
+        if not is_watched(request.method, request.url.path):
             return original(transport, request)
         request.read()
         if not (passage := passage_of(request)):
@@ -60,7 +60,7 @@ def watch(httpx: ModuleType, open_passage: OpenPassage) -> None:
 
     @hook(httpx.AsyncHTTPTransport, "handle_async_request")
     async def _asend(original: Any, transport: Any, request: Any) -> Any:
-        if not may_be_model_request(request.method, request.url.path):
+        if not is_watched(request.method, request.url.path):
             return await original(transport, request)
         await request.aread()
         if not (passage := passage_of(request)):

@@ -11,7 +11,7 @@ from typing import Any
 from proctor.models.exchange import Answer
 from proctor.models.own_requests import as_proctors_own
 from proctor.traffic.passage import OpenPassage, Passage, keep_readable_encodings
-from proctor.traffic.request import may_be_model_request
+from proctor.traffic.request import is_watched
 from proctor.user_code.hooks import hook
 
 _FRAMING = ("content-length", "transfer-encoding")
@@ -83,8 +83,8 @@ def _body_bytes(body: Any) -> bytes:
 def watch_urllib(urllib_request: ModuleType, open_passage: OpenPassage) -> None:
     @hook(urllib_request.AbstractHTTPHandler, "do_open")
     def _open(original: Any, handler: Any, kind: Any, request: Any, **options: Any) -> Any:
-        url, is_watched = request.full_url, may_be_model_request(request.get_method(), request.selector)
-        if not (is_watched and (passage := open_passage(url, dict(request.header_items()), _body_bytes(request.data)))):
+        url, watched = request.full_url, is_watched(request.get_method(), request.selector)
+        if not (watched and (passage := open_passage(url, dict(request.header_items()), _body_bytes(request.data)))):
             return original(handler, kind, request, **options)
         response: Any
         if answer := passage.answer_blocking():
@@ -100,7 +100,7 @@ def watch_urllib(urllib_request: ModuleType, open_passage: OpenPassage) -> None:
 def watch_urllib3(urllib3: ModuleType, open_passage: OpenPassage) -> None:
     @hook(urllib3.HTTPConnectionPool, "urlopen")
     def _open(original: Any, pool: Any, method: str, url: str, *arguments: Any, **options: Any) -> Any:
-        if not may_be_model_request(method, url):
+        if not is_watched(method, url):
             return original(pool, method, url, *arguments, **options)
         options |= dict(zip(("body", "headers", "retries", "redirect", "assert_same_host"), arguments, strict=False))
         if earlier := _attempt.get():
