@@ -166,7 +166,7 @@ def as_measured_by(lane: LaneRun, run: Run) -> Run:
     """A gate's run as this lane's.
 
     A job without secrets cannot call a model. An agent that hides that does as badly on the base, so there the
-    base's failures are an error and not an excuse. A case that is untouched has run on main's own answers, and needs none.
+    base's failures are an error and not an excuse. An untouched case has run on main's answers, and needs no key.
     """
     run = structs.replace(run, advisory=lane.settings.advisory)
     excuses = ("base-moved", "fails-on-main", "floor", "slip")
