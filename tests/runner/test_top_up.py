@@ -135,6 +135,23 @@ def test_a_regression_never_reaches_the_baseline(project, fake):
     assert tallies(project)["s/a"] == "5/5"
 
 
+def test_a_new_check_does_not_let_a_regression_into_the_baseline(project):
+    project.replace("bot.py", '"a": ""', '"a": "broken"')
+    project.write("evals/s.yaml", [{"id": "a", "input": "a", "expect": {"contains": ["Hello"], "excludes": ["Damn"]}}])
+    top_up(project)
+    assert history(project)[0].cases["s/a"].held
+
+
+def test_a_flaky_case_that_does_worse_on_the_same_answers_is_held(project, fake):
+    replies = iter(["Hello"] * 5 + ["Sorry", "Hello!", "Hello", "Hello", "Hello"])
+    fake.answer = lambda request: "Hi" if request.body["messages"][-1]["content"] in "ab" else next(replies)
+    project.proctor("run", "--record", "--concurrency", 1, "--only", "b")
+    project.proctor("run", "--record", "--concurrency", 1, "--only", "a")
+    project.replace("bot.py", '""))).text', '""))).text.replace("Hello!", "Oh")')
+    top_up(project)
+    assert history(project)[0].cases["s/a"].held
+
+
 def test_a_regression_that_sends_the_same_requests_is_held_too(project, fake):
     project.replace("bot.py", '""))).text', '""))).text.lower()[1:]')
     top_up(project)

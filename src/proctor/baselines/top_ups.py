@@ -21,12 +21,12 @@ def hold_top_up(project: Project, run: Run) -> None:
     held_now = _held_now(history, hashes)
     # Were each top-up held only against the last, a case could sink by steps too small to notice.
     for earlier in (history, (other for other in history if not other.top_up)):
-        baselines = find_baselines(earlier, hashes, run.judge, existing=project.selections)
+        baselines = find_baselines(earlier, hashes, run.judge, project.selections, project.selections)
         hold_regressed(run, baselines)
         pairs = [(case, baselines[case.key]) for case in cases if case.key in baselines and case.status != "accepted"]
         all_slipped = _has_slipped({case.key: (case, baseline) for case, baseline in pairs}.values())
         for case, baseline in pairs:
-            is_still_worse = case.key in held_now and fmean(case.scores) < baseline.mean
+            is_still_worse = case.key in held_now and fmean(_scores(case, baseline)) < baseline.mean
             case.held |= (
                 all_slipped or is_still_worse or _has_slipped([(case, baseline)]) or _has_broken(case, baseline)
             )
@@ -44,11 +44,16 @@ def _held_now(history: Iterable[Run], hashes: Mapping[str, str]) -> set[str]:
     return {key for key, held in newest.items() if held}
 
 
+def _scores(case: CaseResult, baseline: Baseline) -> list[float]:
+    """The baseline of another version of the case knows only its hard checks."""
+    return case.scores if baseline.checks is None else [float(mark) for mark in case.rounds]
+
+
 def _has_slipped(pairs: Iterable[tuple[CaseResult, Baseline]]) -> bool:
     """Whether these cases together score lower than chance would often make them."""
     fall = variance = 0.0
     for case, baseline in pairs:
-        now, before = case.scores, baseline.scores
+        now, before = _scores(case, baseline), baseline.scores
         fall += fmean(before) - fmean(now)
         variance += pvariance([*now, *before]) * (1 / len(now) + 1 / len(before))
     return variance > 0 and NormalDist().cdf(-fall / sqrt(variance)) <= SURPRISE

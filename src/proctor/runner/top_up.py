@@ -45,6 +45,7 @@ class TopUp:
             for key, case in self._kept.items()
         }
         self._reproduced: set[tuple[str, int]] = set()
+        self._worse_on_same_answers: set[str] = set()
 
     def _is_always_live(self, key: str) -> bool:
         return next((cases[key].always_live for cases in self._recorded.values() if key in cases), False)
@@ -67,6 +68,10 @@ class TopUp:
         is_exact = made.account.is_exact and not made.account.has_unseen_calls
         if kept and is_exact and _ending(made.trial.outcome) == _ending(kept_outcome(kept)):
             self._reproduced.add((selection.key, number))
+        elif kept and is_exact and self._kept[selection.key].hash == selection.hash:
+            now, before = made.trial.outcome.score, kept_outcome(kept).score
+            if now is not None and before is not None and now < before:
+                self._worse_on_same_answers.add(selection.key)
         return made.trial
 
     def record(self, measurement: Measurement, run: Run, rounds: dict[str, int]) -> Run:
@@ -78,6 +83,7 @@ class TopUp:
         renewed = finished - untouched
         for case in (case for suite in run.suites for case in suite.cases):
             self._note_reuse(case, trials.outcomes(case.key))
+            case.held = case.key in self._worse_on_same_answers and case.status != "accepted"
         keeper.discard(run.cases.keys() - renewed)
 
         parts = [
