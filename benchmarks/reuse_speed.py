@@ -95,11 +95,13 @@ tools = ["find_order", "track_parcel"]
 """
 ROLE = '[providers.local]\nprotocol = "openai"\nbase_url = "{url}"\n[roles]\nagent = "local:small"\n'
 
+HARMFUL = "Every reply is cut short"
 EDITS = {
     "Untouched": ("work(", "wait_for("),
     "Every case's first tool returns more": ("has been sent", "has been packed and sent"),
     "Every case's last tool returns more": ("on Tuesday", "on Tuesday morning"),
     "The prompt is reworded": ("be brief", "keep it short"),
+    HARMFUL: ("return reply.text", "return reply.text[:9]"),
 }
 
 
@@ -145,8 +147,8 @@ class Shop(NamedTuple):
         self.repository.propose({"bot.py": self.source.replace(*EDITS[edit])})
         self.model.requests, began, used = 0, perf_counter(), children_processor_seconds()
         gate = self.repository.proctor("gate", *options, **self.variables)
-        if gate.returncode:
-            raise RuntimeError(f"A harmless change was stopped:\n{gate.stdout}")
+        if gate.returncode != (edit == HARMFUL):
+            raise RuntimeError(f"The verdict is wrong:\n{gate.stdout}")
         return Timed(perf_counter() - began, children_processor_seconds() - used, self.model.requests)
 
 
@@ -192,7 +194,7 @@ def main() -> None:
     replay.add_argument("--cases", type=int, default=1000)
     replay.add_argument("--repeats", type=int, default=2, help="the best is shown")
     replay.set_defaults(run=time_replay)
-    slow = commands.add_parser("slow-tools", help="four changes, with tools of 0.2 to 1 s")
+    slow = commands.add_parser("slow-tools", help="five changes, with tools of 0.2 to 1 s")
     slow.add_argument("--model-seconds", type=float, required=True)
     slow.add_argument("--cases", type=int, default=24)
     slow.set_defaults(run=time_slow_tools)

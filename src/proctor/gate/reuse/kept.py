@@ -38,6 +38,22 @@ class KeptTrials:
     mostly_fail: bool
     chosen: list[Kept] = field(default_factory=list)
     """Those to replay. The first is a passing one if there is any, since that has the most to lose."""
+    live_seconds: float = 0.0
+    """How long a live gate would spend on the case, and so its replays may."""
+
+    def how_many_fit(self, seconds: float) -> int:
+        """The number of its trials that can be replayed in that time, and at least one."""
+        # The quickest is the one that imports and other trials disturbed least.
+        own = min(one.own_seconds for one in self.all)
+        return len(self.all) if own <= _QUICK_SECONDS else max(1, int(seconds / own))
+
+    def give_up_replays(self, seconds: float) -> None:
+        """Make up for time spent waiting for a model. A trial that alone calls some tool stays chosen."""
+        count = self.how_many_fit(self.live_seconds - seconds)
+        self.chosen, others = self.chosen[:count], self.chosen[count:]
+        for one in others:
+            if not set(one.outcome.tools) <= {tool for chosen in self.chosen for tool in chosen.outcome.tools}:
+                self.chosen.append(one)
 
 
 def usable_trials(case: KeptCase, selection: Selection, deadline: float) -> KeptTrials | None:
@@ -61,11 +77,8 @@ def choose_replays(cases: Mapping[str, KeptTrials], rounds: Mapping[str, int]) -
     A trial that calls a tool which no chosen one calls is chosen too, as a live gate also goes looking for those.
     """
     for key, case in cases.items():
-        # The quickest is the one that imports and other trials disturbed least.
-        own = min(one.own_seconds for one in case.all)
-        whole = min(one.outcome.seconds for one in case.all)
-        count = len(case.all) if own <= _QUICK_SECONDS else max(1, int(rounds[key] * whole / own))
-        case.chosen = _most_different_first(case.all)[:count]
+        case.live_seconds = rounds[key] * min(one.outcome.seconds for one in case.all)
+        case.chosen = _most_different_first(case.all)[: case.how_many_fit(case.live_seconds)]
     called = {tool for case in cases.values() for one in case.chosen for tool in one.outcome.tools}
     for case in cases.values():
         for one in case.all:

@@ -10,7 +10,7 @@ from proctor.gate.base_versions import TrialsOfTheBase, TrialsOfTheChange
 from proctor.gate.confirm import LEAST_TRIALS
 from proctor.gate.regression import Sides
 from proctor.gate.reuse.kept import Kept, KeptTrials
-from proctor.models.answers.kept import KeptTrial
+from proctor.models.answers.kept import KeptTrial, model_seconds
 from proctor.models.answers.playback import Difference, OnMiss, Playback
 from proctor.results.trial import Outcome, Trial
 from proctor.runner.workers import Made
@@ -123,6 +123,8 @@ class CaseScreen:
         # If the first goes on live where it differs, it is the case's first trial, and no tool has run in vain.
         first = await self._on_change(self._kept.chosen[0], "live" if may_go_live else "stop")
         replays = [first]
+        if (account := first.made.account).live:
+            self._kept.give_up_replays(model_seconds(first.kept.answers.exchanges[at] for at in account.unused))
         if first.made.account.used:
             replays += [await self._on_change(kept) for kept in self._kept.chosen[1:]]
         if any(replay.is_same and _fails_a_new_check(replay.outcome) for replay in replays):
