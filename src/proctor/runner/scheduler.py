@@ -76,7 +76,7 @@ class Scheduler:
         self._series: defaultdict[Series, list[Outcome]] = defaultdict(list)
         self._cut_short = msgspec.json.decode(log.note(_CUT_SHORT) or b"[]", type=list[ModelUse])
         self._log = log
-        self._concurrency = concurrency
+        self.concurrency = concurrency
         self._on_progress = on_progress
         self._statuses = Counter(outcome.status for outcome in self._stored.values())
         self._planned = 0
@@ -153,7 +153,7 @@ class Scheduler:
                 self._log.set_note(_CUT_SHORT, msgspec.json.encode(self._cut_short))
                 raise
 
-        stop = await for_each(items, noting_a_stop, self._concurrency)
+        stop = await for_each(items, noting_a_stop, self.concurrency)
         self.stopped = str(stop) if stop else None
 
     def has(self, slot: Slot) -> bool:

@@ -41,11 +41,18 @@ class KeptTrials:
     live_seconds: float = 0.0
     """How long a live gate would spend on the case, and so its replays may."""
 
+    @property
+    def own_seconds(self) -> float:
+        """Of its quickest trial, which is the one that imports and other trials disturbed least."""
+        return min(one.own_seconds for one in self.all)
+
+    @property
+    def is_quick(self) -> bool:
+        return self.own_seconds <= _QUICK_SECONDS
+
     def how_many_fit(self, seconds: float) -> int:
         """The number of its trials that can be replayed in that time, and at least one."""
-        # The quickest is the one that imports and other trials disturbed least.
-        own = min(one.own_seconds for one in self.all)
-        return len(self.all) if own <= _QUICK_SECONDS else max(1, int(seconds / own))
+        return len(self.all) if self.is_quick else max(1, int(seconds / self.own_seconds))
 
     def give_up_replays(self, seconds: float) -> None:
         """Make up for time spent waiting for a model. A trial that alone calls some tool stays chosen."""

@@ -1,6 +1,8 @@
 """Replaying one case's kept trials on the change, and what that shows: untouched, worse, or to be tested live."""
 
+import asyncio
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import structs
@@ -12,12 +14,15 @@ from proctor.gate.regression import Sides
 from proctor.gate.reuse.kept import Kept, KeptTrials
 from proctor.models.answers.kept import KeptTrial, model_seconds
 from proctor.models.answers.playback import Difference, OnMiss, Playback
+from proctor.models.concurrency import for_each
 from proctor.results.trial import Outcome, Trial
 from proctor.runner.workers import Made
 from proctor.verdict.evidence import Ruling
 
 REPEATS = 6
 """Pairs of replays that confirm a difference. Code that fails at random on both sides gets through once in 4,096."""
+_FIRST_REPEATS = 2
+"""These alone confirm a slow case once another has failed the gate, since they then decide only which are named."""
 _SLACK = 1e-9
 
 
@@ -91,16 +96,26 @@ class Replayer:
     base: TrialsOfTheBase | None
     former_names: dict[str, str]
     """For each tool that the change renames, its name on the base."""
+    has_found_harm: bool = False
+    """Some case is confirmed to be worse, in a way that fails the gate."""
+
+    @cached_property
+    def _places(self) -> asyncio.Semaphore:
+        """A case may ask for several replays at once, and the run's concurrency holds for all of them together."""
+        return asyncio.Semaphore(self.sides.trials.concurrency)
 
     async def on_change(self, selection: Selection, kept: Kept, on_miss: OnMiss = "stop") -> Replay:
         playback = Playback(kept.answers, on_miss)
-        return Replay(kept, await self.change.trial_on(selection, kept.answers.number, playback))
+        async with self._places:
+            return Replay(kept, await self.change.trial_on(selection, kept.answers.number, playback))
 
     async def on_base(self, selection: Selection, kept: Kept) -> Replay | None:
         """None unless the base makes the kept requests."""
         if not (self.base and self.sides.base_has(selection.key) and await self.sides.base_loads([selection.key])):
             return None
-        replay = Replay(kept, await self.base.trial_on(selection, kept.answers.number, Playback(kept.answers, "stop")))
+        playback = Playback(kept.answers, "stop")
+        async with self._places:
+            replay = Replay(kept, await self.base.trial_on(selection, kept.answers.number, playback))
         return replay if replay.is_same else None
 
     async def base_reproduces(self, selection: Selection, kept: Kept) -> bool:
@@ -179,18 +194,35 @@ class CaseScreen:
 
     async def _always_differs(self, kept: Kept, ruling: Ruling, tool: str | None = None) -> bool:
         """Whether further pairs of replays all show the same. Tools really run, and some fail now and then."""
-        for _ in range(REPEATS):
-            replay, on_base = await self._on_change(kept), await self._on_base(kept)
-            if on_base is None:
-                return False
-            if tool:
-                former = self._replayer.former_names.get(tool, tool)
-                shows_it = replay.broken_tool == tool and former not in on_base.outcome.failed_tools
+        if not await self._pairs_all_show(_FIRST_REPEATS, kept, ruling, tool):
+            return False
+        if self._replayer.has_found_harm and not self._kept.is_quick:
+            return True
+        is_confirmed = await self._pairs_all_show(REPEATS - _FIRST_REPEATS, kept, ruling, tool)
+        self._replayer.has_found_harm |= is_confirmed and ruling != "drifted"
+        return is_confirmed
+
+    async def _pairs_all_show(self, count: int, kept: Kept, ruling: Ruling, tool: str | None) -> bool:
+        """The pairs run side by side, as live reruns do."""
+        shown = []
+
+        async def replay_pair(number: int) -> None:
+            # The sides take turns to go first, so that a short outage of a tool cannot fall on the change alone.
+            if number % 2:
+                on_base, replay = await self._on_base(kept), await self._on_change(kept)
             else:
-                shows_it = replay.is_same and self._how_worse(replay, on_base.outcome) == ruling
-            if not shows_it:
-                return False
-        return True
+                replay, on_base = await self._on_change(kept), await self._on_base(kept)
+            if on_base is None:
+                shown.append(False)
+            elif tool:
+                former = self._replayer.former_names.get(tool, tool)
+                shown.append(replay.broken_tool == tool and former not in on_base.outcome.failed_tools)
+            else:
+                shown.append(replay.is_same and self._how_worse(replay, on_base.outcome) == ruling)
+
+        if stop := await for_each(range(count), replay_pair, count):
+            raise stop
+        return all(shown)
 
     def _ruling_if_untouched(self, same: list[Replay]) -> Ruling | None:
         """What is left to say of a case that is no worse: that it fails a new check, or that main fails it too."""
@@ -203,7 +235,7 @@ class CaseScreen:
         return "fails-when-new" if is_clear and not self._selection.case.known_failure else None
 
     def _settled(self, same: list[Replay], ruling: Ruling | None) -> Screened:
-        of_the_base = self.made[-1] if self.made[-1].control and ruling else None
+        of_the_base = next((trial for trial in reversed(self.made) if trial.control and ruling), None)
         trials, like = [replay.made.trial for replay in same], [replay.kept for replay in same]
         return Screened(trials, of_the_base, is_settled=True, ruling=ruling, like=like)
 
