@@ -106,3 +106,11 @@ def test_a_python_value_is_read_as_json_is(content, value):
 )
 def test_the_words_of_frameworks_for_a_tool_that_raised_mark_its_call(content, failed):
     assert result_read_from(content)[1] is failed
+
+
+@pytest.mark.parametrize(("answer", "may_hide"), [("It is in hand.", False), ("It is in hand. So I hear.", True)])
+def test_an_answer_given_through_a_tool_is_the_models_own_although_a_program_was_started(answer, may_hide):
+    turn = Turn()
+    turn.has_started_a_program = True
+    send(turn, [QUESTION]).reply = Reply("", [ToolCall("final_answer", {"answer": "It is in hand."})])
+    assert turn.may_hide_calls(answer) is may_hide

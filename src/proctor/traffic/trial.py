@@ -63,8 +63,13 @@ class Turn:
         if self.has_unread_requests or not self.has_started_a_program:
             return self.has_unread_requests
         said = " ".join(answer.split())
-        replies = (" ".join(one.reply.text.split()) for one in self.conversations.exchanges if one.reply)
-        return not any(reply and (reply in said or said in reply) for reply in replies)
+        replies = [one.reply for one in self.conversations.exchanges if one.reply]
+        # Some frameworks have the model answer by calling a tool, such as `final_answer`.
+        arguments = (value for reply in replies[-1:] for call in reply.calls for value in call.args.values())
+        if any(said == " ".join(str(value).split()) for value in arguments):
+            return False
+        texts = (" ".join(reply.text.split()) for reply in replies)
+        return not any(text and (text in said or said in text) for text in texts)
 
     @property
     def was_refused(self) -> bool:
