@@ -309,3 +309,19 @@ def asks_a_model(transcript):
     result = run(workspace, LOOPS["urllib"] + source, [case])
     assert len(fake.requests) == 2
     assert requests_counted(result) == 0
+
+
+def test_a_missing_recording_is_reported_by_the_first_request_and_not_by_the_agents_retry(workspace, fake):
+    source = """
+import requests
+def answer(question):
+    for model in (FIRST_MODEL, "the-fallback"):
+        response = requests.post(CHAT, json={"model": model, "messages": [{"role": "user", "content": question}]})
+        if response.ok:
+            return "Done."
+"""
+    fake.answer = "Done."
+    for model, mode in (("the-old", "record"), ("the-new", "replay")):
+        config = f'[models]\nrecordings = "{mode}"'
+        run(workspace, source.replace("FIRST_MODEL", repr(model)), [SAYS_SOMETHING], config)
+    assert "the-new" in trial_of(workspace, "one").outcome.reason

@@ -129,8 +129,8 @@ class Meter:
         self._models, self.on_answer = {}, None
 
     def note(self, fault: TrialError | RunStopped) -> TrialError | RunStopped:
-        """Keep a fault, and return it to be raised."""
-        if not isinstance(self.fault, RunStopped):
+        """Keep the first fault, since later ones may only follow from it, or else one that stops the run."""
+        if self.fault is None or (isinstance(fault, RunStopped) and not isinstance(self.fault, RunStopped)):
             self.fault = fault
         return fault
 
