@@ -24,10 +24,10 @@ class Result:
     def require_the_same_as(self, recorded: "Result"):
         """This run is a replay, which must give the recorded run's trials with no live request."""
         self.require_exit_code(recorded.exit_code)
-        for case, [before] in recorded.trials.items():
-            [after] = self.trials[case]
-            assert after.outcome.status == before.outcome.status, f"{case}: {after.outcome.reason}"
-            assert after.transcript.messages == before.transcript.messages, f"{case}: {after.transcript}"
+        for case, trials in recorded.trials.items():
+            for before, after in zip(trials, self.trials[case], strict=True):
+                assert after.outcome.status == before.outcome.status, f"{case}: {after.outcome.reason}"
+                assert after.transcript.messages == before.transcript.messages, f"{case}: {after.transcript}"
         counts = self.record["model_requests"]
         assert counts == {"live": 0, "reused": recorded.record["model_requests"]["live"]}, counts
 

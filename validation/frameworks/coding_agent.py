@@ -43,7 +43,7 @@ def prove(environment: Path):
     shutil.rmtree(project, ignore_errors=True)
     page = (REPOSITORY / "docs" / "coding-agents.md").read_text(encoding="utf-8")
     with FakeProvider() as model:
-        bench = Bench(project, variables(environment, model.url))
+        bench = Bench(project, variables(environment, model.url) | {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"})
         for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
             bench.write(FILES[language], text)
 
@@ -57,6 +57,11 @@ def prove(environment: Path):
             assert "Helo" in str(trial.transcript.calls[0].result), "the folder was not a fresh one"
             assert trial.transcript.answer == "It is fixed.", trial.transcript.answer
         print(f"ok   a right edit passes in {TRIALS} trials side by side")
+
+        # It takes two trials to show that the session's id is new each time.
+        recorded = bench.run("--recordings", "record", "--runs", "2")
+        bench.run("--recordings", "replay", "--runs", "2").require_the_same_as(recorded)
+        print("ok   a recording replays in another folder")
 
         for title, calls, check in [
             ("a wrong edit", [READ, edit("Hullo")], "state"),
