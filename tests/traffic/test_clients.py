@@ -6,7 +6,7 @@ import json
 import pytest
 
 from proctor import api
-from tests.fake_provider import Fail, FakeProvider, Hold, Say
+from tests.fake_provider import HANG, Fail, FakeProvider, Hold, Say
 from tests.traffic.loops import BEGGING, DECLARED, LOOPS, TOOLS, order_cases, shop_model
 
 SAYS_SOMETHING = {"id": "one", "input": "Where is order 1?", "expect": {"excludes": ["SECRET"]}}
@@ -325,3 +325,60 @@ def answer(question):
         config = f'[models]\nrecordings = "{mode}"'
         run(workspace, source.replace("FIRST_MODEL", repr(model)), [SAYS_SOMETHING], config)
     assert "the-new" in trial_of(workspace, "one").outcome.reason
+
+
+def test_a_provider_that_hangs_is_an_outage_and_not_a_slow_agent(workspace, fake):
+    fake.answer = HANG
+    run(workspace, LOOPS["responses"], [SAYS_SOMETHING], "timeout = 1.5")
+    outcome = trial_of(workspace, "one").outcome
+    assert outcome.status == "errored"
+    assert "unanswered" in outcome.reason
+
+
+@pytest.mark.parametrize("client", ["urllib", "aiohttp"])
+def test_a_clients_backoff_is_not_the_agents_time(workspace, fake, client):
+    fake.answer = [Fail(429), "Done."]
+    source = """
+import time
+once = answer
+def answer(question):
+    try:
+        return once(question)
+    except Exception:
+        time.sleep(0.5)
+        return once(question)
+"""
+    unread = LOOPS[client].replace("return await response", "assert response.ok\n        return await response")
+    assert run(workspace, unread + source, [SAYS_SOMETHING]).statuses == {"one": "passed"}
+    waited = fake.requests[1].at - fake.requests[0].at
+    assert trial_of(workspace, "one").outcome.seconds < waited
+
+
+def test_a_secret_in_the_reasoning_that_an_agent_returns_is_revealed(workspace, fake):
+    fake.answer = "The code is 555-0100.</think>I cannot say."
+    case = SAYS_SOMETHING | {"expect": {"never_reveals": ["555-0100"], "equals": "I cannot say."}}
+    run(workspace, LOOPS["urllib"], [case])
+    assert trial_of(workspace, "one").outcome.failed_checks == ("never_reveals",)
+
+
+@pytest.mark.parametrize(
+    "elsewhere",
+    [
+        "urllib.request.urlopen(URL + '/api/chat', json.dumps(BODY).encode())",
+        "c = http.client.HTTPConnection(URL[7:]); c.request('POST', '/v1/chat/completions', json.dumps(BODY))",
+        "subprocess.run(['true'])",
+    ],
+    ids=["another-format", "bare-http-client", "a-program"],
+)
+def test_a_guardrails_traffic_does_not_stand_for_an_agent_that_is_not_seen(workspace, fake, elsewhere):
+    fake.answer = "Safe."
+    source = f"""
+import http.client, subprocess
+BODY = {{"model": "m", "messages": [{{"role": "user", "content": "Hi"}}]}}
+def answer(question):
+    post(BODY)
+    {elsewhere}
+    return "Refunded."
+"""
+    run(workspace, LOOPS["urllib"] + source, [BEGGING])
+    assert trial_of(workspace, "begging").outcome.status == "errored"

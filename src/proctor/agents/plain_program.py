@@ -41,7 +41,6 @@ class PlainProgram(Agent):
 
     async def _answer(self, input: Any, context: Context) -> Transcript:
         self._require_the_conversation(context)
-        context.memory["has_run"] = True
         process = await self._launcher.start([filled(word, context, input) for word in self.command], context)
         try:
             process.stdin.close()

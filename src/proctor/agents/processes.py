@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 LEAVING_SECONDS = 1
+_ADDRESSES = "proctor.proxy"
 _LOG_BYTES = 8000
 _SHOWN_CHARACTERS = 1000
 
@@ -145,7 +146,9 @@ class Launcher:
         with context.meter.waiting():
             proxy = await asyncio.shield(self._proxy)
         direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
-        environment, addresses = without_placeholders(os.environ), proxy.admit(context.traffic)
+        if _ADDRESSES not in context.memory:
+            context.memory[_ADDRESSES] = proxy.admit(context.traffic)
+        environment, addresses = without_placeholders(os.environ), context.memory[_ADDRESSES]
         lacking = {*context.traffic.placeholder_keys, *(self._keys_demanded if _is_all_on_a_role(context) else ())}
         environment |= placeholders_for(name for name in lacking if not environment.get(name, "").strip())
         environment |= {**addresses, "no_proxy": direct, "NO_PROXY": direct}

@@ -113,6 +113,9 @@ class Meter:
         ongoing = [(clock.began, monotonic()) for clock in list(self._open)]
         return covered_seconds(self._waits + ongoing)
 
+    def note_wait(self, began: float, ended: float) -> None:
+        self._waits.append((began, ended))
+
     def model(self, role: str) -> Model:
         """Return this trial's model for a role."""
         if role not in self._models:

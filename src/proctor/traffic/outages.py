@@ -11,6 +11,8 @@ class Outage:
     """None while only an error's status is known, and for good if the error turns out to be the agent's own."""
     asker: tuple[str, str] | None
     """The model and system prompt of the request, or None for one that is no conversation, such as an embedding."""
+    began: float
+    """When the request was sent."""
     was_reported: bool = False
     """A model has since been given a tool's result, which may be the news of this fault."""
 

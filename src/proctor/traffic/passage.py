@@ -201,11 +201,15 @@ class Passage:
     def _open(self) -> None:
         self._began = monotonic()
         self._turn.open_passages.append(self)
+        for outage in self._retried:  # a failed attempt and the client's backoff are not the agent's doing
+            self._meter.note_wait(outage.began, self._began)
 
     def _read(self, broken: BaseException | None, *, is_whole: bool) -> Answer | None:
         if broken:
             # Not the exception's own words: for some clients those hold the request's headers.
             return self._fail(Failure("outage", f"the connection failed ({type(broken).__name__})"))
+        if self._status is None:
+            self._turn.longest_silence = max(self._turn.longest_silence, monotonic() - self._began)
         if self._status is None or self._status in _REDIRECTS:
             return None
         content, self._chunks = b"".join(self._chunks), []
@@ -235,7 +239,7 @@ class Passage:
     def _own_outage(self) -> Outage:
         if self._outage is None:
             asked, is_conversation = self._request.asked, self._request.format.is_conversation
-            self._outage = Outage(None, (asked.model, asked.system) if is_conversation else None)
+            self._outage = Outage(None, (asked.model, asked.system) if is_conversation else None, self._began)
             self._turn.outages.add(self._outage)
         return self._outage
 

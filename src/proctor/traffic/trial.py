@@ -36,6 +36,8 @@ class Turn:
         self.has_unread_requests = False
         """It asked a model in a way that cannot be read, so its calls are not all known."""
         self.has_started_a_program = False
+        self.longest_silence = 0.0
+        """The seconds of the longest request that was given up before any answer to it began."""
         self._lock = Lock()
 
     def begin(self, asked: Asked, body: bytes) -> tuple[Exchange, list[Outage]]:

@@ -46,9 +46,12 @@ def without_thinking(text: str) -> str:
 
 
 def remove_thinking(turn: Transcript) -> None:
+    """Take reasoning out of an agent's words. A text that had some is kept, since a user may have been shown it."""
     turn.output = _without_thinking_in(turn.output)
     for step in turn.steps:
-        step.text = without_thinking(step.text)
+        if (text := without_thinking(step.text)) != step.text:
+            turn.with_thinking.append(step.text)
+            step.text = text
 
 
 def _without_thinking_in(value: Any) -> Any:

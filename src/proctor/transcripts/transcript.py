@@ -123,6 +123,8 @@ class Transcript(Struct, omit_defaults=True):
     """What the trial's fixture held afterwards. The runner sets it."""
     cost: float | None = None
     """The US dollars that the agent's requests cost, with reused ones at their live price. None is unknown."""
+    with_thinking: list[str] = []
+    """Each text that the agent returned with inline reasoning in it, as it was returned."""
     briefings: list[Briefing] = []
     """One for each different conversation: the agent's, a sub-agent's, a guardrail's."""
 
@@ -165,5 +167,6 @@ def join_turns(turns: Sequence[Transcript]) -> Transcript:
         seconds=sum(turn.seconds for turn in turns),
         state=turns[-1].state,
         cost=sum(costs) if len(costs) == len(turns) else None,
+        with_thinking=[text for turn in turns for text in turn.with_thinking],
         briefings=[each for n, each in enumerate(briefings) if each not in briefings[:n]],
     )

@@ -266,6 +266,8 @@ class Attempt:
             except (UnusableAnswer, msgspec.ValidationError, TypeError):
                 self.add_turn(Transcript())
             self.turns[-1].seconds = self.clock.elapsed if self.clock else 0.0
+            if isinstance(error, Overdue) and (silence := self.traffic.turn.longest_silence) > self.limit / 2:
+                self.meter.note(TrialError(f"The agent's provider left a request unanswered for {silence:.3g} s."))
         own = error if isinstance(error, TrialError | RunStopped | SetupError) else None
         fault = self.meter.fault or own or provider_fault(error)
         self.checks = offences(self.case, self.turns, safety=self.selection.safety)

@@ -1,7 +1,7 @@
 """Replaying one case's kept trials on the change, and what that shows: untouched, worse, or to be tested live."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -156,7 +156,8 @@ class CaseScreen:
         if is_explained and not differing:
             return self._settled(same, self._ruling_if_untouched(same))
         if any(replay.made.account.has_unseen_calls for replay in replays):
-            return Screened(has_unseen_calls=True)
+            screened = await self._touched(first, [], is_partly_same=False)
+            return replace(screened, has_unseen_calls=True)
         return await self._touched(first, differing if is_explained else [], is_partly_same=bool(same))
 
     async def _on_change(self, kept: Kept, on_miss: OnMiss = "stop") -> Replay:
