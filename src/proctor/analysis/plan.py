@@ -180,11 +180,16 @@ def _check_options(change: float, pull_requests: int) -> None:
 
 
 def trial_bill(project: Project) -> TrialBill:
-    """Return what one trial took in the newest run that made any, here or in the history."""
+    """Return what one trial took in the newest run that made any, here or in the history.
+
+    A gate that reused main's answers is passed over, since it says nothing of what a change that touches a case costs.
+    """
 
     def first_with_trials(runs: Iterable[Run]) -> Run | None:
         measured = (run for run in runs if run.command in ("run", "gate") and not run.top_up)
-        return next((run for run in measured if run.agent_calls), None)
+        return next(
+            (run for run in measured if run.agent_calls and (run.replayed or not run.model_requests.reused)), None
+        )
 
     newest = [first_with_trials(project.store.runs()), first_with_trials(history_of(project))]
     run = max(filter(None, newest), key=lambda run: run.id, default=None)
@@ -321,6 +326,7 @@ def render(plan: Plan) -> str:
     lines += [
         f"A harmless pull request: about {_bill(plan.calls_a_pull_request, plan.requests_a_pull_request, cost)}",
         f"{plan.pull_requests:,} of them a month: about {month}{unknown}",
+        "That is if each touches every case. A case that kept answers show to be untouched costs nothing.",
     ]
     if plan.flaky:
         lines += ["", f"{counted(len(plan.flaky), 'flaky case')}, where most reruns go:"]

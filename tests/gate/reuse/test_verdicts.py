@@ -236,3 +236,10 @@ def test_a_gate_that_a_budget_stopped_resumes_without_paying_twice(workspace, fa
     assert result.code == 0
     assert len(fake.requests) == CASES
     assert untouched(result) == ["hello"]
+
+
+def test_plan_does_not_take_a_free_gate_for_what_a_trial_costs(workspace, fake):
+    start(workspace, fake)
+    before = workspace.reported("plan").json["requests_a_month"]
+    workspace.proctor("gate")
+    assert workspace.reported("plan").json["requests_a_month"] == before > 0
