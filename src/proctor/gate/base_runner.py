@@ -20,7 +20,8 @@ from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.results.trial import Outcome, Trial
 from proctor.runner.session import LoadedProject
-from proctor.runner.workers import Made, Workers, local_host, setup_for
+from proctor.runner.stored_answers import Made
+from proctor.runner.workers import Workers, local_host, setup_for
 from proctor.text.wording import join
 from proctor.worker.protocol import Describe, ListTools, LoadAgent, Rescore, ToolNames
 from proctor.worker.threads import Threads, TrialThread

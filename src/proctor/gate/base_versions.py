@@ -20,7 +20,8 @@ from proctor.models.spending import total_uses
 from proctor.results.findings import Finding, Level
 from proctor.results.run import CaseResult
 from proctor.results.trial import Outcome, Trial
-from proctor.runner.workers import Made, Workers
+from proctor.runner.stored_answers import Made
+from proctor.runner.workers import Workers
 from proctor.transcripts.transcript import Transcript
 from proctor.verdict.evidence import Evidence
 from proctor.worker.deadlines import missed

@@ -4,31 +4,28 @@ import asyncio
 import logging
 import os
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import structs
 
 from proctor.cases import Selection
-from proctor.errors import RunStopped, SetupError, TrialError
-from proctor.files.layout import RECORDINGS
+from proctor.errors import RunStopped, SetupError
 from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.project.project import Project
 from proctor.results.trial import Outcome, Trial
-from proctor.runner.key_names import note_key_names
 from proctor.runner.links import InProcessLink, Link, OnOutput, ProcessLink, WorkerUnreachable
+from proctor.runner.stored_answers import Made, StoredAnswers, errored_trial
 from proctor.runner.worker_handle import Launch, RunShare, WorkerHandle, WorkerLost
 from proctor.transcripts.transcript import ModelUse
 from proctor.worker.protocol import Interference, Job, LoadAgent, MakeTrial, Rescore, Setup, Stage, TrialResult
 
 T = TypeVar("T")
-J = TypeVar("J", MakeTrial, Rescore)
 
 LOADING_SECONDS = 180
 """For a worker to load the suites or an agent, unless a deadline in the config is longer."""
@@ -89,14 +86,6 @@ def setup_for(project: Project) -> Setup:
     )
 
 
-class Made(NamedTuple):
-    trial: Trial
-    account: TapeAccount
-    """What it did with the answers that it was handed."""
-    unredacted: Trial | None = None
-    """Its copy with nothing blanked, if the job asked for that."""
-
-
 class _CannotRunTwice(Exception):
     """An agent that has loaded in one worker fails to in another, as one does that holds a port or a file's lock."""
 
@@ -144,9 +133,7 @@ class Workers:
         self._share = share
         self._config = config
         self._is_base = is_base
-        self._recordings = share.recordings
-        if share.recordings and setup.copy_of:
-            self._recordings = share.recordings.of_checkout(Path(setup.folder, RECORDINGS))
+        self._stored = StoredAnswers(share, setup)
         self._most = host.most
         self._loaded_agents: set[str] = set()
         self._workers: list[_Worker] = []
@@ -183,36 +170,7 @@ class Workers:
         return await self.make(selection, job)
 
     async def make(self, selection: Selection, job: MakeTrial) -> Made:
-        """Make a trial, and store its answers if the run records or keeps them."""
-        keeper = None if self._setup.copy_of else self._share.keeper
-        if keeper and (job.playback or not self._recordings):
-            job = structs.replace(job, playback=structs.replace(job.playback or Playback(), keeps=True))
-        made = await self._with_recordings(job, job.number, partial(self._make, selection))
-        if (kept := made.account.kept) and not made.account.stopped:
-            # The worker's clock may be one that a fixture has set.
-            handed = job.playback.kept if job.playback and made.account.used else None
-            kept.made = handed.made if handed else datetime.now(UTC)
-            kept.outcome = msgspec.to_builtins(made.trial.outcome)
-            if keeper:
-                keeper.add(job.key, kept)
-                keeper.note_keys(job.agent, made.account.key_names)
-        return made
-
-    async def _with_recordings(self, job: J, number: int, do: Callable[[J], Awaitable[Made]]) -> Made:
-        """Do a job on the committed recording of its trial, if they are on and it has no playback of its own."""
-        if job.playback or not self._recordings:
-            return await do(job)
-        try:
-            playback = self._recordings.playback(job.key, number)
-        except TrialError as error:
-            return Made(_errored_trial(job.key, number, error), TapeAccount())
-        made = await do(structs.replace(job, playback=playback))
-        self._share.has_replayed |= bool(made.account.used)
-        is_whole = isinstance(job, MakeTrial) and made.trial.outcome.status != "errored"
-        self._recordings.save(job.key, playback, made.account, is_whole=is_whole)
-        if isinstance(job, MakeTrial):
-            note_key_names(self._recordings.folder, job.agent, made.account.key_names)
-        return made
+        return await self._stored.around_trial(job, partial(self._make, selection))
 
     async def _make(self, selection: Selection, job: MakeTrial) -> Made:
         """A `fresh` trial is one more draw, so it is never an answer that the agent may have cached in its worker."""
@@ -229,7 +187,7 @@ class Workers:
             except _CannotRunTwice:
                 continue
             except WorkerUnreachable as error:
-                return Made(_errored_trial(job.key, job.number, error), _no_account(job))
+                return Made(errored_trial(job.key, job.number, error), _no_account(job))
             except WorkerLost as lost:
                 self.unexplained_loss = str(lost) if lost.had_neighbours else None
                 if lost.had_neighbours:
@@ -301,7 +259,7 @@ class Workers:
 
     async def rescore(self, job: Rescore) -> Trial:
         """Score a trial with this version's checks."""
-        return (await self._with_recordings(job, job.trial.number, self._rescore)).trial
+        return (await self._stored.on_recording(job, job.trial.number, self._rescore)).trial
 
     async def _rescore(self, job: Rescore) -> Made:
         while True:
@@ -391,10 +349,6 @@ def _no_account(job: MakeTrial | Rescore) -> TapeAccount:
     """For a job whose worker never reported back."""
     handed = job.playback.kept.exchanges if job.playback and job.playback.kept else []
     return TapeAccount(unused=list(range(len(handed))))
-
-
-def _errored_trial(key: str, number: int, error: Exception) -> Trial:
-    return Trial(key, number, Outcome("errored", None, reason=str(error)), fault=str(error))
 
 
 def _lost_trial(key: str, number: int, lost: WorkerLost) -> Trial:

@@ -19,14 +19,13 @@ from proctor.checks import Score, multiple_choice
 from proctor.errors import RunStopped, SetupError, TrialError, describe
 from proctor.models.chat import BLOCKED_BY_FILTER
 from proctor.models.faults import provider_fault
-from proctor.models.spending import cost_since
 from proctor.redaction import redacted_end, redacted_start
 from proctor.results.trial import CheckResult, Outcome, Trial
 from proctor.text.wording import as_text
 from proctor.transcripts.answers import UnusableAnswer, is_silent, plain
 from proctor.transcripts.messages import read_messages
 from proctor.transcripts.thinking import remove_thinking
-from proctor.transcripts.transcript import Message, ModelUse, Transcript, Usage, join_turns
+from proctor.transcripts.transcript import Message, ModelUse, Transcript, join_turns
 from proctor.user_code.calling import wants
 from proctor.worker.deadlines import Deadline, Overdue, missed
 from proctor.worker.fixtures import Fixture, look_up
@@ -34,6 +33,7 @@ from proctor.worker.protocol import Stage
 from proctor.worker.resources import TrialResources
 from proctor.worker.simulated_user import next_input
 from proctor.worker.threads import TrialThread
+from proctor.worker.turn_spending import TurnSpending
 
 LEAST_SETUP_SECONDS = 30
 _SLOWED_SHARE = 0.25
@@ -82,9 +82,8 @@ class Attempt:
         self.traffic.replaced_models = settings.replaces
         if self.context.has_named_model and (settings.replaces or not self.agent.asks_for_its_role):
             self.traffic.stand_in = partial(self.meter.model, self.context.role)
-        self.uses_before_turn = self.meter.uses
+        self.spending = TurnSpending(self.meter, self.context.role)
         self.turns: list[Transcript] = []
-        self.turns_without_requests: list[Transcript] = []
         self.values: dict[str, Any] = {}
         self.checks: list[CheckResult] = []
         self.outcome: Outcome | None = None
@@ -172,23 +171,18 @@ class Attempt:
             await self.ask(input, fixture)
         if not self.turns:
             raise TrialError("the simulated user ended before the agent had a turn")
-        # Once any turn shows that the agent's requests are seen, a turn with none was free and not unknown.
-        if len(self.turns_without_requests) < len(self.turns):
-            for turn in self.turns_without_requests:
-                turn.cost = 0.0
+        self.spending.end_conversation()
 
     async def ask(self, input: Any, fixture: Fixture | None) -> None:
         self.begin(Stage.AGENT)
         self.asked, self.context.partial = input, None
-        self.uses_before_turn = self.meter.uses
+        self.spending.begin_turn()
         self.traffic.begin_turn()
-        tape = self.meter.tape
-        reused_before = tape.answers_reused if tape else 0
         with (deadline := self.deadline(self.limit)):
             self.clock = deadline
             answer = await self.answer(input)
         # A replay is held to the time that it would have taken live, or a slower tool could hide in it.
-        seconds = deadline.elapsed + (tape.seconds_saved(reused_before) if tape else 0.0)
+        seconds = deadline.elapsed + self.spending.seconds_saved
         if any(expect.max_seconds for expect in self.case.expects):
             self.note_contention(deadline)
         self.add_turn(answer)
@@ -197,7 +191,7 @@ class Attempt:
         self.turns[-1].seconds = seconds
         if self.meter.fault:
             raise self.meter.fault
-        if tape and seconds > self.limit:
+        if self.spending.seconds_saved and seconds > self.limit:
             raise UnusableAnswer(missed(self.limit))
         if is_silent(self.turns[-1]) and not self.expects_silence():
             raise UnusableAnswer("gave no answer")
@@ -237,13 +231,7 @@ class Attempt:
             answer = structs.replace(answer, messages=[Message("user", as_text(self.asked)), *answer.messages])
         turn: Transcript = plain(answer, Transcript)
         remove_thinking(turn)
-        if self.meter.uses is not (uses_before := self.uses_before_turn):
-            turn.usage = _usage_since(uses_before, self.meter.uses) or turn.usage
-            turn.cost = cost_since(uses_before, self.meter.uses)
-            answering = [use for use in self.meter.uses if use.role == self.context.role] or self.meter.uses
-            turn.model = ", ".join(sorted({model for use in answering for model in use.model.split(", ")} - {""}))
-        elif turn.usage is None and turn.cost is None:
-            self.turns_without_requests.append(turn)
+        self.spending.add_to(turn)
         self.turns.append(turn)
         self.asked = UNSET
         self.context.messages = [*self.context.messages, *turn.messages]
@@ -359,10 +347,3 @@ class Attempt:
 
     async def judge(self, question: JudgeQuestion, input: Any, transcript: Transcript) -> Score:
         return await self.resources.judge.score(self.meter, question, plain(input), transcript)
-
-
-def _usage_since(before: list[ModelUse], after: list[ModelUse]) -> Usage | None:
-    if any(use.usage is None for use in after):
-        return None
-    old, new = (structs.astuple(sum((use.usage for use in uses if use.usage), Usage())) for uses in (before, after))
-    return Usage(*(total - earlier for total, earlier in zip(new, old, strict=True)))

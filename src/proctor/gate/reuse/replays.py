@@ -16,7 +16,7 @@ from proctor.models.answers.kept import KeptTrial, model_seconds
 from proctor.models.answers.playback import Difference, OnMiss, Playback
 from proctor.models.concurrency import for_each
 from proctor.results.trial import Outcome, Trial
-from proctor.runner.workers import Made
+from proctor.runner.stored_answers import Made
 from proctor.verdict.evidence import Ruling
 
 REPEATS = 6
