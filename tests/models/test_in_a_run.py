@@ -127,12 +127,12 @@ def test_a_provider_that_fails_one_call_in_three_changes_no_verdict(project, fak
     workspace.proctor("run", "--record")
     workspace.commit()
     fake.answer = lambda _: fault if len(fake.requests) % 3 == 0 else "Tuesday."
-    clean = workspace.reported("gate", "--runs", 6)
+    clean = workspace.reported("gate", "--fresh", "--runs", 6)
     assert clean.code == 0
     assert clean.json["suites"][0]["trials"] == {"passed": 12, "failed": 0, "errored": 0}
 
     fake.answer = lambda seen: fault if len(fake.requests) % 3 == 0 else "Never." if "2" in seen.last else "Tuesday."
-    broken = workspace.reported("gate")
+    broken = workspace.reported("gate", "--fresh")
     assert broken.code == 1
     assert broken.statuses == {"c1": "passed", "c2": "regressed"}
 

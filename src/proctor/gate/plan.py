@@ -8,7 +8,7 @@ from functools import partial
 from proctor.baselines.acceptances import Acceptance, read_acceptances
 from proctor.baselines.history import History, data_branch_tips
 from proctor.cases.selection import SuitePlan, selections_of
-from proctor.ci.event import Event, current_event
+from proctor.ci.event import Event, current_event, in_ci
 from proctor.gate.accept import newly_accepted
 from proctor.gate.base_cases import find_edits
 from proctor.gate.base_commit import Base
@@ -17,6 +17,7 @@ from proctor.gate.base_versions import BaseVersions, plan_base_versions
 from proctor.gate.edits import Edits
 from proctor.gate.stricter import stricter_settings, with_stricter_floors
 from proctor.models.settings import RecordingMode
+from proctor.project.ci_settings import ON_A_CHANGE
 from proctor.project.config import Config, GateSettings
 from proctor.project.project import Project
 from proctor.results.findings import Finding
@@ -73,7 +74,7 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
         base_config=base_config,
         base_runner=runner,
         tries_base=runner is not None and either_wants_base and not runner.base.is_the_change,
-        reuses=settings.reuse and not _must_be_live(session, event),
+        reuses=settings.reuse and not _must_be_live(session, base, event),
         is_main=base is None or base.is_the_change or request.record or bool(event and not event.off_main),
         settings=settings,
         rules=Rules(
@@ -97,10 +98,15 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
     )
 
 
-def _must_be_live(session: Session, event: Event | None) -> bool:
+def _must_be_live(session: Session, base: Base | None, event: Event | None) -> bool:
     """A run that records, or that no change has started, is there to see how the provider does today."""
-    is_for_a_change = event is None or event.trigger in ("pull_request", "merge_group", "push") or event.off_main
     request = session.request
+    if event:
+        is_for_a_change = event.trigger in ON_A_CHANGE or event.off_main
+    else:  # nothing says what started it, so go by its lane, and in another CI by whether anything has changed
+        lane = session.project.config.lanes.get(request.lane or "")
+        has_no_change = in_ci() and (base is None or base.is_the_change)
+        is_for_a_change = not has_no_change and not (lane and ON_A_CHANGE.isdisjoint(lane.on))
     return request.fresh or request.record or session.loaded.recordings != "off" or not is_for_a_change
 
 

@@ -243,3 +243,17 @@ def test_plan_does_not_take_a_free_gate_for_what_a_trial_costs(workspace, fake):
     before = workspace.reported("plan").json["requests_a_month"]
     workspace.proctor("gate")
     assert workspace.reported("plan").json["requests_a_month"] == before > 0
+
+
+def test_a_scheduled_lane_is_live_wherever_it_is_started(workspace, fake):
+    start(workspace, fake, config='[lanes.nightly]\non = "schedule"\ncron = "1 3 * * *"\nsuites = ["s"]')
+    assert workspace.reported("gate", "--lane", "nightly").json["model_requests"]["reused"] == 0
+
+
+@pytest.mark.parametrize(("branch", "is_live"), [("main", True), ("change", False)])
+def test_in_another_ci_a_gate_with_no_change_is_live(workspace, fake, monkeypatch, branch, is_live):
+    start(workspace, fake)
+    workspace.git("switch", branch)
+    monkeypatch.setenv("CI", "true")
+    assert workspace.proctor("gate").code == 0
+    assert bool(fake.requests) == is_live
