@@ -54,7 +54,7 @@ def test_costs_follow_from_the_last_runs_price(project):
     project.proctor("run", "--runs", 2)
     store = RunStore(project.root)
     run = store.find("last")
-    run.uses = [ModelUse("agent", "local:small", calls=400, reused=100, cost=0.6)]
+    run.uses = [ModelUse("agent", "local:small", calls=300, cost=0.6)]
     store.save(run)
     plan = project.reported("plan", "--pull-requests", 200).json
     assert plan["requests_a_pull_request"] == pytest.approx(5 * plan["calls_a_pull_request"])
