@@ -55,20 +55,25 @@ async def answer(question):
         (await client.post(os.environ["ADDRESS"], content=body, headers=HEADERS)).raise_for_status()
     return "Done."
 """
-AS_A_PROGRAM = """
-import http.client, sys, time, urllib.parse
+# It reads from bare sockets, since a client would get through a stream sooner where the proxy has joined its events.
+AS_A_PROGRAM = r"""
+import socket, sys, time, urllib.parse
 
 urls = os.environ["OPENAI_BASE_URL"] + "/chat/completions", os.environ["ADDRESS"]
 routes = [urllib.parse.urlsplit(url) for url in urls]
 assert routes[0].port != routes[1].port, "There is no proxy."
-connections = [http.client.HTTPConnection(route.netloc) for route in routes]
+connections = [socket.create_connection((route.hostname, route.port)) for route in routes]
 
 
 def seconds(side, body):
+    headers = HEADERS | {"host": routes[side].netloc, "content-length": len(body)}
+    lines = [f"POST {routes[side].path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "\r\n"]
+    request, response = "\r\n".join(lines).encode() + body, b""
     began = time.perf_counter()
-    connections[side].request("POST", routes[side].path, body, HEADERS)
-    response = connections[side].getresponse()
-    assert response.read() and response.status == 200
+    connections[side].sendall(request)
+    while not response.endswith((b"}", b"\r\n0\r\n\r\n")):
+        response += connections[side].recv(2**16) or sys.exit("The connection was closed.")
+    assert response.startswith(b"HTTP/1.1 200")
     return time.perf_counter() - began
 
 
