@@ -1,7 +1,7 @@
 """Where the live trials of a touched case start: on main's answers, up to the first request that differs."""
 
 from collections.abc import Callable
-from random import Random
+from random import SystemRandom
 
 from proctor.models.answers.kept import KeptTrial
 from proctor.models.answers.playback import Playback
@@ -18,6 +18,7 @@ class Starts:
         if not (starts := self.by_case.get(key)):
             return None
         if self._has_a_sound_base():
-            return Playback(Random(f"{key} {number} {control}").choice(starts))
+            # With a fixed seed, a case whose draws favour the base would favour it in every gate.
+            return Playback(SystemRandom().choice(starts))
         # With no base beside it, a start that happens to be a hard one would count against the change each time.
         return Playback(starts[number - 1]) if number <= len(starts) else None
