@@ -51,8 +51,10 @@ client = httpx.AsyncClient()
 
 
 async def answer(question):
+    # The first trial is watched in every run, so that imports, which happen once, are not charged to the requests.
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions" if question == "0" else os.environ["ADDRESS"]
     for body in BODIES:
-        (await client.post(os.environ["ADDRESS"], content=body, headers=HEADERS)).raise_for_status()
+        (await client.post(url, content=body, headers=HEADERS)).raise_for_status()
     return "Done."
 """
 # It reads from bare sockets, since a client would get through a stream sooner where the proxy has joined its events.
@@ -148,14 +150,14 @@ def main() -> None:
             pairs = [
                 (
                     run(repository, "worker", requests, ADDRESS=url + WATCHED, **variables),
-                    run(repository, "worker", 0, ADDRESS=url + UNWATCHED, **variables),
+                    run(repository, "worker", REQUESTS, ADDRESS=url + UNWATCHED, **variables),
                 )
                 for _ in range(options.repeats)
             ]
             watched, unwatched = map(min, zip(*pairs, strict=True))
             run(repository, "program", requests, ADDRESS=url + WATCHED, **variables)
             proxied, direct = map(median, zip(*json.loads(times.read_bytes()), strict=True))
-            processor_time, latency = (watched - unwatched) / requests, proxied - direct
+            processor_time, latency = (watched - unwatched) / (requests - REQUESTS), proxied - direct
             print(f"| {title} | {1000 * processor_time:.2f} | {1000 * latency:.2f} |", flush=True)
 
 
