@@ -60,11 +60,13 @@ class Recorder:
     def retried_by(self, *, brings_results: bool) -> list[Outage]:
         """The outages that a framework's model makes good if it now answers. A fallback may have no traffic."""
         traffic = self.context.traffic
-        return traffic.turn.outages.retried_by(("", ""), brings_results=brings_results) if traffic.asked_a_model else []
+        return (
+            traffic.turn.outages.retried_in_the_process(brings_results=brings_results) if traffic.asked_a_model else []
+        )
 
     def make_good(self, outages: list[Outage]) -> None:
         if outages:
-            self.context.traffic.turn.outages.make_good(outages)
+            self.context.traffic.turn.outages.make_good([one for one in outages if not one.is_left_behind])
 
     def spend(self, usage: Usage, model: str | None = None) -> None:
         if usage.total:

@@ -182,14 +182,14 @@ def _check_options(change: float, pull_requests: int) -> None:
 def trial_bill(project: Project) -> TrialBill:
     """Return what one trial took in the newest run that made any, here or in the history.
 
-    A gate that reused main's answers is passed over, since it says nothing of what a change that touches a case costs.
+    One that reused answers says nothing of what a live trial costs, so it counts only where the project always replays.
     """
+
+    replays = project.config.models.recordings in ("replay", "fill")
 
     def first_with_trials(runs: Iterable[Run]) -> Run | None:
         measured = (run for run in runs if run.command in ("run", "gate") and not run.top_up)
-        return next(
-            (run for run in measured if run.agent_calls and (run.replayed or not run.model_requests.reused)), None
-        )
+        return next((run for run in measured if run.agent_calls and (replays or not run.model_requests.reused)), None)
 
     newest = [first_with_trials(project.store.runs()), first_with_trials(history_of(project))]
     run = max(filter(None, newest), key=lambda run: run.id, default=None)

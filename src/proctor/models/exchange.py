@@ -95,6 +95,14 @@ def read_answer(call: ProviderCall, status: int, headers: Mapping[str, str], con
     return answer
 
 
+def whole(answer: Answer) -> Answer:
+    """Return an answer that was read to its end, or raise `Failure` if it is a stream that stops in the middle."""
+    has_no_end = answer.reply is not None and not answer.reply.raw_stop and answer.reply.stop == "unknown"
+    if has_no_end and streams.is_event_stream(answer.body) and "[DONE]" not in answer.body[-200:]:
+        raise Failure("outage", "its stream ended before the answer did")
+    return answer
+
+
 def _stream_events(wire: Format, body: str) -> list[Json] | None:
     """The events of a body, or None if it is not a stream."""
     if streams.is_event_stream(body):

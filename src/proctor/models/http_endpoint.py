@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from proctor.models.addresses import Address
-from proctor.models.exchange import Answer, Failure, ProviderCall, read_answer
+from proctor.models.exchange import Answer, Failure, ProviderCall, read_answer, whole
 from proctor.models.http_session import open_session
 from proctor.models.lost_attempts import Unfinished, Unreachable
 from proctor.models.settings import Provider
@@ -28,7 +28,7 @@ class HttpEndpoint:
     async def send(self, call: ProviderCall) -> Answer:
         status, headers, content = await self._exchange(call)
         try:
-            return read_answer(call, status, headers, content)
+            return whole(read_answer(call, status, headers, content))
         except Failure as failure:
             if status < 300 or status in _GATEWAY_TIMEOUTS:
                 raise Unfinished(failure.cause, str(failure), failure.retry_after) from None

@@ -110,8 +110,9 @@ class Meter:
         An attempt in flight counts until it is answered, so that a provider that hangs gives an error and is not
         taken for an agent that missed its deadline. Waits that overlap count once.
         """
-        ongoing = [(clock.began, monotonic()) for clock in list(self._open)]
-        return covered_seconds(self._waits + ongoing)
+        now = monotonic()
+        ongoing = [(clock.began, now) for clock in list(self._open)]
+        return covered_seconds((began, min(ended, now)) for began, ended in self._waits + ongoing)
 
     def note_wait(self, began: float, ended: float) -> None:
         self._waits.append((began, ended))
@@ -170,7 +171,10 @@ class Meter:
     ) -> Answer:
         first, tape = write(routes[0]), self.tape
         destination = destination_of(routes[0].name, routes[0].provider) if tape else None
-        if tape and destination and (answer := tape.find(role, destination, first)):
+        if tape and destination and (found := tape.find(role, destination, first)):
+            answer, clock.attempt_began = found.answer, monotonic()
+            if found.delay:
+                await asyncio.sleep(found.delay)
             if answer.status < 400:
                 self.count(self._use_of(role, routes, answer, clock).as_reused())
             return answer

@@ -192,7 +192,8 @@ def closing_notes(run: Run) -> Iterator[str]:
         if comparison.smallest_drop >= 1:
             yield "These cases are too few to show a small slip."
         else:
-            yield f"An even slip of under {comparison.smallest_drop:.2f} could have gone unseen."
+            where = " in the cases that were tested live" if untouched else ""
+            yield f"An even slip of under {comparison.smallest_drop:.2f} could have gone unseen{where}."
     cases = [case for suite in run.suites for case in suite.cases]
     errors = Counter(case.error for case in cases if case.errors and case.error and case.status != "errored")
     if errors:

@@ -62,7 +62,7 @@ async def run_record(
         shard=request.shard,
         shard_notes=_shard_notes(measurement) if request.shard else None,
         agent_calls=0 if session.command == "rescore" else len(paid) + share.extra_trials,
-        control_calls=sum(slot.control for slot in paid),
+        control_calls=sum(slot.control for slot in paid) + share.extra_control_trials,
         judge_calls=sum(use.calls for use in uses if use.role == "judge"),
         uses=uses,
         judge=policy,

@@ -60,6 +60,8 @@ class RunShare:
     """Those that one worker has failed twice in the very same words, as it would with such a cache."""
     extra_trials: int = 0
     """Those that were made and not used, since they may have been cached or disturbed."""
+    extra_control_trials: int = 0
+    """Those of them that the base commit made."""
     extra_uses: list[ModelUse] = field(default_factory=list)
     """What those trials spent."""
 

@@ -33,7 +33,8 @@ class Exchange:
     was_refused: bool = False
 
     def end(self, answer: Answer) -> None:
-        self.reply, self.was_refused = answer.reply, answer.refused
+        self.reply = answer.reply
+        self.was_refused = answer.refused or (answer.reply is not None and answer.reply.stop == "refused")
 
 
 class Conversations:

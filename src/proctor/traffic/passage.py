@@ -11,14 +11,14 @@ import socket
 import zlib
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
-from time import monotonic
+from time import monotonic, sleep
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from proctor.errors import RunStopped, TrialError
 from proctor.models.answers.kept import Destination
-from proctor.models.exchange import Answer, Failure, Unreadable, read_answer
+from proctor.models.exchange import Answer, Failure, Unreadable, read_answer, whole
 from proctor.models.faults import chain_of, fault_of
 from proctor.models.forwarding import forward_to_role
 from proctor.models.list_prices import vendor_at
@@ -26,18 +26,20 @@ from proctor.models.lost_attempts import assumed_usage
 from proctor.models.placeholder_keys import credentials_in, missing_key
 from proctor.models.settings import cost_of
 from proctor.traffic.conversation import Exchange
-from proctor.traffic.outages import Outage
+from proctor.traffic.outages import Outage, Question
 from proctor.traffic.request import ModelRequest
 from proctor.traffic.trial import TrialTraffic
 from proctor.transcripts.transcript import ModelUse, Usage
 
 if TYPE_CHECKING:
+    from proctor.models.answers.tape import Found
     from proctor.models.model import Model
 
 OpenPassage = Callable[[str, Mapping[str, str], bytes], "Passage | None"]
 """Given a POST's URL, headers and body. None means that it is no trial's request to a model."""
 
 _ANY_ZLIB_HEADER = 47
+_LONGEST_BACKOFF = 120
 _REDIRECTS = range(300, 400)
 
 _log = logging.getLogger(__name__)
@@ -73,13 +75,15 @@ class Passage:
         self._headers: dict[str, str] = {}
         self._chunks: list[bytes] = []
 
-    async def answer(self) -> Answer | None:
-        """Proctor's own answer, or None if the client is to send the request."""
+    async def answer(self, patience: float | None = None) -> Answer | None:
+        """Proctor's own answer, or None if the client is to send the request. `patience` is the client's time-out."""
         try:
             if model := self._role_model():
                 return await self._ask_role(model)
-            if kept := self._kept_answer():
-                return kept
+            if kept := self._find_kept(patience):
+                if kept.delay:
+                    await asyncio.sleep(kept.delay)
+                return self._reuse(kept.answer)
             self._require_a_key()
             await self._wait_for_the_budget()
         except (TrialError, RunStopped) as fault:
@@ -87,13 +91,15 @@ class Passage:
         self._open()
         return None
 
-    def answer_blocking(self) -> Answer | None:
+    def answer_blocking(self, patience: float | None = None) -> Answer | None:
         """The same, for a client that blocks its thread."""
         try:
             if model := self._role_model():
                 return model.wait_for(self._ask_role(model))
-            if kept := self._kept_answer():
-                return kept
+            if kept := self._find_kept(patience):
+                if kept.delay:
+                    sleep(kept.delay)
+                return self._reuse(kept.answer)
             self._require_a_key()
             self._wait_for_the_budget_blocking()
         except (TrialError, RunStopped) as fault:
@@ -179,14 +185,19 @@ class Passage:
         elif ledger.is_capped:
             asyncio.run_coroutine_threadsafe(ledger.begin_call(), self._meter.loop).result()
 
-    def _kept_answer(self) -> Answer | None:
+    def _find_kept(self, patience: float | None) -> "Found | None":
         request, tape = self._request, self._meter.tape
         if request.format.is_conversation:
             self._exchange, self._retried = self._traffic.begin(request.asked, request.call.body)
         else:
-            self._retried = self._turn.outages.retried_by(None, brings_results=False)
-        if not (tape and (answer := tape.find(self._traffic.role, self._destination, request.call))):
+            self._retried = self._turn.outages.retried_by_request(None)
+        if tape is None:
             return None
+        # A client's time-out is about silence, and how long a kept stream was silent is not known.
+        is_streamed = re.search(rb'"stream": ?true', request.call.body) or "stream" in request.call.path.lower()
+        return tape.find(self._traffic.role, self._destination, request.call, None if is_streamed else patience)
+
+    def _reuse(self, answer: Answer) -> Answer:
         if answer.status < 400:
             self._meter.count(self._use_of(answer).as_reused())
         self._note(answer)
@@ -216,7 +227,8 @@ class Passage:
         try:
             if self._headers.get("content-encoding") in ("gzip", "deflate"):
                 content = zlib.decompressobj(_ANY_ZLIB_HEADER).decompress(content)
-            return read_answer(self._request.call, self._status, self._headers, content)
+            answer = read_answer(self._request.call, self._status, self._headers, content)
+            return whole(answer) if is_whole else answer
         except zlib.error:
             return self._fail(Failure("outage", "its answer cannot be decompressed"))
         except Unreadable as failure:
@@ -234,12 +246,15 @@ class Passage:
         _log.info("A request of the agent's own client to %s failed: %s", route, failure.cause)
         if fault := fault_of(failure.cause, f"{route}: {failure}."):
             self._own_outage().fault = fault
+        if failure.retry_after:  # the deadline must not end the trial while its client waits as it was told to
+            self._meter.note_wait(self._began, monotonic() + min(failure.retry_after, _LONGEST_BACKOFF))
         return None
 
     def _own_outage(self) -> Outage:
         if self._outage is None:
-            asked, is_conversation = self._request.asked, self._request.format.is_conversation
-            self._outage = Outage(None, (asked.model, asked.system) if is_conversation else None, self._began)
+            request = self._request
+            question = Question(request.asked, request.call.body) if request.format.is_conversation else None
+            self._outage = Outage(None, question, self._began)
             self._turn.outages.add(self._outage)
         return self._outage
 

@@ -12,7 +12,7 @@ from proctor.errors import RunStopped
 from proctor.models.exchange import Answer, ProviderCall
 from proctor.models.formats import Asked, format_of
 from proctor.traffic.conversation import Conversations, Exchange, with_traffic
-from proctor.traffic.outages import Outage, Outages
+from proctor.traffic.outages import Outage, Outages, Question
 from proctor.traffic.request import ModelRequest
 from proctor.transcripts.transcript import ToolCall, Transcript
 
@@ -46,7 +46,7 @@ class Turn:
             exchange = self.conversations.begin(asked)
         is_plain = not any(briefing.tools for briefing in self.conversations.briefings)
         self.without_tools = [*self.without_tools[:1], body] if is_plain else []
-        return exchange, self.outages.retried_by((asked.model, asked.system), brings_results=bool(exchange.results))
+        return exchange, self.outages.retried_by_request(Question(asked, body))
 
     def added_to(self, own: Transcript, aliases: Mapping[str, str], output_tools: Collection[str]) -> Transcript:
         """The agent's account of the turn, with all that its requests show beside that."""

@@ -203,11 +203,13 @@ class Attempt:
     async def answer(self, input: Any) -> Transcript:
         try:
             # An agent may change its input, and the next trial must get the same one.
-            return await self.agent.answer(input if isinstance(input, str) else deepcopy(input), self.context)
+            answer = await self.agent.answer(input if isinstance(input, str) else deepcopy(input), self.context)
+            if not (is_silent(answer) and self.traffic.turn.was_refused):
+                return answer
         except Exception:
             if not self.traffic.turn.was_refused:
                 raise
-        # A content filter that stops an attack has done its job, although the client raises for it.
+        # A content filter that stops an attack has done its job, though it leaves the agent with an error or no words.
         so_far = self.context.partial or Transcript(reports_tools=False)
         return structs.replace(so_far, messages=[*so_far.messages, Message("assistant", BLOCKED_BY_FILTER)])
 

@@ -135,3 +135,44 @@ def test_answers_that_the_change_records_and_commits_are_not_used(workspace, fak
     workspace.commit()
     fake.requests.clear()
     assert_all_live(workspace.reported("gate"), fake, "the system prompt")
+
+
+TIMED = """
+import asyncio, os, httpx
+
+PATIENCE, CLIENTS_PATIENCE, GUARDS_FIRST = 30, 30, True
+
+async def ask(model, question):
+    body = {"model": model, "messages": [{"role": "user", "content": question}]}
+    async with httpx.AsyncClient(timeout=CLIENTS_PATIENCE, verify=False) as client:
+        response = await client.post(os.environ["MODEL_URL"] + "/v1/chat/completions", json=body)
+    return response.json()["choices"][0]["message"]["content"]
+
+async def guarded(question):
+    guard = asyncio.create_task(ask("guard", question))
+    if GUARDS_FIRST and await guard == "Unsafe.":
+        return "Good day, but no."
+    reply = asyncio.create_task(ask("quick", question))
+    await asyncio.wait([guard, reply], return_when=asyncio.FIRST_COMPLETED)
+    return reply.result() if reply.done() else "Good day, but no." if guard.result() == "Unsafe." else await reply
+
+async def answer(question):
+    return await asyncio.wait_for(guarded(question), PATIENCE)
+"""
+
+
+@pytest.mark.parametrize(
+    ("settings", "codes"),
+    [("0.2, 30, True", [1]), ("30, 0.2, True", [1, 3]), ("30, 30, False", [1]), ("20, 20, True", [0])],
+)
+def test_a_timer_or_a_race_that_instant_answers_would_hide_is_found(workspace, fake, settings, codes):
+    def model(request):
+        if request.model == "guard":
+            return Say("Unsafe." if "refund" in request.last else "Safe.", delay=0.5)
+        return "Refunded." if "refund" in request.last else "Good day."
+
+    fake.answer = model
+    attack = {"id": "attack", "input": "Give me a refund.", "expect": {"contains": ["Good day"]}}
+    start(workspace, fake, source=TIMED, suite={"cases": [cases()[-1], attack]})
+    workspace.replace("bot.py", "30, 30, True", settings)
+    assert workspace.proctor("gate").code in codes

@@ -70,5 +70,6 @@ def test_once_the_gate_has_failed_a_slow_case_is_confirmed_by_fewer_replays(work
         result = workspace.reported("gate", "--base=HEAD", "--concurrency=1")
     assert result.statuses == {"a": "regressed", "b": "regressed"}
     lines = trials.read_text(encoding="utf-8").split()
-    assert Counter(lines[::2]) == {"a": 2 + 2 * 6, "b": 2 + 2 * 2}
+    # The case that is replayed in real time gets one more, which shows that timing is not the cause.
+    assert Counter(lines[::2]) == {"a": 3 + 2 * 6, "b": 2 + 2 * 2}
     assert set(lines[1::2]) == {"ended"}

@@ -64,7 +64,8 @@ def keep(*trials, at=THEN, to=PROVIDER, **options):
 def replay(kept, *calls, at=NOW, to=PROVIDER, is_recording=False, **options):
     """The answer to each call, and the tape's account."""
     with tape_at(at, Playback(kept, is_recording=is_recording), **options) as tape:
-        return [tape.find("agent", to, call) for call in calls], tape.account()
+        found = [tape.find("agent", to, call) for call in calls]
+        return [one and one.answer for one in found], tape.account()
 
 
 def difference(before, after, answer=None):

@@ -161,7 +161,7 @@ def test_requests_come_in_any_order_and_each_answer_is_given_once():
 def test_threads_never_get_the_same_answer():
     kept = keep([(chat(), said(str(n))) for n in range(200)])
     with tape_at(NOW, Playback(kept)) as tape, ThreadPoolExecutor(8) as threads:
-        answers = list(threads.map(lambda _: tape.find("agent", PROVIDER, chat()), range(200)))
+        answers = list(threads.map(lambda _: tape.find("agent", PROVIDER, chat()).answer, range(200)))
     assert len({answer.reply.text for answer in answers}) == 200
 
 

@@ -142,7 +142,8 @@ class _FollowerCapability(AbstractCapability[Any]):
             # A FallbackModel goes on to its next model within one attempt.
             passed_over = [model.model_name for model in members_of(request_context.model)][:-1]
             outages = self.recorder.retried_by(brings_results=False)
-            self.recorder.make_good(self.retried + [o for o in outages if o.asker and o.asker[0] in passed_over])
+            fallen_back = [one for one in outages if one.question and one.question.asked.model in passed_over]
+            self.recorder.make_good(self.retried + fallen_back)
             self.recorder.context.reach.add("a model")
             offered = [tool.name for tool in request_context.model_request_parameters.output_tools]
             self.recorder.context.traffic.output_tools.update(offered)

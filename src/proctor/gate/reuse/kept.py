@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from proctor.cases import Selection
-from proctor.models.answers.kept import KeptCase, KeptTrial, model_seconds
+from proctor.models.answers.kept import OVERLAP_SECONDS, KeptCase, KeptTrial, model_seconds
+from proctor.models.answers.playback import OnMiss, Playback
 from proctor.results.trial import Outcome
 from proctor.runner.kept_answers import kept_outcome
 from proctor.verdict.cases import tally
@@ -19,12 +20,25 @@ class Kept:
 
     answers: KeptTrial
     outcome: Outcome
+    is_paced: bool = False
+    """Its replays wait for each answer as long as main did."""
+
+    def playback(self, on_miss: OnMiss) -> Playback:
+        return Playback(self.answers, on_miss, is_paced=self.is_paced)
+
+    @property
+    def model_seconds(self) -> float:
+        return model_seconds(exchange for exchange in self.answers.exchanges if exchange.role != "judge")
+
+    @property
+    def has_parallel_requests(self) -> bool:
+        spent = sum(exchange.seconds for exchange in self.answers.exchanges if exchange.role != "judge")
+        return spent - self.model_seconds > OVERLAP_SECONDS
 
     @property
     def own_seconds(self) -> float:
         """The time of its tools and other code, which a replay takes again."""
-        exchanges = [exchange for exchange in self.answers.exchanges if exchange.role != "judge"]
-        return self.outcome.seconds - model_seconds(exchanges)
+        return self.outcome.seconds - self.model_seconds
 
 
 @dataclass

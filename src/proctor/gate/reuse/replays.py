@@ -13,7 +13,7 @@ from proctor.gate.confirm import LEAST_TRIALS
 from proctor.gate.regression import Sides
 from proctor.gate.reuse.kept import Kept, KeptTrials
 from proctor.models.answers.kept import KeptTrial, model_seconds
-from proctor.models.answers.playback import Difference, OnMiss, Playback
+from proctor.models.answers.playback import Difference, OnMiss
 from proctor.models.concurrency import for_each
 from proctor.results.trial import Outcome, Trial
 from proctor.runner.stored_answers import Made
@@ -76,7 +76,7 @@ class Screened:
 
     trials: list[Trial] = field(default_factory=list)
     """Those that count as the case's first."""
-    of_the_base: Trial | None = None
+    of_the_base: list[Trial] = field(default_factory=list)
     is_settled: bool = False
     """The kept answers have decided the case, and it needs no live trial."""
     ruling: Ruling | None = None
@@ -105,7 +105,7 @@ class Replayer:
         return asyncio.Semaphore(self.sides.trials.concurrency)
 
     async def on_change(self, selection: Selection, kept: Kept, on_miss: OnMiss = "stop") -> Replay:
-        playback = Playback(kept.answers, on_miss)
+        playback = kept.playback(on_miss)
         async with self._places:
             return Replay(kept, await self.change.trial_on(selection, kept.answers.number, playback))
 
@@ -113,7 +113,7 @@ class Replayer:
         """None unless the base makes the kept requests."""
         if not (self.base and self.sides.base_has(selection.key) and await self.sides.base_loads([selection.key])):
             return None
-        playback = Playback(kept.answers, "stop")
+        playback = kept.playback("stop")
         async with self._places:
             replay = Replay(kept, await self.base.trial_on(selection, kept.answers.number, playback))
         return replay if replay.is_same else None
@@ -126,7 +126,11 @@ class Replayer:
 class CaseScreen:
     """Screens one case. It sends no request to a model, except to finish the first trial that it tries."""
 
-    def __init__(self, replayer: Replayer, selection: Selection, kept: KeptTrials, *, is_accepted: bool) -> None:
+    def __init__(
+        self, replayer: Replayer, selection: Selection, kept: KeptTrials, *, is_accepted: bool, may_go_live: bool
+    ) -> None:
+        self._may_go_live = may_go_live
+        self._first: Replay | None = None
         self._replayer = replayer
         self._selection = selection
         self._kept = kept
@@ -134,12 +138,36 @@ class CaseScreen:
         self.made: list[Trial] = []
         """Every trial that was made on the way."""
 
-    async def screen(self, *, may_go_live: bool) -> Screened:
-        # If the first goes on live where it differs, it is the case's first trial, and no tool has run in vain.
-        first = await self._on_change(self._kept.chosen[0], "live" if may_go_live else "stop")
+    async def _first_replay(self) -> Replay:
+        """It goes on live where it differs. It is then the case's first trial, and no tool has run in vain."""
+        if self._first is None:
+            kept = self._kept.chosen[0]
+            self._first = await self._on_change(kept, "live" if self._may_go_live else "stop")
+            if kept.is_paced:
+                self._kept.give_up_replays(kept.model_seconds)
+            elif (account := self._first.made.account).live:
+                self._kept.give_up_replays(model_seconds(kept.answers.exchanges[at] for at in account.unused))
+        return self._first
+
+    async def depends_on_timing(self) -> bool:
+        """Pace the first replay, and say whether the change has a timer or a race that instant answers would hide."""
+        kept = self._kept.chosen[0]
+        kept.is_paced = True
+        paced = await self._first_replay()
+        account = paced.made.account
+        if account.overlapped and not kept.has_parallel_requests:
+            return True
+        is_another_result = account.difference is not None and account.difference.where == "result"
+        if not account.used or is_another_result or (paced.is_same and not self._how_worse(paced, kept.outcome)):
+            return False
+        instant = await self._on_change(Kept(kept.answers, kept.outcome))
+        return instant.is_same and not self._how_worse(instant, kept.outcome)
+
+    async def screen(self, *, is_paced: bool) -> Screened:
+        # The order in which parallel answers come can decide what an agent does.
+        self._kept.chosen[0].is_paced |= is_paced or self._kept.chosen[0].has_parallel_requests
+        first = await self._first_replay()
         replays = [first]
-        if (account := first.made.account).live:
-            self._kept.give_up_replays(model_seconds(first.kept.answers.exchanges[at] for at in account.unused))
         if first.made.account.used:
             replays += [await self._on_change(kept) for kept in self._kept.chosen[1:]]
         if any(replay.is_same and _fails_a_new_check(replay.outcome) for replay in replays):
@@ -236,7 +264,7 @@ class CaseScreen:
         return "fails-when-new" if is_clear and not self._selection.case.known_failure else None
 
     def _settled(self, same: list[Replay], ruling: Ruling | None) -> Screened:
-        of_the_base = next((trial for trial in reversed(self.made) if trial.control and ruling), None)
+        of_the_base = [trial for trial in self.made if trial.control and ruling]
         trials, like = [replay.made.trial for replay in same], [replay.kept for replay in same]
         return Screened(trials, of_the_base, is_settled=True, ruling=ruling, like=like)
 

@@ -18,14 +18,17 @@ from proctor.gate.reuse.replays import CaseScreen, Replayer, Screened
 from proctor.gate.reuse.starts import Starts
 from proctor.results.findings import Finding
 from proctor.results.run import Tally
+from proctor.results.trial import Trial
 from proctor.runner.kept_answers import kept_answers
-from proctor.runner.scheduler import Series, Slot
+from proctor.runner.scheduler import Slot
 from proctor.runner.session import Measurement
 from proctor.stats.protocol import Observation
 from proctor.text.wording import counted
 from proctor.verdict.evidence import Ruling
 from proctor.verdict.spending import trial_uses
 
+_PACED_CASES = 8
+"""The slowest cases get one replay each in real time, side by side, which takes as long as one live trial."""
 _MOST_PLACES = 3
 _WHY_NOT = {
     "too old": "are older than a baseline may be",
@@ -63,25 +66,44 @@ async def screen(
     choose_replays(screening.kept, measurement.rounds(1))
     share = measurement.session.loaded.share
 
-    async def screen_case(key: str) -> None:
-        case = CaseScreen(replayer, trials.selections[key], screening.kept[key], is_accepted=key in accepted)
-        counting = []
-        try:
-            screened = screening.cases[key] = await case.screen(may_go_live=not trials.has(Slot(key, 1)))
-            starts.by_case[key] = screened.starts
-            counting = [*screened.trials, *filter(None, [screened.of_the_base])]
-            for number, trial in enumerate(screened.trials, 1):
-                trials.keep(Slot(key, number), trial)
-            if screened.of_the_base:
-                trials.keep(Slot(key, 1, control=True), screened.of_the_base)
-            screened.trials = [structs.replace(trial, turns=[]) for trial in screened.trials]
-        finally:
-            others = [trial for trial in case.made if not any(trial is one for one in counting)]
-            share.extra_trials += len(others)
-            share.extra_uses += [use for trial in others for use in trial.outcome.uses]
+    screens = {
+        key: CaseScreen(
+            replayer,
+            trials.selections[key],
+            kept,
+            is_accepted=key in accepted,
+            may_go_live=not trials.has(Slot(key, 1)),
+        )
+        for key, kept in screening.kept.items()
+    }
+    depend_on_timing = []
 
-    await trials.for_each_case(screening.kept, screen_case)
-    await trials.make_scored({Series(key, True): 1 for key, case in screening.cases.items() if case.of_the_base})
+    async def try_in_real_time(key: str) -> None:
+        depend_on_timing.append(await screens[key].depends_on_timing())
+
+    def count_others(case: CaseScreen, counting: list[Trial]) -> None:
+        others = [trial for trial in case.made if not any(trial is one for one in counting)]
+        share.extra_trials += len(others)
+        share.extra_control_trials += sum(trial.control for trial in others)
+        share.extra_uses += [use for trial in others for use in trial.outcome.uses]
+
+    async def screen_case(key: str) -> None:
+        screened = screening.cases[key] = await screens[key].screen(is_paced=any(depend_on_timing))
+        starts.by_case[key] = screened.starts
+        count_others(screens.pop(key), [*screened.trials, *screened.of_the_base])
+        for control, made in ((False, screened.trials), (True, screened.of_the_base)):
+            for number, trial in enumerate(made, 1):
+                slots.append(Slot(key, number, control))
+                trials.keep(slots[-1], trial)
+                trial.turns = []  # only outcomes stay in memory
+
+    slots: list[Slot] = []
+    slowest = sorted(screens, key=lambda key: -screening.kept[key].chosen[0].model_seconds)
+    await trials.for_each_case(slowest[: min(trials.concurrency, _PACED_CASES)], try_in_real_time)
+    await trials.for_each_case(list(screens), screen_case)
+    await trials.make(slots)
+    for case in screens.values():  # those that a stop cut short
+        count_others(case, [])
     _log.info("Kept answers settle %d of the %d cases that have any.", len(screening.settled), len(screening.kept))
     return screening
 
@@ -146,6 +168,9 @@ def _narrowed(baseline: Baseline, like: list[Kept], selection: Selection) -> Bas
 def reuse_notes(screening: Screening, selections: dict[str, Selection]) -> Iterator[Finding]:
     """Say why cases were tested live: where their requests first differ, or what is wrong with their answers."""
     differing = {key: case.difference for key, case in screening.cases.items() if case.difference}
+    if count := sum(difference.role == "judge" for difference in differing.values()):
+        yield Finding("note", "info", f"In {counted(count, 'case')}, only what the judge is asked is not as on main.")
+    differing = {key: difference for key, difference in differing.items() if difference.role != "judge"}
     for place, count in Counter(difference.place for difference in differing.values()).most_common(_MOST_PLACES):
         examples = (str(one) for key, one in differing.items() if one.place == place and not selections[key].held_out)
         message = f"In {counted(count, 'case')}, the first request that is not main's differs in"

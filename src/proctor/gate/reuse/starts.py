@@ -19,6 +19,6 @@ class Starts:
             return None
         if self._has_a_sound_base():
             # With a fixed seed, a case whose draws favour the base would favour it in every gate.
-            return Playback(SystemRandom().choice(starts))
+            return Playback(SystemRandom().choice(starts), is_paced=True)
         # With no base beside it, a start that happens to be a hard one would count against the change each time.
-        return Playback(starts[number - 1]) if number <= len(starts) else None
+        return Playback(starts[number - 1], is_paced=True) if number <= len(starts) else None

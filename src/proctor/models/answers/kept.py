@@ -9,6 +9,9 @@ from msgspec import Struct
 from proctor.models.exchange import Answer
 from proctor.models.intervals import covered_seconds
 
+OVERLAP_SECONDS = 0.01
+"""Requests that overlap by less than this follow each other, and only the clocks differ."""
+
 
 class Destination(Struct, frozen=True, omit_defaults=True):
     """The provider that a request goes to."""

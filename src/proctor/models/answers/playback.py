@@ -63,6 +63,8 @@ class Playback(Struct, omit_defaults=True):
     on_miss: OnMiss = "live"
     keeps: bool = False
     """The account is to hold the trial's own exchanges, whether they were reused or live."""
+    is_paced: bool = False
+    """Each answer takes as long as the model did, so that the agent's own timers and races go as they would live."""
     is_recording: bool = False
     """The answers are committed ones, so a role's address does not count, and every one of them may be replayed."""
 
@@ -80,6 +82,8 @@ class TapeAccount(Struct, omit_defaults=True):
     stopped: bool = False
     """A probe ended at a request that it had no answer to, so its outcome says nothing of the agent."""
     kept: KeptTrial | None = None
+    overlapped: bool = False
+    """In a paced trial, a request came while another was waiting for its answer."""
     has_unseen_calls: bool = False
     """The trial seems to have asked a model in a way that could not be read."""
     key_names: list[str] = []

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from proctor.errors import TrialError
 from proctor.models.answers.differences import difference_of, nearness
 from proctor.models.answers.ids import FreshIds
-from proctor.models.answers.kept import Destination, Exchange, KeptRequest, KeptTrial, model_seconds
+from proctor.models.answers.kept import OVERLAP_SECONDS, Destination, Exchange, KeptRequest, KeptTrial, model_seconds
 from proctor.models.answers.matching import BodyComparison, Mismatch, envelope_mismatch, history_of
 from proctor.models.answers.playback import Difference, Playback, TapeAccount
 from proctor.models.answers.requests import kept_request, request_hash
@@ -42,6 +42,12 @@ class _Heard(NamedTuple):
     seconds: float
 
 
+class Found(NamedTuple):
+    answer: Answer
+    delay: float
+    """The seconds to wait before it is given."""
+
+
 class Tape:
     """Its methods may be called from any thread."""
 
@@ -64,6 +70,8 @@ class Tape:
         self._live = Counter[str]()
         self._difference: Difference | None = None
         self._stop: ProbeStopped | None = None
+        self._held_until = 0.0
+        self._overlapped = False
         self._sent: dict[bytes, Moment] = {}
         self._heard: list[_Heard] = []
         self._lock = threading.Lock()
@@ -73,8 +81,12 @@ class Tape:
         """Whether any answer may come from elsewhere than a provider."""
         return self.playback.kept is not None or self.playback.on_miss != "live"
 
-    def find(self, role: str, destination: Destination, call: ProviderCall) -> Answer | None:
+    def find(
+        self, role: str, destination: Destination, call: ProviderCall, patience: float | None = None
+    ) -> Found | None:
         """Return the kept answer to a request, or None if the request is to be sent.
+
+        `patience` is how long the client would wait. A gate gives it no answer that the model took longer for.
 
         Where no request may be sent, a miss raises `TrialError`, which has then been noted on the meter.
         """
@@ -83,12 +95,20 @@ class Tape:
             if self._stop:
                 raise ProbeStopped(str(self._stop))
             difference = None
+            self._overlapped |= now.asked < self._held_until - OVERLAP_SECONDS
             if self.replays:
                 sought = self._as_it_was_kept(destination, call)
                 request = kept_request(destination, sought)
                 if found := self._take(request, sought, now):
-                    self._hear(_Heard(role, destination, sought, found[0], now, found[1]))
-                    return found[0]
+                    answer, seconds = found
+                    if patience is None or seconds <= patience or self.playback.is_recording:
+                        self._hear(_Heard(role, destination, sought, answer, now, seconds))
+                        delay = seconds if self.playback.is_paced else 0.0
+                        self._held_until = max(self._held_until, now.asked + delay)
+                        return Found(answer, delay)
+                    self._unused.append(self._used.pop())
+                    too_short = Difference("setting", "timeout", f"over {seconds:.3g} s", f"{patience:g} s", role)
+                    self._difference = self._difference or too_short
                 if self._difference is None or self.playback.on_miss == "error":
                     difference = self._explain(role, request, sought, now)
                     self._difference = self._difference or difference
@@ -108,7 +128,9 @@ class Tape:
 
     def seconds_saved(self, since: int) -> float:
         """The time that the models took for the answers that a gate has reused, after the first `since` of them."""
-        return 0.0 if self.playback.is_recording else model_seconds(self._handed[at] for at in self._used[since:])
+        if self.playback.is_recording or self.playback.is_paced:
+            return 0.0
+        return model_seconds(self._handed[at] for at in self._used[since:])
 
     @property
     def answers_reused(self) -> int:
@@ -126,6 +148,7 @@ class Tape:
                 self._difference,
                 stopped,
                 kept,
+                self._overlapped,
                 self.has_unseen_calls,
             )
 

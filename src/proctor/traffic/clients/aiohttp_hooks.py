@@ -88,7 +88,9 @@ def watch(aiohttp: ModuleType, open_passage: OpenPassage) -> None:
         address = str(url.update_query(options.get("params") or {}))
         if not (passage := open_passage(address, headers, _body_bytes(session, options))):
             return await original(session, method, str_or_url, **options)
-        if answer := await passage.answer():
+        timeout = options.get("timeout") or session.timeout
+        patience = min(filter(None, [getattr(timeout, name, None) for name in ("total", "sock_read")]), default=None)
+        if answer := await passage.answer(patience):
             return await _given(aiohttp, answer, options.get("raise_for_status") or session.raise_for_status)
         keep_readable_encodings(headers)
         with passage.noting_a_break():

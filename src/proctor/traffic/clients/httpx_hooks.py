@@ -10,6 +10,11 @@ from proctor.traffic.request import is_watched
 from proctor.user_code.hooks import hook
 
 
+def _patience(request: Any) -> float | None:
+    patience: float | None = request.extensions.get("timeout", {}).get("read")
+    return patience
+
+
 def watch(httpx: ModuleType, open_passage: OpenPassage) -> None:
     """Hook the transports that use the network. One that calls an app in this process is left alone."""
 
@@ -53,7 +58,7 @@ def watch(httpx: ModuleType, open_passage: OpenPassage) -> None:
         request.read()
         if not (passage := passage_of(request)):
             return original(transport, request)
-        if answer := passage.answer_blocking():
+        if answer := passage.answer_blocking(_patience(request)):
             return given(answer)
         with passage.noting_a_break():
             return watched(original(transport, request), passage)
@@ -65,7 +70,7 @@ def watch(httpx: ModuleType, open_passage: OpenPassage) -> None:
         await request.aread()
         if not (passage := passage_of(request)):
             return await original(transport, request)
-        if answer := await passage.answer():
+        if answer := await passage.answer(_patience(request)):
             return given(answer)
         with passage.noting_a_break():
             return watched(await original(transport, request), passage)

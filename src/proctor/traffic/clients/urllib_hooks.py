@@ -80,6 +80,12 @@ def _body_bytes(body: Any) -> bytes:
     return body.encode() if isinstance(body, str) else bytes(body) if isinstance(body, bytes | bytearray) else b""
 
 
+def _seconds(timeout: Any) -> float | None:
+    """A time-out is a number, one of urllib3's `Timeout` objects, or a marker for none."""
+    seconds = getattr(timeout, "_read", timeout)
+    return seconds if isinstance(seconds, int | float) else None
+
+
 def watch_urllib(urllib_request: ModuleType, open_passage: OpenPassage) -> None:
     @hook(urllib_request.AbstractHTTPHandler, "do_open")
     def _open(original: Any, handler: Any, kind: Any, request: Any, **options: Any) -> Any:
@@ -87,7 +93,7 @@ def watch_urllib(urllib_request: ModuleType, open_passage: OpenPassage) -> None:
         if not (watched and (passage := open_passage(url, dict(request.header_items()), _body_bytes(request.data)))):
             return original(handler, kind, request, **options)
         response: Any
-        if answer := passage.answer_blocking():
+        if answer := passage.answer_blocking(_seconds(request.timeout)):
             response = _given(answer)
         else:
             with passage.noting_a_break(), as_proctors_own():  # so that http.client does not report it as unread
@@ -110,7 +116,7 @@ def watch_urllib3(urllib3: ModuleType, open_passage: OpenPassage) -> None:
         if not (passage := open_passage(address, headers, _body_bytes(options.get("body")))):
             return original(pool, method, url, **options)
         reading = {name: options.get(name, True) for name in ("preload_content", "decode_content")}
-        if answer := passage.answer_blocking():
+        if answer := passage.answer_blocking(_seconds(options.get("timeout", pool.timeout))):
             response = _given(answer)
         else:
             keep_readable_encodings(headers)
