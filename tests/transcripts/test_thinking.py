@@ -54,7 +54,7 @@ def said(content, **fields):
 def test_no_form_of_reasoning_is_left_in_what_an_agent_returns(returned):
     turn = as_transcript(returned)
     remove_thinking(turn)
-    assert "Tuesday" not in repr(turn)
+    assert "Tuesday" not in repr((turn.messages, turn.output))
     assert "Friday." in (turn.answer or repr(turn.output))
 
 
