@@ -1,4 +1,5 @@
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -49,13 +50,21 @@ def top_up(workspace, *arguments):
     return result
 
 
+def gate_a_harmless_change(workspace, fake):
+    workspace.git("switch", "--create", "change")
+    workspace.replace("bot.py", "first", "opening")
+    workspace.commit()
+    fake.requests.clear()
+    return workspace.reported("gate")
+
+
 def history(workspace):
     return list(history_of(Project(workspace.root)))
 
 
 def baselines(workspace):
     hashes = {key: item.hash for key, item in Project(workspace.root).selections.items()}
-    return find_baselines(history(workspace), hashes, None)
+    return find_baselines(history(workspace), hashes, None, hashes)
 
 
 def tallies(workspace):
@@ -133,6 +142,70 @@ def test_a_regression_never_reaches_the_baseline(project, fake):
     top_up(project)
     assert not history(project)[0].cases["s/a"].held
     assert tallies(project)["s/a"] == "5/5"
+
+
+@pytest.mark.parametrize("how", ["--top-up", "--record"])
+@pytest.mark.parametrize(("old", "new"), [('"a": ""', '"a": "broken"'), ('""))).text', '""))).text[text == "a":]')])
+def test_a_red_main_stays_red_and_a_change_is_not_blamed_for_it(project, fake, how, old, new):
+    project.replace("bot.py", old, new)
+    project.commit()
+    project.proctor("run", how)
+    project.commit()
+    on_main = project.reported("gate")
+    assert (on_main.code, on_main.cases["a"]["status"], on_main.cases["b"]["untouched"]) == (1, "regressed", True)
+
+    on_a_branch = gate_a_harmless_change(project, fake)
+    assert (on_a_branch.code, fake.requests, on_a_branch.cases["a"]["status"]) == (0, [], "base-moved")
+    assert "5/5 -> 0/5" in on_a_branch.text
+
+
+def test_older_answers_do_not_hide_a_red_run_whose_own_are_lost(project, fake):
+    fake.answer = "Sorry"
+    project.proctor("run", "--record")
+    shutil.rmtree(max((project.root / ".proctor/answers").glob("*/")))
+    project.commit()
+    assert project.proctor("gate").code == 1
+
+
+@pytest.mark.parametrize("is_topped_up", [True, False])
+def test_a_renamed_suite_keeps_its_answers(project, fake, is_topped_up):
+    project.git("mv", "evals/s.yaml", "evals/t.yaml")
+    project.commit()
+    if is_topped_up:
+        assert "Untouched: 2 of 2 cases" in top_up(project).text
+        assert (fake.requests, tallies(project)) == ([], {"t/a": "5/5", "t/b": "5/5"})
+    assert (gate_a_harmless_change(project, fake).code, fake.requests) == (0, [])
+
+
+def test_a_renamed_case_keeps_its_answers_through_a_partial_run_and_a_later_edit(project, fake):
+    project.replace("evals/s.yaml", '"id": "a"', '"id": "c"')
+    top_up(project, "--only", "b")
+    top_up(project)
+    project.replace("evals/s.yaml", "Hello", "Hell")
+    top_up(project)
+    assert (fake.requests, tallies(project)) == ([], {"s/c": "5/5", "s/b": "5/5"})
+
+
+def test_a_rename_does_not_release_a_held_baseline(project):
+    project.replace("bot.py", '"a": ""', '"a": "broken"')
+    top_up(project)
+    project.git("mv", "evals/s.yaml", "evals/t.yaml")
+    top_up(project)
+    assert (tallies(project)["t/a"], project.proctor("gate").code) == ("5/5", 1)
+
+
+@pytest.mark.parametrize("note", ["", "!"])
+def test_a_resumed_top_up_ends_as_an_unbroken_one(project, fake, note):
+    first = history(project)[0].id
+    project.replace("bot.py", '"a": "", "b": ""', f'"a": "{note}", "b": "!"')
+    project.write("proctor.toml", project.read("proctor.toml") + f"[budget]\ncalls = {9 if note else 3}\n")
+    project.commit()
+    assert project.proctor("run", "--top-up", "--concurrency", 1).code == 3
+    project.replace("proctor.toml", "calls = ", "calls = 9")
+    assert f"Untouched: {0 if note else 1} of 2 cases" in project.reported("run", "--top-up", "--resume").text
+    assert {case.builds_on for case in history(project)[0].cases.values()} == {first}
+    assert tallies(project) == dict.fromkeys(KEYS, "5/5")
+    assert top_up(project).json["model_requests"] == {"live": 0, "reused": 20}
 
 
 def test_a_new_check_does_not_let_a_regression_into_the_baseline(project):

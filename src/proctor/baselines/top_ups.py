@@ -4,12 +4,13 @@ A recorded gate reruns what looks worse, and holds what it confirms. A top-up ha
 that only leaves the baseline where it was until the next recorded run.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from math import sqrt
 from statistics import NormalDist, fmean, pvariance
 
 from proctor.baselines.history import history_of
 from proctor.baselines.pooling import SURPRISE, Baseline, find_baselines, hold_regressed
+from proctor.baselines.renames import newest_results
 from proctor.project.project import Project
 from proctor.results.run import CaseResult, Run
 
@@ -18,9 +19,11 @@ def hold_top_up(project: Project, run: Run) -> None:
     """Mark the cases whose baseline must not move to this run."""
     history, hashes = history_of(project), {key: case.hash for key, case in run.cases.items()}
     cases = [case for suite in run.suites for case in suite.cases]
-    held_now = _held_now(history, hashes)
+    newest = newest_results((other for other in history if other.id != run.id), hashes, project.selections)
+    held_now = {key for key, case in newest.items() if case.held}
     # Were each top-up held only against the last, a case could sink by steps too small to notice.
-    for earlier in (history, (other for other in history if not other.top_up)):
+    for with_top_ups in (True, False):
+        earlier = (other for other in history if other.id != run.id and (with_top_ups or not other.top_up))
         baselines = find_baselines(earlier, hashes, run.judge, project.selections, project.selections)
         hold_regressed(run, baselines)
         pairs = [(case, baselines[case.key]) for case in cases if case.key in baselines and case.status != "accepted"]
@@ -32,16 +35,6 @@ def hold_top_up(project: Project, run: Run) -> None:
             )
             if project.config.gate.cost == "block":
                 case.used, case.rise_accepted = baseline.used, baseline.rise_accepted
-
-
-def _held_now(history: Iterable[Run], hashes: Mapping[str, str]) -> set[str]:
-    """The cases that were held in the newest run that has them."""
-    newest: dict[str, bool] = {}
-    for run in history if hashes else ():
-        newest = {key: case.held for key, case in run.cases.items() if key in hashes} | newest
-        if len(newest) == len(hashes):
-            break
-    return {key for key, held in newest.items() if held}
 
 
 def _scores(case: CaseResult, baseline: Baseline) -> list[float]:

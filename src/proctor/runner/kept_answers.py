@@ -6,7 +6,7 @@ Each recorded run has a folder in .proctor/answers, with a file for each case.
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -16,6 +16,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from proctor.baselines.history import History, data_branch_tips
+from proctor.baselines.renames import results_in
+from proctor.cases import Selection
 from proctor.errors import ProctorError, SetupError
 from proctor.files.io import private_folder, read_bytes, write_whole
 from proctor.files.layout import ANSWERS
@@ -33,10 +35,21 @@ _log = logging.getLogger(__name__)
 
 
 class MainsAnswers(NamedTuple):
-    """Each case that was asked for is in one of the two."""
+    """Each case that was asked for is in `cases` or in `missing`."""
 
     cases: dict[str, KeptCase]
     missing: dict[str, WhyNot]
+    held: set[str]
+    """The cases whose answers do not stand for their baseline, since main was found worse then or since."""
+
+
+class _Vouched(NamedTuple):
+    key: str
+    run: Run
+    path: Path
+    content: bytes | None
+    """None if the file has been altered."""
+    is_held: bool
 
 
 def answers_folder(root: Path) -> Path:
@@ -49,17 +62,23 @@ def kept_outcome(trial: KeptTrial) -> Outcome:
 
 
 def kept_answers(
-    project: Project, history: Iterable[Run], keys: Iterable[str], now: datetime, max_days: int | None = None
+    project: Project,
+    history: Iterable[Run],
+    keys: Collection[str],
+    now: datetime,
+    max_days: int | None = None,
+    existing: Mapping[str, Selection] | None = None,
 ) -> MainsAnswers:
     """Read the newest answers that a run in `history` vouches for, which must come newest first and be trusted.
 
-    `max_days` takes the place of `stale_days` under [gate].
+    `max_days` takes the place of `stale_days` under [gate], and `existing` that of the project's cases.
+    A case that was renamed gets its answers with the `key` that it had.
     """
     oldest = now - timedelta(max_days or project.config.gate.stale_days)
     files = _files_by_name(project.root)
-    at_hand = {key: files.get(file_name(key), []) for key in keys}
-    found = MainsAnswers({}, {key: "not main's" if paths else "none kept" for key, paths in at_hand.items()})
-    for key, run, _, content in _vouched_for(history, at_hand, oldest):
+    found = MainsAnswers({}, {key: "not main's" if file_name(key) in files else "none kept" for key in keys}, set())
+    existing = project.selections if existing is None else existing
+    for key, run, _, content, is_held in _vouched_for(history, keys, existing, files, oldest):
         case = _sound_case(content) if content else None
         if case is None:
             found.missing[key] = "damaged"
@@ -69,6 +88,8 @@ def kept_answers(
         else:
             found.cases[key], case.vouched_by = case, run.id
             del found.missing[key]
+            if is_held:
+                found.held.add(key)
     return found
 
 
@@ -151,9 +172,9 @@ class AnswerKeeper:
             history = History(None, repository, [*tips, *filter(None, [main])])
             # A case that only this branch has deleted is still main's.
             mains_cases = next((each.cases for each in history if not each.top_up), {}) if run.commit != main else {}
-            at_hand = {key: outdated.get(file_name(key), []) for key in (*keys.values(), *mains_cases)}
             oldest = run.started - timedelta(project.config.gate.stale_days)
-            needed = {path for _, _, path, content in _vouched_for(history, at_hand, oldest) if content}
+            vouched = _vouched_for(history, {*keys.values(), *mains_cases}, project.selections, outdated, oldest)
+            needed = {one.path for one in vouched if one.content}
         for path in {path for paths in outdated.values() for path in paths} - needed:
             path.unlink(missing_ok=True)
         for folder in answers_folder(project.root).glob("*/"):
@@ -193,24 +214,30 @@ def _digest(content: bytes) -> str:
 
 
 def _vouched_for(
-    history: Iterable[Run], at_hand: Mapping[str, list[Path]], oldest: datetime
-) -> Iterator[tuple[str, Run, Path, bytes | None]]:
-    """Yield each case's newest file that a run vouches for, with its content, or None if it has been altered.
+    history: Iterable[Run],
+    keys: Iterable[str],
+    existing: Mapping[str, Selection],
+    files: Mapping[str, list[Path]],
+    oldest: datetime,
+) -> Iterator[_Vouched]:
+    """Yield each case's newest file that a run vouches for.
 
     The history is read no further than to the first run that is older than `oldest`.
     """
-    waiting = {key: paths for key, paths in at_hand.items() if paths}
+    may_be_renamed = bool(files.keys() - map(file_name, existing))
+    waiting = {key for key in keys if may_be_renamed or file_name(key) in files}
+    held = set()
     for run in history if waiting else ():
-        for key, result in run.cases.items():
-            if key not in waiting or not result.answers:
-                continue
-            for path in sorted(waiting[key], reverse=True):
+        for key, result in results_in(run, sorted(waiting), existing).items():
+            if result.held and not run.route:
+                held.add(key)
+            for path in sorted(files.get(file_name(result.key), []), reverse=True) if result.answers else ():
                 content = _content(path)
                 is_vouched_for = _digest(content) == result.answers
                 # The folder of a shard has another name than the merged run, so the digest alone decides.
                 if is_vouched_for or path.parent.name == run.id:
-                    yield key, run, path, content if is_vouched_for else None
-                    del waiting[key]
+                    yield _Vouched(key, run, path, content if is_vouched_for else None, key in held)
+                    waiting.remove(key)
                     break
         if not waiting or run.started < oldest:
             return

@@ -7,6 +7,7 @@ from itertools import takewhile
 from msgspec import structs
 
 from proctor.baselines.history import history_of
+from proctor.baselines.renames import newest_results
 from proctor.baselines.top_ups import hold_top_up
 from proctor.cases import Selection
 from proctor.cases.selection import SuitePlan, selections_of
@@ -20,12 +21,19 @@ from proctor.runner.kept_answers import kept_answers, kept_outcome
 from proctor.runner.record import save
 from proctor.runner.session import RECORDED_ROUNDS, Measurement, Session
 from proctor.runner.workers import Workers
+from proctor.store.trial_log import TrialLog
 from proctor.text.wording import counted
 from proctor.verdict.decide import with_findings
+
+_SAME, _WORSE, _OTHER = b"same", b"worse", b"other"
+"""How a trial ended beside the kept one. Only one that made the very same requests is the same or worse."""
 
 
 class TopUp:
     """Chooses the cases, makes their trials as the scheduler's executor, and records those that have changed."""
+
+    _log: TrialLog
+    """It has a note on each trial, so that a resumed top-up also knows of those that it made before."""
 
     def __init__(self, session: Session, suites: list[SuitePlan], workers: Workers) -> None:
         project, now = session.project, datetime.now(UTC)
@@ -34,28 +42,28 @@ class TopUp:
         if session.loaded.recordings != "off":
             raise SetupError.of("A top-up cannot be made with recordings on.", "Give --recordings off.")
         oldest = now - timedelta(project.config.gate.stale_days)
-        recent = list(takewhile(lambda run: run.started >= oldest, history_of(project)))
-        self._recorded = {run.id: run.cases for run in recent if run.command in ("run", "gate") and not run.route}
+        # A top-up that was stopped has recorded the cases that it finished, and must not build on itself.
+        earlier = (run for run in history_of(project) if not (session.resumed and run.id == session.resumed.id))
+        recent = list(takewhile(lambda run: run.started >= oldest, earlier))
+        recorded = (run for run in recent if run.command in ("run", "gate") and not run.route)
+        newest = newest_results(recorded, selections_of(suites), project.selections)
         self._workers = workers
-        self._always_live = set(filter(self._is_always_live, selections_of(suites)))
+        self._always_live = {key for key, case in newest.items() if case.always_live}
         self.suites = list(_without(suites, self._always_live))
-        self._kept = kept_answers(project, recent, selections_of(self.suites), now).cases
+        self._kept, _, self._held = kept_answers(project, recent, selections_of(self.suites), now)
+        results = {run.id: run.cases for run in recent}
+        self._kept_results = {key: results[case.vouched_by][case.key] for key, case in self._kept.items()}
         self._trials = {
             key: [trial for trial in case.trials if kept_outcome(trial).status != "errored"]
             for key, case in self._kept.items()
         }
-        self._reproduced: set[tuple[str, int]] = set()
-        self._worse_on_same_answers: set[str] = set()
-
-    def _is_always_live(self, key: str) -> bool:
-        return next((cases[key].always_live for cases in self._recorded.values() if key in cases), False)
 
     async def make_trials(self, measurement: Measurement) -> dict[str, int]:
         """Return how many of each case's trials are whole rounds. Any others were reruns, and stay out of its score."""
-        rounds = measurement.rounds(RECORDED_ROUNDS)
+        self._log, rounds = measurement.log, measurement.rounds(RECORDED_ROUNDS)
         if not measurement.session.request.runs:
-            for key, case in self._kept.items():
-                rounds[key] = len(self._recorded[case.vouched_by][key].rounds) or rounds[key]
+            for key, result in self._kept_results.items():
+                rounds[key] = len(result.rounds) or rounds[key]
         await measurement.trials.make_rounds({key: self._wanted(key, count) for key, count in rounds.items()})
         return rounds
 
@@ -66,40 +74,46 @@ class TopUp:
         kept = next(iter(self._trials.get(selection.key, [])[number - 1 :]), None)
         made = await self._workers.trial_on(selection, number, Playback(kept), fresh=fresh)
         is_exact = made.account.is_exact and not made.account.has_unseen_calls
-        if kept and is_exact and _ending(made.trial.outcome) == _ending(kept_outcome(kept)):
-            self._reproduced.add((selection.key, number))
-        elif kept and is_exact and self._kept[selection.key].hash == selection.hash:
-            now, before = made.trial.outcome.score, kept_outcome(kept).score
-            if now is not None and before is not None and now < before:
-                self._worse_on_same_answers.add(selection.key)
+        ending = self._compare(selection, made.trial.outcome, kept_outcome(kept)) if kept and is_exact else _OTHER
+        self._log.set_note(_note_name(selection.key, number), ending)
         return made.trial
 
+    def _compare(self, selection: Selection, now: Outcome, before: Outcome) -> bytes:
+        if self._kept[selection.key].hash != selection.hash:
+            return _OTHER
+        if _ending(now) == _ending(before):
+            return _SAME
+        return _WORSE if now.score is not None and before.score is not None and now.score < before.score else _OTHER
+
     def record(self, measurement: Measurement, run: Run, rounds: dict[str, int]) -> Run:
-        """Save the run. An untouched case keeps its file and its history entry, and so does an unfinished one."""
+        """Save the run. An unfinished case keeps its file and its history entry.
+
+        So does an untouched one, unless it was renamed: a later edit would lose it under its old key.
+        """
         trials, keeper = measurement.trials, measurement.session.loaded.share.keeper
         assert keeper
-        untouched = {key for key, case in run.cases.items() if self._is_untouched(case)}
+        endings = {
+            key: {self._log.note(_note_name(key, number)) for number in range(1, case.runs + 1)}
+            for key, case in run.cases.items()
+        }
         finished = {key for key in run.cases if len(trials.scored(key)) >= self._wanted(key, rounds[key])}
-        renewed = finished - untouched
+        untouched = {key for key in finished if endings[key] == {_SAME}}
+        renamed = {key for key in untouched if self._kept[key].key != key}
         for case in (case for suite in run.suites for case in suite.cases):
             self._note_reuse(case, trials.outcomes(case.key))
-            case.held = case.key in self._worse_on_same_answers and case.status != "accepted"
-        keeper.discard(run.cases.keys() - renewed)
+            case.held = _WORSE in endings[case.key] and case.status != "accepted"
+            if case.key in renamed:
+                before = self._kept_results[case.key]
+                case.held, case.used, case.rise_accepted = case.key in self._held, before.used, before.rise_accepted
+        # What an unfinished case has got so far stays for --resume. No entry vouches for it.
+        keeper.discard(untouched - renamed)
 
-        parts = [
-            structs.replace(suite, cases=[case for case in suite.cases if case.key in renewed]) for suite in run.suites
-        ]
-        entry = structs.replace(run, suites=[suite for suite in parts if suite.cases])
-        hold_top_up(measurement.session.project, entry)
+        renewed = _part(run, finished - untouched)
+        hold_top_up(measurement.session.project, renewed)
         run.verdict = run.verdict if run.suites else "not-needed"
-        run = with_findings(run, [*run.findings, *self._findings(entry, len(untouched), len(run.cases))])
-        save(measurement, run, structs.replace(run, suites=entry.suites))
+        run = with_findings(run, [*run.findings, *self._findings(renewed, len(untouched), len(run.cases))])
+        save(measurement, run, _part(run, (finished - untouched) | renamed))
         return run
-
-    def _is_untouched(self, case: CaseResult) -> bool:
-        if case.key not in self._kept or self._kept[case.key].hash != case.hash:
-            return False
-        return all((case.key, number) in self._reproduced for number in range(1, case.runs + 1))
 
     def _note_reuse(self, case: CaseResult, outcomes: list[Outcome]) -> None:
         pairs = zip(self._trials.get(case.key, ()), outcomes, strict=False)
@@ -114,6 +128,15 @@ class TopUp:
         if self._always_live:
             left_out = counted(len(self._always_live), "case")
             yield Finding("note", "info", f"Left out: {left_out} with no model answers that could be reused.")
+
+
+def _note_name(key: str, number: int) -> str:
+    return f"top-up:{number}:{key}"
+
+
+def _part(run: Run, keys: Collection[str]) -> Run:
+    parts = [structs.replace(suite, cases=[case for case in suite.cases if case.key in keys]) for suite in run.suites]
+    return structs.replace(run, suites=[suite for suite in parts if suite.cases])
 
 
 def _without(suites: list[SuitePlan], keys: Collection[str]) -> Iterator[SuitePlan]:

@@ -34,6 +34,11 @@ def _lacks_scores(selection: Selection, case: CaseResult, evidence: Evidence) ->
     return broke_a_check or case.tally.runs < evidence.planned[case.key]
 
 
+def _mostly_fails_untouched(key: str, evidence: Evidence) -> bool:
+    outcomes = evidence.outcomes[key]
+    return evidence.is_untouched(key) and tally([outcome.as_the_base_checks_it for outcome in outcomes]).mostly_fails
+
+
 def _status(selection: Selection, case: CaseResult, evidence: Evidence, rules: Rules) -> CaseStatus:
     key, now = selection.key, case.tally
     failed_once = now.passes < now.runs
@@ -55,8 +60,8 @@ def _status(selection: Selection, case: CaseResult, evidence: Evidence, rules: R
         return "errored"
     if "undecided" in (named, ruling):
         return "undecided"
-    if named == "base-moved":
-        return named
+    if named == "base-moved" or (case.baseline and not is_known and _mostly_fails_untouched(key, evidence)):
+        return "base-moved"
     if failed_once and (selection.case.known_failure or (is_known and now.mostly_fails and named != "fixed")):
         return "known-failure"
     return named or ("flaky" if failed_once else "passed")

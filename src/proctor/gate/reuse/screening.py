@@ -47,6 +47,8 @@ class Screening:
     cases: dict[str, Screened] = field(default_factory=dict)
     why_not: dict[str, str] = field(default_factory=dict)
     """For each case whose answers are at hand and cannot be used."""
+    held: set[str] = field(default_factory=set)
+    """The cases in which main has done worse than its baseline."""
 
     @property
     def settled(self) -> dict[str, int]:
@@ -113,9 +115,12 @@ def _read(measurement: Measurement, plan: GatePlan) -> Screening:
         return Screening()
     on_base = {key: plan.versions.on_base.get(key, item) for key, item in measurement.trials.selections.items()}
     keys = {item.key for item in on_base.values()}
-    mains = kept_answers(measurement.session.project, plan.history, keys, plan.now, plan.settings.stale_days)
-    screening = Screening()
+    project, stale_days = measurement.session.project, plan.settings.stale_days
+    mains = kept_answers(project, plan.history, keys, plan.now, stale_days, plan.edits.base.cases)
+    screening = Screening(held={key for key, item in on_base.items() if item.key in mains.held})
     for key, item in on_base.items():
+        if plan.is_main and key in screening.held:
+            continue  # On its own failing answers, a red main would be untouched.
         if case := mains.cases.get(item.key):
             config = plan.base_config if item.agent in plan.base_config.agents else plan.edits.ours.config
             if usable := usable_trials(case, item, config.deadline_of(item)):
@@ -128,7 +133,7 @@ def _read(measurement: Measurement, plan: GatePlan) -> Screening:
 def with_kept_trials(sides: Sides, screening: Screening, replayer: Replayer) -> Sides:
     """Main's kept trials can prove the base sound. A case that runs on only some of them is compared with those."""
     narrowed = {
-        key: _narrowed(sides.baselines[key], case.like, sides.trials.selections[key])
+        key: _narrowed(sides.baselines[key], case.like, sides.trials.selections[key], is_held=key in screening.held)
         for key, case in screening.cases.items()
         if case.like and key in sides.baselines and screening.kept[key].is_comparable
     }
@@ -154,8 +159,10 @@ async def _base_reproduces_main(screening: Screening, replayer: Replayer) -> boo
     return not unproven and any(one.outcome.status == "passed" for key in keys for one in screening.kept[key].chosen)
 
 
-def _narrowed(baseline: Baseline, like: list[Kept], selection: Selection) -> Baseline:
+def _narrowed(baseline: Baseline, like: list[Kept], selection: Selection, *, is_held: bool) -> Baseline:
     outcomes = [one.outcome for one in like]
+    if is_held:  # Its scores stay the baseline's, but the change is not to answer for what main spends.
+        return structs.replace(baseline, used=trial_uses(selection, outcomes))
     tools: dict[str, Tally] = {}
     for outcome in outcomes:
         for tool in outcome.tools:
@@ -178,6 +185,10 @@ def reuse_notes(screening: Screening, selections: dict[str, Selection]) -> Itera
     if count := sum(case.has_unseen_calls for case in screening.cases.values()):
         message = f"{counted(count, 'case')} ran live, since the agent makes model calls that Proctor cannot read."
         yield Finding("note", "info", message)
+    if count := len(screening.held - screening.kept.keys()):
+        yield Finding(
+            "note", "info", f"{counted(count, 'case')} ran live, since main last did worse than the baseline."
+        )
     for why, count in Counter(screening.why_not.values()).items():
         message = f"The kept answers of {counted(count, 'case')} {why}. `proctor run --record` on main renews them."
         yield Finding("note", "info", message)
