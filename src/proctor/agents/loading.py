@@ -11,13 +11,13 @@ from msgspec import structs
 from proctor.agents import frameworks
 from proctor.agents.aliases import AliasedAgent
 from proctor.agents.attachments import is_media, is_text
+from proctor.agents.capture import watch_model_traffic
 from proctor.agents.command import CommandAgent
 from proctor.agents.command_line import takes_input
 from proctor.agents.context import Context, call_with_context
 from proctor.agents.declared import DeclaredTools
 from proctor.agents.function import FunctionAgent
 from proctor.agents.mcp import McpServers
-from proctor.agents.ownership import watch_model_traffic
 from proctor.agents.plain_program import PlainProgram
 from proctor.agents.prompted import PromptedAgent
 from proctor.agents.protocol import Agent

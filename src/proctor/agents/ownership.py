@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
-from functools import cache
 from typing import Any
 
 from msgspec import UNSET, UnsetType
@@ -16,13 +15,6 @@ from msgspec import UNSET, UnsetType
 from proctor.agents.context import Context
 from proctor.agents.recorder import Recorder
 from proctor.errors import TrialError
-from proctor.models.own_requests import is_proctors_own
-from proctor.models.placeholder_keys import missing_key, placeholder_in
-from proctor.traffic.clients import watch_clients
-from proctor.traffic.passage import Passage, open_passage
-from proctor.traffic.request import is_unread_conversation, read_request
-from proctor.traffic.side_doors import watch_side_doors
-from proctor.traffic.trial import TrialTraffic
 
 _current: ContextVar[Recorder | None] = ContextVar("recorder")
 _in_agent: ContextVar[bool] = ContextVar("in_agent", default=False)
@@ -41,12 +33,18 @@ def stubs_are_for_good() -> bool:
     return _stubbed_for_good is not None
 
 
-def _owner() -> Recorder | UnsetType | None:
-    """The turn that is running here: None for code that is no agent's, and UNSET if nothing says."""
-    recorder = _current.get(UNSET)
-    if recorder is not UNSET:
-        return recorder
-    running = list(_open)
+def turn_here() -> Recorder | UnsetType | None:
+    """The turn that started the code that is running: None for code that is no agent's, and UNSET if nothing says."""
+    return _current.get(UNSET)
+
+
+def running_turns() -> list[Recorder]:
+    return list(_open)
+
+
+def turn_of_unknown_work() -> Recorder | UnsetType:
+    """The turn that has the worker to itself. If there is none, every running trial is to be made again."""
+    running = running_turns()
     if len(running) == 1 and running[0].context.runs_alone:
         return running[0]
     for other in running:
@@ -54,36 +52,14 @@ def _owner() -> Recorder | UnsetType | None:
     return UNSET
 
 
+def _owner() -> Recorder | UnsetType | None:
+    recorder = turn_here()
+    return turn_of_unknown_work() if recorder is UNSET else recorder
+
+
 def current() -> Recorder | None:
     """The recorder of the turn that is running here, if that is known."""
     return _owner() or None
-
-
-@cache
-def watch_model_traffic() -> None:
-    """From now on, what this process's agents ask of models passes through their trials' traffic."""
-    watch_clients(_open_passage)
-    watch_side_doors(_traffic_here)
-
-
-def _traffic_here() -> TrialTraffic | None:
-    recorder = None if is_proctors_own() else _current.get(None)
-    return recorder.context.traffic if recorder else None
-
-
-def _open_passage(url: str, headers: Mapping[str, str], body: bytes) -> Passage | None:
-    if is_proctors_own():
-        return None
-    request, lacked_key = read_request(url, headers, body), placeholder_in(url, headers)
-    if not (request or lacked_key or is_unread_conversation(body)):
-        return None
-    recorder = _owner()
-    if recorder is UNSET:
-        # Every running trial is now to be made again, so any of them can pay for the request.
-        recorder = next(iter(list(_open)), None)
-    if lacked_key and not (request and recorder):  # no stored answer can take the place of this one
-        raise recorder.context.meter.note(missing_key(lacked_key)) if recorder else missing_key(lacked_key)
-    return open_passage(recorder.context.traffic, request) if recorder else None
 
 
 def leave_agent() -> None:

@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from proctor.models.answers.tape import Found
     from proctor.models.model import Model
 
-OpenPassage = Callable[[str, Mapping[str, str], bytes], "Passage | None"]
-"""Given a POST's URL, headers and body. None means that it is no trial's request to a model."""
+OpenPassage = Callable[[str, Mapping[str, str], bytes | None], "Passage | None"]
+"""Given a POST's URL, headers and body, if that can be read. None means that it is no trial's request to a model."""
 
 _ANY_ZLIB_HEADER = 47
 _LONGEST_BACKOFF = 120

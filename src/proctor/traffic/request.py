@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -44,6 +46,33 @@ def may_be_model_request(method: str, path: str) -> bool:
 def is_unread_conversation(body: bytes) -> bool:
     """Whether a request that `read_request` does not know looks like one for a model, as Ollama's and Cohere's do."""
     return b'"model"' in body and b'"messages"' in body
+
+
+def body_bytes(body: Any) -> bytes | None:
+    """The body that a client was given, or None if reading it would use it up. A file is left where it stood."""
+    if body is None or isinstance(body, str | bytes | bytearray | memoryview):
+        return body.encode() if isinstance(body, str) else bytes(body or b"")
+    with suppress(AttributeError, OSError, ValueError):
+        start = body.tell()
+        body.seek(start)
+        try:
+            first = body.read(1)
+            # What is no JSON object may be a large upload.
+            return body_bytes(first + body.read()) if first in ("{", b"{") else None
+        finally:
+            body.seek(start)
+    return None
+
+
+def is_model_upload(url: str, headers: Mapping[str, str]) -> bool:
+    """Whether a request whose body cannot be read is for a model. Other services have /messages and /responses too."""
+    wire = format_of(urlsplit(url).path)
+    if not (wire and wire.is_conversation):
+        return False
+    sent = {name.lower(): _text(value) for name, value in headers.items()}
+    if wire.name == "messages":
+        return "anthropic-version" in sent
+    return wire.name != "responses" or "json" in sent.get("content-type", "")
 
 
 def is_watched(method: str, path: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import structs
@@ -92,6 +92,9 @@ class TrialTraffic:
         """Gives the role's model, if that is to take the place of the agent's own."""
         self.replaced_models: Collection[str] = ()
         """Those whose place it takes. If none is named, it takes the place of all."""
+        self.inputs: list[Any] = []
+        """What the agent has been asked so far."""
+        self.is_over = False
         self.is_cut_off = False
         """The trial missed its deadline, and what it left running must not go on spending."""
         self.asked_a_model = False

@@ -178,6 +178,7 @@ class Attempt:
         self.asked, self.context.partial = input, None
         self.spending.begin_turn()
         self.traffic.begin_turn()
+        self.traffic.inputs.append(input)
         with (deadline := self.deadline(self.limit)):
             self.clock = deadline
             answer = await self.answer(input)
@@ -297,7 +298,7 @@ class Attempt:
             self.outcome = Outcome("errored", None, reason=self.fault)
 
     def finish(self) -> None:
-        self.traffic.is_cut_off = self.was_overdue
+        self.traffic.is_cut_off, self.traffic.is_over = self.was_overdue, True
         self.meter.close()  # a thread that outlives its deadline must not go on making paid calls
         self.clock = None  # it refers back to this attempt, which can then be freed at once
         if self.result.done() or self.outcome is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from proctor.models.exchange import Answer
 from proctor.traffic.passage import OpenPassage, Passage, keep_readable_encodings
-from proctor.traffic.request import is_watched
+from proctor.traffic.request import body_bytes, is_watched
 from proctor.user_code.hooks import hook
 
 _READS = ("read", "readany", "readline", "readuntil", "readexactly", "readchunk")
@@ -65,9 +65,8 @@ async def _given(aiohttp: ModuleType, answer: Answer, raise_for_status: Any) -> 
         return response
 
 
-def _body_bytes(session: Any, options: dict[str, Any]) -> bytes:
-    body = options.get("data") if options.get("json") is None else session.json_serialize(options["json"])
-    return body.encode() if isinstance(body, str) else bytes(body) if isinstance(body, bytes | bytearray) else b""
+def _body_bytes(session: Any, options: dict[str, Any]) -> bytes | None:
+    return body_bytes(options.get("data") if options.get("json") is None else session.json_serialize(options["json"]))
 
 
 def _without_encoding(headers: Mapping[str, str]) -> dict[str, str]:

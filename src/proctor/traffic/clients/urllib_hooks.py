@@ -11,7 +11,7 @@ from typing import Any
 from proctor.models.exchange import Answer
 from proctor.models.own_requests import as_proctors_own
 from proctor.traffic.passage import OpenPassage, Passage, keep_readable_encodings
-from proctor.traffic.request import is_watched
+from proctor.traffic.request import body_bytes, is_watched
 from proctor.user_code.hooks import hook
 
 _FRAMING = ("content-length", "transfer-encoding")
@@ -75,11 +75,6 @@ def _watched(response: Any, passage: Passage, chunks: Iterable[bytes]) -> HTTPRe
     return _response(response.status, response.reason or "", response.headers.items(), closing())
 
 
-def _body_bytes(body: Any) -> bytes:
-    """A body that is a file or an iterator can be read only once, so it is left for the client."""
-    return body.encode() if isinstance(body, str) else bytes(body) if isinstance(body, bytes | bytearray) else b""
-
-
 def _seconds(timeout: Any) -> float | None:
     """A time-out is a number, one of urllib3's `Timeout` objects, or a marker for none."""
     seconds = getattr(timeout, "_read", timeout)
@@ -90,7 +85,7 @@ def watch_urllib(urllib_request: ModuleType, open_passage: OpenPassage) -> None:
     @hook(urllib_request.AbstractHTTPHandler, "do_open")
     def _open(original: Any, handler: Any, kind: Any, request: Any, **options: Any) -> Any:
         url, watched = request.full_url, is_watched(request.get_method(), request.selector)
-        if not (watched and (passage := open_passage(url, dict(request.header_items()), _body_bytes(request.data)))):
+        if not (watched and (passage := open_passage(url, dict(request.header_items()), body_bytes(request.data)))):
             return original(handler, kind, request, **options)
         response: Any
         if answer := passage.answer_blocking(_seconds(request.timeout)):
@@ -113,7 +108,7 @@ def watch_urllib3(urllib3: ModuleType, open_passage: OpenPassage) -> None:
             earlier.end(ConnectionError("urllib3 had to send the request again"))
         headers = dict(options.get("headers") or pool.headers)
         address = f"{pool.scheme}://{pool.host}:{pool.port}{url}" if url.startswith("/") else url
-        if not (passage := open_passage(address, headers, _body_bytes(options.get("body")))):
+        if not (passage := open_passage(address, headers, body_bytes(options.get("body")))):
             return original(pool, method, url, **options)
         reading = {name: options.get(name, True) for name in ("preload_content", "decode_content")}
         if answer := passage.answer_blocking(_seconds(options.get("timeout", pool.timeout))):

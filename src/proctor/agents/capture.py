@@ -1,0 +1,55 @@
+"""Gives each model request that a Python agent makes to the traffic of the trial that it is for."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from proctor.agents.ownership import running_turns, turn_here, turn_of_unknown_work
+from proctor.models.own_requests import is_proctors_own
+from proctor.models.placeholder_keys import missing_key, placeholder_in
+from proctor.traffic.clients import watch_clients
+from proctor.traffic.inputs import is_for_another
+from proctor.traffic.passage import Passage, open_passage
+from proctor.traffic.request import is_model_upload, is_unread_conversation, read_request
+from proctor.traffic.side_doors import watch_side_doors
+from proctor.traffic.trial import TrialTraffic
+
+
+@cache
+def watch_model_traffic() -> None:
+    """From now on, what this process's agents ask of models passes through their trials' traffic."""
+    watch_clients(_open_passage)
+    watch_side_doors(_traffic_here)
+
+
+def _traffic_here() -> TrialTraffic | None:
+    recorder = None if is_proctors_own() else turn_here()
+    return recorder.context.traffic if recorder else None
+
+
+def _owner_of(starter: TrialTraffic | None, body: bytes) -> TrialTraffic | None:
+    """Whose a request is, given the trial that started the task, thread or program that sends it, if that is known.
+
+    What one trial starts may go on to serve others, as the worker of a queue does.
+    """
+    running = [turn.context.traffic for turn in running_turns()]
+    if starter and (starter.is_cut_off or not running):
+        return starter
+    others = (other.inputs for other in running if other is not starter)
+    if starter and not starter.is_over and not is_for_another(body, starter.inputs, others):
+        return starter
+    recorder = turn_of_unknown_work()
+    # Otherwise every running trial is now to be made again, so any of them can pay for the request.
+    return recorder.context.traffic if recorder else next(iter(running), None)
+
+
+def _open_passage(url: str, headers: Mapping[str, str], body: bytes | None) -> Passage | None:
+    if is_proctors_own():
+        return None
+    request, lacked_key = read_request(url, headers, body or b""), placeholder_in(url, headers)
+    is_for_a_model = bool(request) or (is_model_upload(url, headers) if body is None else is_unread_conversation(body))
+    if not (is_for_a_model or lacked_key):
+        return None
+    traffic = None if turn_here() is None else _owner_of(_traffic_here(), body or b"")
+    if lacked_key and not (request and traffic):  # no stored answer can take the place of this one
+        raise traffic.meter.note(missing_key(lacked_key)) if traffic else missing_key(lacked_key)
+    return open_passage(traffic, request) if traffic else None
