@@ -159,6 +159,15 @@ def test_a_red_main_stays_red_and_a_change_is_not_blamed_for_it(project, fake, h
     assert "5/5 -> 0/5" in on_a_branch.text
 
 
+def test_a_rise_in_spending_that_blocks_stays_red_on_main_alone(project, fake):
+    project.write("proctor.toml", project.read("proctor.toml") + '[gate]\ncost = "block"\n')
+    project.replace("bot.py", "    return (", "    for _ in range(9): await context.model().chat(text)\n    return (")
+    top_up(project)
+    assert project.proctor("gate", "--fresh", "--runs", 5).code == 1
+    assert project.proctor("gate").code == 1
+    assert (gate_a_harmless_change(project, fake).code, fake.requests) == (0, [])
+
+
 def test_older_answers_do_not_hide_a_red_run_whose_own_are_lost(project, fake):
     fake.answer = "Sorry"
     project.proctor("run", "--record")

@@ -41,6 +41,8 @@ class MainsAnswers(NamedTuple):
     missing: dict[str, WhyNot]
     held: set[str]
     """The cases whose answers do not stand for their baseline, since main was found worse then or since."""
+    topped_up: set[str]
+    """Those whose answers are from a top-up."""
 
 
 class _Vouched(NamedTuple):
@@ -76,7 +78,9 @@ def kept_answers(
     """
     oldest = now - timedelta(max_days or project.config.gate.stale_days)
     files = _files_by_name(project.root)
-    found = MainsAnswers({}, {key: "not main's" if file_name(key) in files else "none kept" for key in keys}, set())
+    found = MainsAnswers(
+        {}, {key: "not main's" if file_name(key) in files else "none kept" for key in keys}, set(), set()
+    )
     existing = project.selections if existing is None else existing
     for key, run, _, content, is_held in _vouched_for(history, keys, existing, files, oldest):
         case = _sound_case(content) if content else None
@@ -90,6 +94,8 @@ def kept_answers(
             del found.missing[key]
             if is_held:
                 found.held.add(key)
+            if run.top_up:
+                found.topped_up.add(key)
     return found
 
 

@@ -50,7 +50,8 @@ class TopUp:
         self._workers = workers
         self._always_live = {key for key, case in newest.items() if case.always_live}
         self.suites = list(_without(suites, self._always_live))
-        self._kept, _, self._held = kept_answers(project, recent, selections_of(self.suites), now)
+        mains = kept_answers(project, recent, selections_of(self.suites), now)
+        self._kept, self._held = mains.cases, mains.held
         results = {run.id: run.cases for run in recent}
         self._kept_results = {key: results[case.vouched_by][case.key] for key, case in self._kept.items()}
         self._trials = {

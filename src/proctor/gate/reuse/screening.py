@@ -49,6 +49,8 @@ class Screening:
     """For each case whose answers are at hand and cannot be used."""
     held: set[str] = field(default_factory=set)
     """The cases in which main has done worse than its baseline."""
+    spending_held: set[str] = field(default_factory=set)
+    """On main, those whose baseline has kept its spending through a top-up, so that a rise goes on blocking."""
 
     @property
     def settled(self) -> dict[str, int]:
@@ -118,6 +120,8 @@ def _read(measurement: Measurement, plan: GatePlan) -> Screening:
     project, stale_days = measurement.session.project, plan.settings.stale_days
     mains = kept_answers(project, plan.history, keys, plan.now, stale_days, plan.edits.base.cases)
     screening = Screening(held={key for key, item in on_base.items() if item.key in mains.held})
+    if plan.is_main and plan.rules.cost_blocks:
+        screening.spending_held = {key for key, item in on_base.items() if item.key in mains.topped_up}
     for key, item in on_base.items():
         if plan.is_main and key in screening.held:
             continue  # On its own failing answers, a red main would be untouched.
@@ -137,6 +141,8 @@ def with_kept_trials(sides: Sides, screening: Screening, replayer: Replayer) -> 
         for key, case in screening.cases.items()
         if case.like and key in sides.baselines and screening.kept[key].is_comparable
     }
+    for key in screening.spending_held & narrowed.keys():
+        narrowed[key].used = sides.baselines[key].used
     reproduces_main = partial(_base_reproduces_main, screening, replayer) if screening.kept else None
     return replace(sides, baselines={**sides.baselines, **narrowed}, reproduces_main=reproduces_main)
 
