@@ -2,23 +2,33 @@
 
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import UNSET
 
 from proctor.agents.ownership import running_turns, turn_here, turn_of_unknown_work
 from proctor.models.own_requests import is_proctors_own
 from proctor.models.placeholder_keys import missing_key, placeholder_in
+from proctor.traffic import forks
 from proctor.traffic.clients import watch_clients
 from proctor.traffic.inputs import is_for_another
 from proctor.traffic.passage import Passage, open_passage
 from proctor.traffic.request import is_model_upload, is_unread_conversation, read_request
-from proctor.traffic.side_doors import watch_side_doors
+from proctor.traffic.side_doors import watch_bare_connections, watch_programs
 from proctor.traffic.trial import TrialTraffic
+
+if TYPE_CHECKING:
+    from proctor.traffic.children import Children
 
 
 @cache
 def watch_model_traffic() -> None:
     """From now on, what this process's agents ask of models passes through their trials' traffic."""
     watch_clients(_open_passage)
-    watch_side_doors(_traffic_here)
+    watch_bare_connections(_traffic_here)
+    watch_programs(_lead_program)
+    forks.watch_forks()
 
 
 def _traffic_here() -> TrialTraffic | None:
@@ -42,6 +52,26 @@ def _owner_of(starter: TrialTraffic | None, body: bytes) -> TrialTraffic | None:
     return recorder.context.traffic if recorder else next(iter(running), None)
 
 
+@cache
+def _children() -> "Children":
+    from proctor.traffic.children import Children
+
+    return Children(_owner_of)
+
+
+def _lead_program(environment: dict[str, str], folder: Path) -> dict[str, str] | None:
+    running = [turn.context for turn in running_turns()]
+    # Proctor starts its own programs on the loop, so one from a thread that says nothing is some agent's.
+    is_from_unknown_thread = turn_here() is UNSET and running and not running[0].meter.is_on_its_loop
+    traffic = _traffic_here()
+    if traffic is None and not is_from_unknown_thread:
+        return None
+    if traffic:
+        traffic.turn.has_started_a_program = True
+    table = (traffic or running[0].traffic).meter.pool.table
+    return _children().environment(environment, folder.absolute(), traffic, table)
+
+
 def _open_passage(url: str, headers: Mapping[str, str], body: bytes | None) -> Passage | None:
     if is_proctors_own():
         return None
@@ -49,7 +79,11 @@ def _open_passage(url: str, headers: Mapping[str, str], body: bytes | None) -> P
     is_for_a_model = bool(request) or (is_model_upload(url, headers) if body is None else is_unread_conversation(body))
     if not (is_for_a_model or lacked_key):
         return None
-    traffic = None if turn_here() is None else _owner_of(_traffic_here(), body or b"")
+    traffic = None
+    if turn_here() is not None and forks.is_forked_copy():
+        forks.tell_of_a_request()
+    elif turn_here() is not None:
+        traffic = _owner_of(_traffic_here(), body or b"")
     if lacked_key and not (request and traffic):  # no stored answer can take the place of this one
         raise traffic.meter.note(missing_key(lacked_key)) if traffic else missing_key(lacked_key)
     return open_passage(traffic, request) if traffic else None

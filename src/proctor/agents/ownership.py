@@ -15,6 +15,7 @@ from msgspec import UNSET, UnsetType
 from proctor.agents.context import Context
 from proctor.agents.recorder import Recorder
 from proctor.errors import TrialError
+from proctor.traffic import forks
 
 _current: ContextVar[Recorder | None] = ContextVar("recorder")
 _in_agent: ContextVar[bool] = ContextVar("in_agent", default=False)
@@ -75,9 +76,14 @@ def recording(context: Context, aliases: Mapping[str, str]) -> Iterator[Recorder
         _stubbed_for_good.update(recorder.stubs, (tool for tool, alias in aliases.items() if alias in recorder.stubs))
     _current.set(recorder)
     _open.add(recorder)
+    forks.run_trials_here()
+    last_forked_request = forks.last_request()
     try:
         yield recorder
     finally:
+        if forks.last_request() != last_forked_request:
+            # Made again alone, the trials that had no part in it are cleared.
+            context.traffic.turn.has_unread_requests = context.met_unknown_thread = True
         _open.discard(recorder)
         leave_agent()
 

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
@@ -17,7 +17,8 @@ from proctor.agents.context import Context
 from proctor.errors import RunStopped, SetupError, TrialError
 from proctor.models.placeholder_keys import VENDORS_KEYS, placeholders_for, without_placeholders
 from proctor.redaction import redacted_end
-from proctor.redaction.dotenv import dotenv_entries
+from proctor.traffic.admissions import Admission, Admissions, direct_to_loopback
+from proctor.traffic.upstreams import Upstream, upstreams_of
 from proctor.transcripts.answers import MAX_TRANSCRIPT_BYTES, UnusableAnswer
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class Launcher:
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
         self._proxy: asyncio.Future[Proxy] | None = None
-        self._proxied: Collection[str] = ()
+        self._upstreams: dict[str, Upstream] = {}
         self._keys_demanded: set[str] = set()
 
     async def with_a_key_if_demanded(self, turn: Callable[[], Awaitable[T]], context: Context) -> T:
@@ -134,7 +135,7 @@ class Launcher:
             demanded = {
                 key
                 for key, address in VENDORS_KEYS.items()
-                if address in self._proxied and re.search(rf"\b{key}\b", str(ending)) and not os.environ.get(key)
+                if address in self._upstreams and re.search(rf"\b{key}\b", str(ending)) and not os.environ.get(key)
             }
             if demanded <= given or context.messages or context.traffic.asked_a_model or not _is_all_on_a_role(context):
                 raise
@@ -142,22 +143,22 @@ class Launcher:
         return await turn()
 
     async def start(self, command: list[str], context: Context) -> Process:
-        self._proxy = self._proxy or asyncio.ensure_future(_start_proxy(context))
+        if self._proxy is None:
+            self._upstreams = upstreams_of(os.environ, [Path.cwd()], context.meter.pool.table)
+            self._proxy = asyncio.ensure_future(_start_proxy())
         with context.meter.waiting():
             proxy = await asyncio.shield(self._proxy)
-        direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
         if _ADDRESSES not in context.memory:
-            context.memory[_ADDRESSES] = proxy.admit(context.traffic)
+            context.memory[_ADDRESSES] = proxy.admissions.admit(Admission(context.traffic, self._upstreams))
         environment, addresses = without_placeholders(os.environ), context.memory[_ADDRESSES]
         lacking = {*context.traffic.placeholder_keys, *(self._keys_demanded if _is_all_on_a_role(context) else ())}
         environment |= placeholders_for(name for name in lacking if not environment.get(name, "").strip())
-        environment |= {**addresses, "no_proxy": direct, "NO_PROXY": direct}
-        self._proxied = addresses.keys()
+        environment |= addresses | direct_to_loopback(os.environ)
         return await Process.start(command, environment, self._folder and filled(self._folder, context))
 
     def end_trial(self, context: Context) -> None:
         if proxy := self._started():
-            proxy.dismiss(context.traffic)
+            proxy.admissions.dismiss(context.traffic)
 
     async def aclose(self) -> None:
         if proxy := self._started():
@@ -171,12 +172,9 @@ def _is_all_on_a_role(context: Context) -> bool:
     return context.has_named_model and not context.traffic.replaced_models
 
 
-async def _start_proxy(context: Context) -> "Proxy":
+async def _start_proxy() -> "Proxy":
     from proctor.traffic.proxy import Proxy  # aiohttp is slow to import
-    from proctor.traffic.upstreams import find_upstreams
 
-    in_dotenv = {name for name, value in dotenv_entries(Path.cwd()) if value}
-    urls = [provider.base_url for provider in context.meter.pool.table.providers.values() if provider.base_url]
-    proxy = Proxy(find_upstreams(os.environ, in_dotenv, urls))
+    proxy = Proxy(Admissions())
     await proxy.start()
     return proxy

@@ -1,6 +1,5 @@
-"""A proxy on loopback for agents that are programs. Each trial has a secret path, which says whose a request is."""
+"""A proxy on loopback for agents that are programs, and for the programs that an agent starts."""
 
-import secrets
 from collections.abc import Mapping
 
 import aiohttp
@@ -10,10 +9,9 @@ from yarl import URL
 from proctor.models.http_session import open_session
 from proctor.models.own_requests import as_proctors_own
 from proctor.models.placeholder_keys import missing_key, placeholder_in
-from proctor.traffic.passage import Passage, open_passage
+from proctor.traffic.admissions import Admissions
+from proctor.traffic.passage import Passage
 from proctor.traffic.request import is_unread_conversation, may_be_model_request, read_request
-from proctor.traffic.trial import TrialTraffic
-from proctor.traffic.upstreams import Upstream
 
 MAX_REQUEST_BYTES = 128 * 2**20
 
@@ -33,11 +31,10 @@ def _error(status: int, message: str) -> web.Response:
 
 
 class Proxy:
-    """Forwards only to the addresses in `upstreams`, and only for a trial that is open."""
+    """Forwards only for a program that is admitted, and only to the addresses that it was admitted to."""
 
-    def __init__(self, upstreams: Mapping[str, Upstream]) -> None:
-        self._upstreams = upstreams
-        self._trials: dict[str, TrialTraffic] = {}
+    def __init__(self, admissions: Admissions) -> None:
+        self.admissions = admissions
         self._sessions: dict[str, aiohttp.ClientSession] = {}
         application = web.Application(client_max_size=MAX_REQUEST_BYTES)
         application.router.add_route("*", "/{token}/{variable}{rest:(/.*)?}", self._handle)
@@ -45,17 +42,7 @@ class Proxy:
 
     async def start(self) -> None:
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-
-    def admit(self, traffic: TrialTraffic) -> dict[str, str]:
-        """The variables that lead one trial's program here."""
-        token = secrets.token_hex(16)
-        self._trials[token] = traffic
-        root = f"http://127.0.0.1:{self._runner.addresses[0][1]}/{token}"
-        return {variable: f"{root}/{variable}{upstream.path}" for variable, upstream in self._upstreams.items()}
-
-    def dismiss(self, traffic: TrialTraffic) -> None:
-        self._trials = {token: other for token, other in self._trials.items() if other is not traffic}
+        await web.SockSite(self._runner, self.admissions.listener).start()
 
     async def aclose(self) -> None:
         await self._runner.cleanup()
@@ -64,26 +51,30 @@ class Proxy:
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         variable = request.match_info["variable"]
-        traffic, upstream = self._trials.get(request.match_info["token"]), self._upstreams.get(variable)
+        admission = self.admissions.by_token.get(request.match_info["token"])
+        upstream = admission.upstreams.get(variable) if admission else None
         url = upstream and upstream.url_of(request.raw_path.partition(f"/{variable}")[2])
-        if traffic is None or not url:
+        if not (admission and upstream and url):
             return _error(404, "This address belongs to no running trial, or leads outside the provider's base URL.")
         if "upgrade" in request.headers and request.method == "GET":
             return _error(426, "Proctor reads model requests over HTTP, and not over a WebSocket.")
         body, headers = await request.read(), _passed_on(request.headers)
         read = read_request(url, dict(headers), body) if may_be_model_request(request.method, url) else None
-        passage = open_passage(traffic, read) if read or is_unread_conversation(body) else None
+        is_for_a_model = bool(read) or is_unread_conversation(body)
+        lacked_key = placeholder_in(url, request.headers)
+        traffic = self.admissions.owner_of(admission, body) if is_for_a_model or lacked_key else None
+        passage = self.admissions.open_passage(traffic, read) if traffic and is_for_a_model else None
         if passage and (answer := await passage.answer()):
             return web.Response(
                 body=answer.content, status=answer.status, headers={"Content-Type": answer.content_type}
             )
-        if lacked_key := placeholder_in(url, request.headers):
-            return _error(400, str(traffic.meter.note(missing_key(lacked_key))))
-        if variable not in self._sessions:
-            self._sessions[variable] = open_session(url)
+        if lacked_key:
+            return _error(400, str(traffic.meter.note(missing_key(lacked_key)) if traffic else missing_key(lacked_key)))
+        if upstream.origin not in self._sessions:
+            self._sessions[upstream.origin] = open_session(url)
         try:
             with as_proctors_own():
-                sending = self._sessions[variable].request(
+                sending = self._sessions[upstream.origin].request(
                     request.method, URL(url, encoded=True), headers=headers, data=body or None, allow_redirects=False
                 )
                 async with sending as response:

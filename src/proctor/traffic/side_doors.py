@@ -1,15 +1,22 @@
 """Notices the ways to a model that pass no hooked client: bare http.client, and a program that the agent starts."""
 
+import inspect
+import os
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
 from proctor.models.placeholder_keys import missing_key, placeholder_in
+from proctor.traffic import forks
 from proctor.traffic.request import may_be_model_request
 from proctor.traffic.trial import TrialTraffic
 from proctor.user_code.hooks import hook, when_imported
+
+LeadProgram = Callable[[dict[str, str], Path], dict[str, str] | None]
+"""Given a program's environment and folder, gives the environment that it is to get, or None if it is no agent's."""
 
 # These run programs such as uname and ldconfig for themselves. The vendors' SDKs call them to fill in a header.
 _LOOK_AT_THE_MACHINE = frozenset({"platform", "uuid", "ctypes", "sysconfig", "_osx_support", "_aix_support", "distro"})
@@ -24,20 +31,34 @@ def _starter() -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0] if frame else ""
 
 
-def watch_side_doors(traffic_here: Callable[[], TrialTraffic | None]) -> None:
+def watch_programs(lead: LeadProgram) -> None:
+    parameters = list(inspect.signature(subprocess.Popen.__init__).parameters)[1:]
+
     @hook(subprocess.Popen, "__init__")
-    def _start(original: Any, *arguments: Any, **options: Any) -> None:
-        if (traffic := traffic_here()) and _starter() not in _LOOK_AT_THE_MACHINE:
-            traffic.turn.has_started_a_program = True
-        original(*arguments, **options)
+    def _start(original: Any, process: Any, *arguments: Any, **options: Any) -> None:
+        if not forks.is_forked_copy() and _starter() not in _LOOK_AT_THE_MACHINE:
+            given = dict(zip(parameters, arguments, strict=False)) | options
+            variables = os.environ if given.get("env") is None else given["env"]
+            environment = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
+            if led := lead(environment, Path(os.fsdecode(given.get("cwd") or "."))):
+                arguments, options = (), given | {"env": led}
+        original(process, *arguments, **options)
+
+
+def watch_bare_connections(traffic_here: Callable[[], TrialTraffic | None]) -> None:
+    def note_unread_request() -> None:
+        if (traffic := traffic_here()) and forks.is_forked_copy():
+            forks.tell_of_a_request()
+        elif traffic:
+            traffic.turn.has_unread_requests = True
 
     def watch_connections(client: ModuleType) -> None:
         @hook(client.HTTPConnection, "request")
         def _request(original: Any, connection: Any, method: str, url: str, *arguments: Any, **options: Any) -> Any:
             body = arguments[0] if arguments else options.get("body")
             is_bare = not type(connection).__module__.startswith(("urllib3", "botocore"))
-            if is_bare and may_be_model_request(method, url) and (traffic := traffic_here()):
-                traffic.turn.has_unread_requests |= "model" in str(body)
+            if is_bare and may_be_model_request(method, url) and "model" in str(body):
+                note_unread_request()
             headers = arguments[1] if len(arguments) > 1 else options.get("headers")
             if is_bare and (lacked_key := placeholder_in(url, headers or {})):
                 raise (

@@ -1,8 +1,13 @@
 """The variables that tell a program where its provider is, and where the proxy must therefore forward to."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
+
+from proctor.models.settings import RoleTable
+from proctor.redaction.dotenv import dotenv_entries
 
 # SDKs differ in which of a vendor's variables they read.
 _VENDORS = {
@@ -31,6 +36,17 @@ class Upstream(NamedTuple):
         # Vercel's SDK takes this variable to end in the API's version, and Anthropic's own adds that itself.
         lacks_version = self.origin == "https://api.anthropic.com" and path.startswith("/messages")
         return f"{self.origin}/v1{path}" if lacks_version else self.origin + path
+
+
+def upstreams_of(environment: Mapping[str, str], folders: Collection[Path], table: RoleTable) -> dict[str, Upstream]:
+    """The upstreams of a program that has this environment, and may read the .env files of these folders."""
+    urls = [provider.base_url for provider in table.providers.values() if provider.base_url]
+    return find_upstreams(environment, {name for folder in folders for name in _set_in_dotenv(folder)}, urls)
+
+
+@lru_cache(maxsize=64)
+def _set_in_dotenv(folder: Path) -> set[str]:
+    return {name for name, value in dotenv_entries(folder) if value}
 
 
 def find_upstreams(
