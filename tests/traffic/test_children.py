@@ -26,6 +26,16 @@ from concurrent.futures import ThreadPoolExecutor
 def answer(question):
     return ThreadPoolExecutor().submit(subprocess.check_output, [*COMMAND, question], text=True).result()
 """,
+    "multiprocessing": """
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+def answer(question):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(ask, question).result()
+def ask(question):
+    exec(open("child.py").read().partition("import sys")[0], names := {})
+    return names["answer"](question)
+""",
     "outliving-its-trial": """
 child, lock = None, threading.Lock()
 def answer(question):

@@ -31,6 +31,16 @@ def _starter() -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0] if frame else ""
 
 
+class _Environment:
+    """Becomes the environment of the process that unpickles it, which need not import Proctor."""
+
+    def __init__(self, variables: dict[str, str]) -> None:
+        self._variables = variables
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return exec, ("import os; os.environ.clear(); os.environ.update(variables)", {"variables": self._variables})
+
+
 def watch_programs(lead: LeadProgram) -> None:
     parameters = list(inspect.signature(subprocess.Popen.__init__).parameters)[1:]
 
@@ -43,6 +53,15 @@ def watch_programs(lead: LeadProgram) -> None:
             if led := lead(environment, Path(os.fsdecode(given.get("cwd") or "."))):
                 arguments, options = (), given | {"env": led}
         original(process, *arguments, **options)
+
+    def watch_new_interpreters(spawn: ModuleType) -> None:
+        # multiprocessing takes no environment, but its "spawn" and "forkserver" unpickle this before all else.
+        @hook(spawn, "get_preparation_data")
+        def _prepare(original: Any, name: str) -> Any:
+            led = None if forks.is_forked_copy() else lead(dict(os.environ), Path())
+            return original(name) | ({"proctor": _Environment(led)} if led else {})
+
+    when_imported("multiprocessing.spawn", watch_new_interpreters)
 
 
 def watch_bare_connections(traffic_here: Callable[[], TrialTraffic | None]) -> None:
