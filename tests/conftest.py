@@ -32,7 +32,7 @@ def _own_environment(monkeypatch, request):
     Importing a framework takes a new process seconds. So only tests marked `workers`, and commands that a test starts
     as processes, run the agent in workers. The others run the same code in the test's process.
     """
-    for name in [name for name in os.environ if name == "CI" or name.startswith(_OUTSIDE)]:
+    for name in [name for name in os.environ if name in ("CI", "COLUMNS") or name.startswith(_OUTSIDE)]:
         monkeypatch.delenv(name)
     if not request.node.get_closest_marker("workers"):
         monkeypatch.setenv("PROCTOR_IN_PROCESS", "1")

@@ -13,7 +13,7 @@ This page is generated from `--help`. Exit codes are in [Running](running.md), a
 [the Python API](python.md).
 
 Two options may come before or after the command's name. `-C DIR` picks the project. `-v` or `--verbose` logs what
-Proctor does to standard error, each line with its time, and leaves standard output as it is.
+Proctor does to standard error, each line with its time, and adds each suite's statistics and spending to a report.
 
 For shell completion, add this to `~/.bashrc`, or the same with `zsh_source` to `~/.zshrc`:
 

@@ -72,7 +72,7 @@ def rises(result):
 
 def test_every_report_gives_the_spending_beside_the_baseline(workspace, tmp_path):
     start(workspace, all={"steps": 3})
-    result = workspace.reported("gate", "--report", tmp_path / "report.md")
+    result = workspace.reported("gate", "--verbose", "--report", tmp_path / "report.md")
     spending = result.json["suites"][0]["spending"]
     assert result.json["verdict"] == "pass"
     assert result.json["model_requests"] == {"live": 24, "reused": 0}
@@ -239,6 +239,6 @@ def test_the_simulated_user_is_billed_but_is_not_the_agent_s_spending(workspace)
     workspace.write("user.py", "def reply(request):\n    return 'And then?'")
     start(workspace, '[providers.person]\nfunction = "user:reply"\n', record=None)
     workspace.replace("proctor.toml", "[roles]", '[roles]\nsimulated_user = "person:any"')
-    result = workspace.reported("run", "--runs", 1)
+    result = workspace.reported("run", "--verbose", "--runs", 1)
     assert result.json["suites"][0]["spending"]["now"]["requests"] == 2
     assert "agent: 2 requests, 2,020 tokens, $0.02; for simulated_user: 1 request, cost unknown" in result.text

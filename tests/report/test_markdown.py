@@ -41,10 +41,11 @@ def failed_run(text="never called find_order", count=1, suites=1, name="orders")
     )
 
 
-def test_the_verdict_comes_first_then_reasons_scores_cost_and_the_command():
+def test_the_verdict_comes_first_then_reasons_the_commands_scores_and_cost():
     text = markdown.render(failed_run(), "apps/bot/")
-    parts = ["FAIL", "1 case regressed", "5/5 → 0/7: `never called find_order`", "2 days old", "0.91 ±0.06 | 0.97"]
-    parts += ["47 trials", "proctor -C apps/bot gate --lane pull-request --base bbbbbbbbbbbb"]
+    parts = ["FAIL", "1 case regressed", "5/5 → 0/7: `never called find_order`"]
+    parts += ["proctor -C apps/bot gate --lane pull-request --base bbbbbbbbbbbb", "proctor -C apps/bot why"]
+    parts += ["proctor -C apps/bot show orders/case-0 --base", "2 days old", "0.91 ±0.06 | 0.97", "47 trials"]
     assert re.search(".*".join(map(re.escape, parts)), text, re.DOTALL)
 
 

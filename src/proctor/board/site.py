@@ -161,7 +161,7 @@ class Site:
             earlier=self._before.get(run.id),
             spending=outline.spending(run),
             findings=[(one, outline.sentence(one), named_cases(one, cases)) for one in outline.ordered_findings(run)],
-            notes=list(outline.closing_notes(run)),
+            notes=list(filter(None, [*outline.closing_notes(run), outline.bills_by_role(run)])),
             trends=self.trends,
             listing=listing,
             has_trials=has_trials,

@@ -9,9 +9,9 @@ from msgspec import structs
 from proctor import api
 from proctor.cli import result_text
 from proctor.cli.options import default_of, folder, global_options
-from proctor.cli.output import OutputAmongInputs, emit, json_option
+from proctor.cli.output import STDOUT, OutputAmongInputs, emit, json_option
+from proctor.cli.reports import report_text
 from proctor.errors import SetupError
-from proctor.report import terminal
 from proctor.report import trial as trial_report
 from proctor.results.run import EXIT_CODES
 from proctor.text.display import inert
@@ -37,7 +37,7 @@ def show_command(
     """Print a trial's transcript and scores, or with no CASE, a run's report."""
     if case is None:
         record = api.find_run(folder(), run or "last")
-        emit(terminal.render(record), record, json_file)
+        emit(report_text(record, err=json_file == STDOUT), record, json_file)
         return
     trials = api.show(folder(), case, run, held_out=held_out)
     own = [trial for trial in trials if not trial.control]

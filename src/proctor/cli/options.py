@@ -39,6 +39,10 @@ def folder() -> Path:
     return Path(click.get_current_context().meta.get("folder", "."))
 
 
+def is_verbose() -> bool:
+    return bool(click.get_current_context().meta.get("verbose"))
+
+
 def _keep_folder(context: click.Context, _: click.Parameter, given: Path | None) -> None:
     if given:
         context.meta["folder"] = given
@@ -87,7 +91,7 @@ verbose_option = click.option(
     is_flag=True,
     expose_value=False,
     callback=_start_logging,
-    help="Log what Proctor does to standard error.",
+    help="Log what Proctor does, and report in full.",
 )
 global_options = combined(
     click.option(

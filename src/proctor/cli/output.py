@@ -1,5 +1,6 @@
 """Where a command's output goes: the terminal, the progress line, and the files that options such as --json name."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -89,6 +90,14 @@ def write_output(path: Path | None, content: bytes) -> None:
         click.echo(content)
     elif path:
         write_whole(path, content)
+
+
+def terminal_width(*, err: bool = False) -> int | None:
+    """Return the width to fit: that of COLUMNS, or of the terminal. A file or a CI log has none."""
+    if (columns := os.environ.get("COLUMNS", "")).isdecimal():
+        return int(columns) or None
+    stream = sys.stderr if err else sys.stdout
+    return os.get_terminal_size(stream.fileno()).columns or None if stream.isatty() else None
 
 
 def emit(text: str, value: Any, json_file: Path | None) -> None:

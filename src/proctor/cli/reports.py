@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from proctor.cli import result_text
-from proctor.cli.options import F, combined
-from proctor.cli.output import STDOUT, OutputFile, json_option, remove_if_report, write_output
+from proctor.cli.options import F, combined, is_verbose
+from proctor.cli.output import STDOUT, OutputFile, json_option, remove_if_report, terminal_width, write_output
 from proctor.report import terminal
 from proctor.results.run import Run
 
@@ -47,11 +47,16 @@ class ReportFiles(Struct, frozen=True):
                 remove_if_report(path)
 
 
+def report_text(run: Run, *, err: bool = False) -> str:
+    """Return a run's report as it is printed on standard output, or with `err`, on standard error."""
+    word = run.verdict.upper()
+    text = terminal.render(run, terminal_width(err=err), verbose=is_verbose())
+    return text.replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1)
+
+
 def write_reports(run: Run, files: ReportFiles, prefix: str) -> None:
     """Print a run's report, and write the files. `prefix` is the project's folder from the repository's root."""
-    word = run.verdict.upper()
-    text = terminal.render(run).replace(word, click.style(word, _COLOURS[run.verdict], bold=True), 1)
-    click.echo(text, err=files.use_stdout)
+    click.echo(report_text(run, err=files.use_stdout), err=files.use_stdout)
     if files.json:
         write_output(files.json, msgspec.json.encode(run) + b"\n")
     if files.markdown:

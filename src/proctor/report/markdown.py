@@ -110,16 +110,21 @@ def _scores(run: Run, limit: int) -> Iterator[str]:
     yield "\n".join([*head, *map(_suite_row, run.suites[:limit])])
     if len(run.suites) > limit:
         yield f"And {counted(len(run.suites) - limit, 'more suite')}."
-    spending = ((suite, outline.suite_spending(run, suite)) for suite in run.suites[:limit])
-    if lines := [f"- {code(suite.name, 80)}: {prose(text)}" for suite, text in spending if text]:
-        yield "\n".join(lines)
-    details = [
-        f"- {code(suite.name, 80)}: {prose(detail)}"
-        for suite in run.suites[:limit]
-        for detail in outline.suite_details(suite)
-    ]
-    if details:
-        yield _folded("Spread and repeats", details)
+    shown, folded = [], []
+    for suite in run.suites[:limit]:
+        spending, has_risen = outline.suite_spending(run, suite), outline.has_risen_in_spending(run, suite)
+        shown += _suite_items(suite, [*outline.other_scores(suite), spending if has_risen else ""])
+        folded += _suite_items(suite, [outline.statistics(suite), "" if has_risen else spending])
+    if bills := outline.bills_by_role(run):
+        folded.append(f"- {prose(bills)}")
+    if shown:
+        yield "\n".join(shown)
+    if folded:
+        yield _folded("Spread, repeats and spending", folded)
+
+
+def _suite_items(suite: SuiteResult, texts: list[str]) -> list[str]:
+    return [f"- {code(suite.name, 80)}: {prose(text)}" for text in texts if text]
 
 
 def _arguments_to_repeat(run: Run) -> list[str]:
@@ -140,11 +145,9 @@ def _arguments_to_repeat(run: Run) -> list[str]:
 
 def _reproduction(run: Run, prefix: str) -> str:
     here = ["-C", prefix.rstrip("/")] if prefix else []
-    commands = [_arguments_to_repeat(run)]
-    if key := outline.first_to_look_at(run):
-        commands.append(["show", key])
+    commands = [_arguments_to_repeat(run), *outline.next_commands(run)]
     lines = [one_line(shlex.join(["proctor", *here, *words]), 1000) for words in commands]
-    return "To reproduce:\n\n" + fenced("\n".join(lines), "sh")
+    return f"To reproduce{', and look closer' * (len(commands) > 1)}:\n\n" + fenced("\n".join(lines), "sh")
 
 
 def _blocks(run: Run, prefix: str, limit: int) -> Iterator[str]:
@@ -157,7 +160,13 @@ def _blocks(run: Run, prefix: str, limit: int) -> Iterator[str]:
     cases = run.cases
     if not findings or outline.sentence(findings[0]) != headline:
         yield f"**{prose(headline)}**"
-    yield from (_finding(finding, cases, limit) for finding in findings[: 4 * limit])
+    # What only informs comes after the commands, unless it says what the change did to its own rules.
+    shown = findings[: 4 * limit]
+    leading = [finding for finding in shown if finding.level != "info" or outline.is_about_the_rules(finding)]
+    yield from (_finding(finding, cases, limit) for finding in leading)
+    if run.verdict in ("fail", "error"):
+        yield _reproduction(run, prefix)
+    yield from (_finding(finding, cases, limit) for finding in shown[len(leading) :])
     if len(findings) > 4 * limit:
         yield f"And {counted(len(findings) - 4 * limit, 'more finding')}."
     if run.suites:
@@ -167,7 +176,7 @@ def _blocks(run: Run, prefix: str, limit: int) -> Iterator[str]:
         yield "ℹ️ " + " ".join(map(prose, notes))
     commit = f" at {run.commit[:10]}" if run.commit else ""
     yield f"Cost: {outline.spending(run)}{commit}."
-    if run.verdict != "not-needed":
+    if run.verdict in ("pass", "warn"):
         yield _reproduction(run, prefix)
 
 

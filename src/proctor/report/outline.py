@@ -9,7 +9,7 @@ from msgspec import Struct
 from proctor.results.findings import Finding
 from proctor.results.run import CaseResult, RequestCounts, Run, SuiteResult
 from proctor.results.spending import Measure, Spending, one_trial_of_each
-from proctor.text.wording import counted, dollars
+from proctor.text.wording import counted, dollars, join
 from proctor.transcripts.transcript import ModelUse
 
 _LEVELS = ("fail", "error", "warn", "info")
@@ -20,6 +20,8 @@ _ABOUT_THE_RULES = ("bar", "acceptance")
 """Findings on what the change did to its own cases and settings, and not on how any case scored."""
 _QUIET = ("flaky", "known-failure", "accepted")
 """Findings on failures that are no news."""
+_EXPECTED = ("known-failure", "accepted")
+"""The statuses of cases that were known to fail."""
 
 
 class CaseLine(Struct, frozen=True):
@@ -37,9 +39,18 @@ def sentence(finding: Finding) -> str:
     return finding.text
 
 
+def is_about_the_rules(finding: Finding) -> bool:
+    return finding.kind in _ABOUT_THE_RULES
+
+
 def ordered_findings(run: Run) -> list[Finding]:
     """Sort the findings for a report: edits to the cases and settings first, and then the worst."""
     return sorted(run.findings, key=lambda item: (item.kind not in _ABOUT_THE_RULES, _LEVELS.index(item.level)))
+
+
+def is_beside_the_point(finding: Finding, run: Run) -> bool:
+    """Whether a finding lists failures that are no news, in a report that has a red verdict to explain."""
+    return finding.kind in _QUIET and run.verdict in ("fail", "error")
 
 
 def headline(run: Run) -> str:
@@ -159,23 +170,53 @@ def score(suite: SuiteResult) -> str:
     return "no score" if suite.mean is None or suite.margin is None else f"{suite.mean:.2f} ±{suite.margin:.2f}"
 
 
-def suite_details(suite: SuiteResult) -> Iterator[str]:
-    """Yield the lines of further statistics that go under a suite's score."""
-    summary = suite.summary
-    if summary:
-        rounds = str(len(summary.pass_k))
-        repeats = ""
-        if rounds != "1" and suite.hard_checks_tell:
-            repeats = f", pass^{rounds} {summary.pass_k[rounds]:.2f}, pass@{rounds} {summary.pass_at_k[rounds]:.2f}"
-        yield (
-            f"spread {summary.spread:.2f}, standard error {summary.standard_error:.3f}{repeats}; "
-            f"in the mean alone, a change under {summary.noise:.2f} is noise at this size"
-        )
+def other_scores(suite: SuiteResult) -> Iterator[str]:
+    """Yield the scores that qualify a suite's mean: the one corrected for the judge, and that of the held-out cases."""
     if suite.corrected:
         yield str(suite.corrected)
     if suite.held_out_mean is not None and suite.tuned_mean is not None:
         gap = suite.held_out_mean - suite.tuned_mean
         yield f"tuned {suite.tuned_mean:.2f}, held out {suite.held_out_mean:.2f}: a gap of {gap:+.2f}"
+
+
+def statistics(suite: SuiteResult) -> str:
+    """Give a suite's spread, standard error and pass^k. The text is empty if it has no score."""
+    if not (summary := suite.summary):
+        return ""
+    rounds = str(len(summary.pass_k))
+    repeats = ""
+    if rounds != "1" and suite.hard_checks_tell:
+        repeats = f", pass^{rounds} {summary.pass_k[rounds]:.2f}, pass@{rounds} {summary.pass_at_k[rounds]:.2f}"
+    return f"spread {summary.spread:.2f}, standard error {summary.standard_error:.3f}{repeats}"
+
+
+def has_risen_in_spending(run: Run, suite: SuiteResult) -> bool:
+    """Whether a rise in spending was found that takes in this suite, so that its amounts are no mere detail."""
+    rises = (finding for finding in run.findings if finding.kind == "cost" and not finding.cases)
+    return any(not finding.suites or suite.name in finding.suites for finding in rises)
+
+
+def bills_by_role(run: Run) -> str:
+    """Say what each role's requests cost. The text is empty unless there are several roles."""
+    roles = dict.fromkeys(use.role for use in run.uses)
+    bills = (f"{role}: {_bill([use for use in run.uses if use.role == role])}" for role in roles)
+    return f"Paid for the role {'; for '.join(bills)}." if len(roles) > 1 else ""
+
+
+def _too_small_to_notice(run: Run) -> str:
+    """Say what a run of this size could have missed. A red gate has noticed something, and needs no such remark."""
+    if run.comparison is None:
+        noise = {suite.name: f"under {suite.summary.noise:.2f}" for suite in run.suites if suite.summary}
+        if not noise:
+            return ""
+        sizes = join(size if len(run.suites) == 1 else f"{size} in {name}" for name, size in noise.items())
+        return f"In the mean alone, a change {sizes} is noise at this size."
+    drop = run.comparison.smallest_drop
+    if drop is None or run.verdict not in ("pass", "warn"):
+        return ""
+    cases = "every case that was tested live" if any(case.untouched for case in run.cases.values()) else "every case"
+    size = f" (a drop under {drop:.2f})" if drop < 1 else ""
+    return f"This run was too small to notice {cases} getting a little worse{size}."
 
 
 def closing_notes(run: Run) -> Iterator[str]:
@@ -188,21 +229,13 @@ def closing_notes(run: Run) -> Iterator[str]:
     comparison = run.comparison
     if comparison and comparison.net is not None and any(finding.kind == "fixed" for finding in run.findings):
         yield f"Net change in the share of trials that pass: {comparison.net:+.2f}."
-    if comparison and comparison.smallest_drop is not None and run.verdict in ("pass", "warn"):
-        if comparison.smallest_drop >= 1:
-            yield "These cases are too few to show a small slip."
-        else:
-            where = " in the cases that were tested live" if untouched else ""
-            yield f"An even slip of under {comparison.smallest_drop:.2f} could have gone unseen{where}."
+    if limit := _too_small_to_notice(run):
+        yield limit
     cases = [case for suite in run.suites for case in suite.cases]
     errors = Counter(case.error for case in cases if case.errors and case.error and case.status != "errored")
     if errors:
         [(error, count)] = errors.most_common(1)
         yield f"Trials errored in {counted(count, 'case')} that also had scored ones: {error}"
-    roles = dict.fromkeys(use.role for use in run.uses)
-    if len(roles) > 1:
-        bills = (f"{role}: {_bill([use for use in run.uses if use.role == role])}" for role in roles)
-        yield f"Paid for the role {'; for '.join(bills)}."
     for use in run.uses:
         if use.failovers:
             yield f'The role "{use.role}" failed over to {use.route} for {counted(use.failovers, "request")}.'
@@ -214,9 +247,32 @@ def closing_notes(run: Run) -> Iterator[str]:
         yield "This lane is advisory: it reports, and never blocks."
 
 
-def first_to_look_at(run: Run) -> str | None:
-    """Return the key of the case to read first: the worst one that has a reason to show."""
+def first_to_look_at(run: Run) -> CaseResult | None:
+    """Return the case to read first. In a red run that is one which blocks, and it is never a known failure."""
     cases = run.cases
-    findings = sorted(run.findings, key=lambda finding: (_LEVELS.index(finding.level), finding.kind in _QUIET))
-    keys = [key for finding in findings if finding.kind not in (*_ABOUT_THE_RULES, "fixed") for key in finding.cases]
-    return next((key for key in [*keys, *cases] if key in cases and cases[key].reason), None)
+    findings = sorted(run.findings, key=lambda finding: _LEVELS.index(finding.level))
+    if run.verdict in ("fail", "error"):
+        findings = [finding for finding in findings if finding.level == run.verdict]
+    for finding in findings:
+        if finding.kind in ("acceptance", "fixed"):
+            continue
+        keys = finding.cases
+        if not keys and finding.kind in ("floor", "slip", "drift", "errors", "stopped"):
+            suites = [suite for suite in run.suites if not finding.suites or suite.name in finding.suites]
+            scored = [case for suite in suites for case in suite.cases if case.errors or finding.kind != "errors"]
+            keys = [case.key for case in sorted(scored, key=lambda case: case.mean or 0.0)]
+        for key in keys:
+            if key in cases and cases[key].reason and cases[key].status not in _EXPECTED:
+                return cases[key]
+    # With nothing to explain, a case that lost marks in a soft check is still worth reading.
+    others = () if run.verdict in ("fail", "error") else cases.values()
+    return next((case for case in others if case.reason and case.status == "passed"), None)
+
+
+def next_commands(run: Run) -> list[list[str]]:
+    """List the commands that lead on from a report, each as the arguments of `proctor`."""
+    is_blamed_on_a_change = run.verdict == "fail" and bool(run.comparison and run.comparison.base)
+    commands = [["why"]] if is_blamed_on_a_change else []
+    if case := first_to_look_at(run):
+        commands.append(["show", case.key, *["--base"] * (is_blamed_on_a_change and not case.is_new)])
+    return commands

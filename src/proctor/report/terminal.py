@@ -1,28 +1,51 @@
-"""A run for a terminal: the answer first, then the way to look closer."""
+"""A run for a terminal: the verdict, its cause, the cases, a line for each suite, and the way to look closer."""
 
 import shlex
 from collections.abc import Iterator
 
 from proctor.report import outline
 from proctor.results.run import LabelScores, Run, SuiteResult
-from proctor.text.display import one_line, table
-from proctor.text.wording import counted
+from proctor.text.display import one_line, table, wrapped
+from proctor.text.wording import counted, join
 
 MAX_CASES = 20
 _MAX_LABELS = 12
+_VERDICT_COLUMN = 58
 
 
-def _findings(run: Run, headline: str) -> Iterator[str]:
+def _head(run: Run, headline: str, width: int | None) -> list[str]:
+    """Give the verdict, with what the run took beside it, or under it where there is no room."""
+    verdict, spending = f"{run.verdict.upper()}  {one_line(headline, 600)}", outline.spending(run)
+    column = _VERDICT_COLUMN if width is None else min(_VERDICT_COLUMN, width - len(spending) - 3)
+    line = f"{verdict.ljust(column)}   {spending}"
+    if width is None or len(line) <= width:
+        return [line]
+    return [*wrapped(verdict, width), *wrapped(f"  {spending}", width)]
+
+
+def _rows(rows: list[list[str]], indent: str, width: int | None) -> list[str]:
+    """Lay out a table. If it is too wide, the last cell of each row goes under the others."""
+    lines = table(rows, indent)
+    if width is None or all(len(line) <= width for line in lines):
+        return lines
+    starts = table([row[:-1] for row in rows], indent)
+    lines = [line for start, row in zip(starts, rows, strict=True) for line in (start, f"{indent}  {row[-1]}")]
+    return [part for line in lines if line.strip() for part in wrapped(line, width)]
+
+
+def _findings(run: Run, headline: str, width: int | None, *, verbose: bool) -> Iterator[str]:
     """Yield each finding with its cases. The one that is the headline is not said again."""
     cases = run.cases
     for position, finding in enumerate(outline.ordered_findings(run)):
         sentence = outline.sentence(finding)
         is_said = sentence == headline and (position == 0 or not finding.cases)
-        lines = [] if is_said else [f"  {one_line(sentence, 600)}"]
         listed = outline.case_lines(finding, cases)
+        if listed and not verbose and outline.is_beside_the_point(finding, run):
+            sentence, listed = f"{sentence}: {join((case.name for case in listed), most=3)}", []
+        lines = [] if is_said else wrapped(f"  {one_line(sentence, 600)}", width)
         limit = MAX_CASES // 2 if finding.level == "info" else MAX_CASES
         rows = [[one_line(cell, 200) for cell in (case.name, case.movement, case.reason)] for case in listed[:limit]]
-        lines += table(rows, "  " if is_said else "    ")
+        lines += _rows(rows, "  " if is_said else "    ", width)
         if len(listed) > limit:
             lines.append(f"    and {len(listed) - limit:,} more")
         if lines:
@@ -50,26 +73,41 @@ def _suite_row(run: Run, suite: SuiteResult) -> list[str]:
     if suite.baseline_mean is not None:
         score += f" (baseline {suite.baseline_mean:.2f}, {outline.baseline_age(run)})"
     size = counted(len(suite.cases), "smoke case" if suite.subset == "smoke" else "case")
-    return [one_line(suite.name), score, f"{size}, {counted(suite.trials.errored, 'error')}"]
+    if suite.trials.errored:
+        size += f", {counted(suite.trials.errored, 'trial')} errored"
+    return [one_line(suite.name), score, "; ".join([size, *outline.other_scores(suite)])]
 
 
-def _suites(run: Run) -> Iterator[str]:
+def _suites(run: Run, width: int | None, *, verbose: bool) -> Iterator[str]:
+    """Yield a line for each suite. More goes under it only where that is asked for, or explains the verdict."""
+    under_a_floor = {name for finding in run.findings if finding.kind == "floor" for name in finding.suites}
     lines = table([_suite_row(run, suite) for suite in run.suites])
     for suite, line in zip(run.suites, lines, strict=True):
-        yield line
-        yield from (f"    {detail}" for detail in outline.suite_details(suite))
-        if spending := outline.suite_spending(run, suite):
-            yield f"    {spending}"
-        if suite.labels and len(suite.labels.confusion) > 1 and not suite.subset:
+        yield from wrapped(line, width)
+        details = [outline.statistics(suite)] if verbose else []
+        if verbose or outline.has_risen_in_spending(run, suite):
+            details.append(outline.suite_spending(run, suite))
+        yield from (part for detail in details if detail for part in wrapped(f"    {detail}", width))
+        # Outside a gate, a classifier's matrix is the very result that was asked for.
+        wants_labels = verbose or run.comparison is None or suite.name in under_a_floor
+        if wants_labels and suite.labels and len(suite.labels.confusion) > 1 and not suite.subset:
             yield from _labels(suite.labels)
 
 
-def render(run: Run) -> str:
-    """Return a run's report as plain text."""
+def _next_commands(run: Run) -> list[str]:
+    """These lines are never wrapped, so that they can be copied."""
+    purposes = {"why": "Find the edit:", "show": "Look closer:"}
+    commands = outline.next_commands(run)
+    return [f"  {purposes[words[0]]} {one_line(shlex.join(['proctor', *words]), 1000)}" for words in commands]
+
+
+def render(run: Run, width: int | None = None, *, verbose: bool = False) -> str:
+    """Return a run's report as plain text, in lines of at most `width` characters if that is given."""
     headline = outline.headline(run)
-    verdict = f"{run.verdict.upper()}  {one_line(headline, 600)}"
-    lines = [f"{verdict:<58}   {outline.spending(run)}", "", *_findings(run, headline), *_suites(run)]
-    lines += [f"  {one_line(note)}" for note in outline.closing_notes(run)]
-    if key := outline.first_to_look_at(run):
-        lines.append(f"  Look closer: proctor show {one_line(shlex.quote(key))}")
+    lines = [*_head(run, headline, width), "", *_findings(run, headline, width, verbose=verbose)]
+    lines += _suites(run, width, verbose=verbose)
+    notes = [*outline.closing_notes(run), outline.bills_by_role(run) if verbose else ""]
+    lines += [part for note in notes if note for part in wrapped(f"  {one_line(note)}", width)]
+    if commands := _next_commands(run):
+        lines += ["", *commands]
     return "\n".join(lines).rstrip()

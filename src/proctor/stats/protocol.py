@@ -36,7 +36,7 @@ class SequentialSettings(Struct, frozen=True):
         if not 0 < self.drop < 1:
             raise SetupError.of(f"drop is {self.drop}.", "Give a share between 0 and 1: 5 points is 0.05.")
         if not 0 <= self.budget < float("inf"):
-            raise SetupError.of(f"The rerun budget is {self.budget}.", "Give the calls a case, 0 or more.")
+            raise SetupError.of(f"The rerun budget is {self.budget}.", "Give the trials a case, 0 or more.")
 
 
 class Conclusion(Struct, frozen=True):

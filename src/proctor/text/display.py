@@ -1,6 +1,7 @@
 """Prepares text for a terminal or a CI log, so that nothing that a user or a model wrote can act as a command."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
 from proctor.redaction import redacted_start
@@ -20,6 +21,16 @@ def one_line(text: str, width: int = 300) -> str:
     """Make `text` one inert line, cut to `width`."""
     text = " ".join(text.split())
     return inert(text if len(text) <= width else redacted_start(text, width - 3) + "...")
+
+
+def wrapped(line: str, width: int | None, hanging: int = 2) -> list[str]:
+    """Break an inert line to fit `width`, if there is one. Its further lines are indented by `hanging` more."""
+    if width is None or len(line) <= width:
+        return [line]
+    indent = " " * (len(line) - len(line.lstrip()) + hanging)
+    # A break may bring to the start of a line what a CI runner would obey there, and breaking that up takes a space.
+    parts = textwrap.wrap(line, max(width - 1, len(indent) + 10), subsequent_indent=indent, break_on_hyphens=False)
+    return list(map(inert, parts))
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
