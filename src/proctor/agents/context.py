@@ -52,6 +52,8 @@ class Context:
         self.in_thread = in_thread
         """Awaits a blocking function on this trial's own thread."""
         self._own_role = own_role
+        self.lacks_deps = False
+        """It is a framework's agent, and neither its table nor the case gives it a context."""
         self.runs_alone = False
         """Its worker runs no other trial meanwhile."""
         self.met_unknown_thread = False

@@ -14,7 +14,6 @@ from proctor.models.spending import BudgetSpent, total_uses
 from proctor.project.project import Project
 from proctor.results.progress import OnProgress, Progress
 from proctor.transcripts.transcript import ModelUse
-from proctor.user_code.imports import inside
 
 Q = TypeVar("Q")
 A = TypeVar("A")
@@ -61,7 +60,7 @@ async def ask_each(
             if on_progress:
                 on_progress(Progress(len(answers.given) + errors, len(questions), 0, errors))
 
-    with inside(project.root):
+    with project.inside():
         try:
             stop = await for_each(questions, ask_one, project.config.run.concurrency)
         finally:

@@ -31,7 +31,6 @@ from proctor.files.yaml_writer import as_yaml, with_cases
 from proctor.lint.agents import agent_problems
 from proctor.lint.cases import case_problems
 from proctor.project.project import Project
-from proctor.user_code.imports import inside
 from proctor.worker.loop import run_sync
 from proctor.worker.resources import trial_resources
 
@@ -121,7 +120,7 @@ class Destination:
         view.loader.origins = {}
         view.suites = view.loader.suites = {self.suite: SuitePlan(self.suite, self.settings, [])}
         found: list[Problem] = []
-        with inside(self.project.root):
+        with self.project.inside():
             for index, data in enumerate(cases):
                 case = decode(data, Case, document, (index,), found)
                 if case is None:

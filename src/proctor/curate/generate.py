@@ -26,7 +26,6 @@ from proctor.project.project import Project
 from proctor.redaction import redacted
 from proctor.text.folding import fold
 from proctor.transcripts.transcript import ModelUse
-from proctor.user_code.imports import inside
 from proctor.worker.loop import run_sync
 
 ROLE = "generator"
@@ -252,6 +251,6 @@ def generate(
     about = about or destination.settings.description or ""
     writer = _CandidateWriter(destination, result, about, attach, on_progress)
     logger.info("Generating %d candidates for the suite %s, from %d tasks", count, destination.suite, len(tasks))
-    with inside(project.root):
+    with project.inside():
         run_sync(writer.write_all(_share_out(count, tasks)))
     return result

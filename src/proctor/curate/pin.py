@@ -25,7 +25,6 @@ from proctor.redaction import redacted
 from proctor.results.trial import CheckResult, Trial
 from proctor.text.wording import glimpse
 from proctor.transcripts.transcript import Transcript
-from proctor.user_code.imports import inside
 from proctor.worker.loop import run_sync
 
 _GIVE_ONE = "Say what should have held, with --calls, --never-calls, --contains, --excludes or --expect."
@@ -240,7 +239,7 @@ def _from_trial(
         return case, trial.outcome.reason
     decoded = decode_case(case)
     assert decoded
-    with inside(project.root):
+    with project.inside():
         results = _replay_checks(with_code(decoded), trial, safety=bool(destination.settings.safety))
     failed = [result for result in results if result.failed]
     if not failed:

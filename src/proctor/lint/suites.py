@@ -91,6 +91,10 @@ def suite_problems(project: Project) -> Iterator[Problem]:
     """Check that there are agents and suites, that the acceptances can be read, and each suite's settings."""
     if not project.config.agents:
         yield Problem("No agent is defined.", 'Add [agents.NAME] with entry = "module:attribute".', CONFIG, 1)
+    for folder in project.config.run.python_path:
+        if not (project.root / folder).is_dir():
+            message = f'python_path has "{folder}", which is not a folder.'
+            yield project.document.problem(("run", "python_path"), message, "Write it from the project's root.")
     if not project.suites:
         yield Problem("There are no suites.", f"Add a .yaml file of cases under {EVALS}/.", EVALS)
     try:

@@ -5,6 +5,7 @@ from traceback import walk_tb
 from types import FrameType
 
 from proctor.errors import ProctorError, RunStopped, TrialError, describe
+from proctor.models.keys import how_to_set
 from proctor.models.provider_errors import Cause, read_error
 
 # The packages whose errors are about a model's provider. An error of plain HTTP may as well come from a tool.
@@ -20,6 +21,12 @@ _UNREACHABLE |= {"EndpointConnectionError", "HTTPClientError", "ConnectTimeoutEr
 _NO_CREDENTIALS = {"NoCredentialsError", "DefaultCredentialsError"}
 _KEY_CHECKS = ("__init__", "_validate_headers")
 """How the names end of the functions in which the clients look for their key."""
+_KEY_VARIABLES = {
+    "openai._client.": "OPENAI_API_KEY",
+    "anthropic._client.": "ANTHROPIC_API_KEY",
+    "google.genai.": "GEMINI_API_KEY",
+}
+"""By the module that looks for it. The clients' own messages do not all name it."""
 
 
 class RequestRejected(ProctorError):
@@ -75,8 +82,11 @@ def _fault_of(error: BaseException) -> TrialError | RunStopped | None:
     is_from_model_call = getattr(error, "operation_name", None) in _BEDROCK_OPERATIONS or _ends_in_model_call(frames)
     libraries = _MODEL_LIBRARIES + _CLOUD_LIBRARIES if is_from_model_call else _MODEL_LIBRARIES
     kinds = {kind.__name__ for kind in type(error).__mro__ if f"{kind.__module__}.".startswith(libraries)}
-    if kinds & _NO_CREDENTIALS or (frames and _lacks_key(frames[-1])):
+    if kinds & _NO_CREDENTIALS:
         return RunStopped(f"The agent's model client has no key. {describe(error)[:500]}")
+    if frames and _lacks_key(frames[-1]):
+        fixes = [how_to_set(name) for start, name in _KEY_VARIABLES.items() if _module(frames[-1]).startswith(start)]
+        return RunStopped(" ".join(["The agent's model client has no key.", *fixes, describe(error)[:500]]))
     cause = _cause_of(error, kinds) if kinds else None
     return fault_of(cause, describe(error)[:500]) if cause else None
 

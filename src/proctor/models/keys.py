@@ -1,9 +1,11 @@
 """Reads the key for a provider, an agent's endpoint or an MCP server from the environment."""
 
 import os
+from pathlib import Path
 
 from proctor.errors import RunStopped
 from proctor.models.placeholder_keys import is_placeholder
+from proctor.redaction.dotenv import dotenv_entries
 
 
 def read_key(variable: str, *, if_missing: str, if_malformed: str) -> str:
@@ -14,6 +16,13 @@ def read_key(variable: str, *, if_missing: str, if_malformed: str) -> str:
     if not (key.isascii() and key.isprintable()):  # an HTTP library would quote it in its error
         raise RunStopped(if_malformed)
     return key
+
+
+def how_to_set(variable: str) -> str:
+    """Say how the agent gets a variable that it lacks. Call this in the project's root."""
+    if any(name == variable and value.strip() for name, value in dotenv_entries(Path.cwd())):
+        return f"{variable} is in a .env file, which the agent has not loaded and Proctor does not load. Export it."
+    return f"Export {variable}. In CI, add it as a secret, and have the workflow pass it on."
 
 
 def bearer(key_env: str | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """proctor.toml."""
 
+from pathlib import PurePath
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -24,6 +25,7 @@ class RunSettings(Strict, frozen=True, kw_only=True):
     keep_mb: Annotated[float, Meta(gt=0, description="The size of .proctor/runs past which old runs are deleted.")] = (
         500
     )
+    python_path: Annotated[list[str], Meta(description="More folders to import from, from the project's root.")] = []
 
 
 class GateSettings(Strict, frozen=True, kw_only=True):
@@ -94,4 +96,8 @@ def decode_config(document: TomlDocument) -> Config:
     problems: list[Problem] = []
     if (config := decode(document.data, Config, document, (), problems)) is None or problems:
         raise SetupError(*problems)
+    for folder in config.run.python_path:
+        if PurePath(folder).anchor:
+            fix = "Write it from the project's root, or the base commit would import the change's code."
+            raise SetupError(document.problem(("run", "python_path"), f'"{folder}" is an absolute path.', fix))
     return config

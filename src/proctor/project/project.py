@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -67,10 +68,14 @@ class Project:
         """The root of its repository, or without one, its own."""
         return self.repository.root if self.repository else self.root
 
+    def inside(self) -> AbstractContextManager[None]:
+        """Work in its root, with its modules importable."""
+        return inside(self.root, self.config.run.python_path)
+
     @cached_property
     def loader(self) -> SuiteLoader:
         loader = SuiteLoader(self.root, {name: agent.role for name, agent in self.config.agents.items()})
-        with inside(self.root):
+        with self.inside():
             loader.load()
         return loader
 

@@ -16,8 +16,6 @@ from proctor.files.layout import FILES
 from proctor.git import Repository
 from proctor.user_code.imports import is_installed
 
-_PROJECT_IMPORT_ROOTS = ("", "src/", f"{FILES}/")
-
 
 class _Import(NamedTuple):
     module: str
@@ -51,9 +49,17 @@ class ImportGraph:
     `extra_files` are paths that count although they may be gone from the disk, such as those that a change deletes.
     """
 
-    def __init__(self, project_root: Path, repository: Repository | None, extra_files: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        project_root: Path,
+        repository: Repository | None,
+        extra_files: Collection[str] = (),
+        python_path: Collection[str] = (),
+    ) -> None:
         self.root = repository.root if repository else project_root
         self._prefix = repository.prefix if repository else ""
+        folders = (posixpath.normpath(self._prefix + folder or ".") for folder in (*python_path, "", "src", FILES))
+        self._import_roots = ["" if folder == "." else f"{folder}/" for folder in folders]
         self._repository = repository
         self._extra_files = extra_files
         self._edges: dict[str, list[str]] = {}
@@ -111,7 +117,7 @@ class ImportGraph:
 
     def _resolve_absolute(self, module: str) -> list[str]:
         """Find a module in the project, or failing that, anywhere in the repository."""
-        in_project = self._module_files(module, [self._prefix + folder for folder in _PROJECT_IMPORT_ROOTS])
+        in_project = self._module_files(module, self._import_roots)
         return in_project or self._module_files(module, self._possible_roots(module.partition(".")[0]))
 
     def _module_files(self, module: str, folders: list[str]) -> list[str]:

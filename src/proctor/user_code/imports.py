@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager, suppress
 from functools import reduce
 from importlib import import_module, invalidate_caches, machinery, util
@@ -41,10 +41,10 @@ def is_installed(path: Path) -> bool:
     return path.is_relative_to(_PROCTOR) or path.is_relative_to(Path(os.__file__).parent)
 
 
-def _forget_stale(root: Path) -> None:
+def _forget_stale(folders: list[Path]) -> None:
     """One process may open several projects, or the same one after an edit, as a notebook does."""
     for file, content in _loaded.values():
-        if not file.is_relative_to(root) or not file.exists() or digest(file.read_bytes()) != content:
+        if not any(map(file.is_relative_to, folders)) or not file.exists() or digest(file.read_bytes()) != content:
             break
     else:
         return
@@ -56,19 +56,21 @@ def _forget_stale(root: Path) -> None:
 
 
 @contextmanager
-def inside(root: Path) -> Iterator[None]:
-    """Work in a project's root, with its modules importable."""
+def inside(root: Path, python_path: Sequence[str] = ()) -> Iterator[None]:
+    """Work in a project's root, with its modules importable, and those of the folders in `python_path`."""
+    added = [Path(os.path.normpath(root / name)) for name in python_path]
+    own = [root, *added]
 
     def finder(folder: str) -> Any:
-        if not Path(folder).is_relative_to(root) or is_installed(Path(folder)):
+        if not any(map(Path(folder).is_relative_to, own)) or is_installed(Path(folder)):
             raise ImportError
         return _make_finder(folder)
 
-    folders = [str(root / name) for name in ("", "src", FILES) if (root / name).is_dir()]
-    for folder in [folder for folder in sys.path_importer_cache if folder.startswith(str(root))]:
+    folders = [str(path) for path in dict.fromkeys([*added, root, root / "src", root / FILES]) if path.is_dir()]
+    for folder in [folder for folder in sys.path_importer_cache if folder.startswith(tuple(map(str, own)))]:
         del sys.path_importer_cache[folder]
     invalidate_caches()
-    _forget_stale(root)
+    _forget_stale(own)
     sys.path[:0] = folders
     sys.path_hooks.insert(0, finder)
     try:
@@ -85,6 +87,7 @@ def _failure(error: BaseException, what: str) -> BaseException:
     import traceback
 
     from proctor.models.faults import provider_fault
+    from proctor.user_code.missing import what_is_missing
 
     if fault := provider_fault(error):  # such as a client made at import, with no key
         return fault
@@ -95,7 +98,12 @@ def _failure(error: BaseException, what: str) -> BaseException:
     file, line = next(
         ((f.relative_to(Path.cwd()).as_posix(), n) for f, n in own[::-1] if not is_installed(f)), ("", None)
     )
-    fix = "It must import from the project's root, with its dependencies installed beside Proctor."
+    if missing := what_is_missing(error):
+        return SetupError.of(f"Cannot import {what}. {missing.message}", missing.fix, file, line)
+    fix = "It must import from the project's root, or from a folder in `python_path` under [run]."
+    if isinstance(error, ModuleNotFoundError):
+        fix = f"Install the agent's dependencies beside Proctor, for {sys.executable}. If it is your own module, "
+        fix += "add its folder to `python_path` under [run]."
     return SetupError.of(f"Cannot import {what}: {describe(error)}", fix, file, line)
 
 

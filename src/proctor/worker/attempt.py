@@ -11,6 +11,7 @@ import msgspec
 from msgspec import UNSET, structs
 
 from proctor.agents.context import Context
+from proctor.agents.missing import missing_key, missing_setting
 from proctor.cases import JudgeQuestion, Selection
 from proctor.cases.content import asked_digest, attachment
 from proctor.cases.placeholders import filled_case
@@ -148,6 +149,9 @@ class Attempt:
         safety = self.selection.safety
         self.checks = await run_checks(self.case, self.turns, safety=safety, call=self.call_check, judge=self.judge)
         self.outcome = outcome_of(self.case, self.turns, self.checks, safety=safety)
+        # An agent may catch its client's complaint, and give that as its answer.
+        if self.outcome.status != "passed" and (fault := missing_key(self.turns[0].answer, self.context)):
+            raise fault
 
     async def converse(self, fixture: Fixture | None) -> None:
         case, context = self.case, self.context
@@ -264,6 +268,8 @@ class Attempt:
         self.checks = offences(self.case, self.turns, safety=self.selection.safety)
         plainly = isinstance(error, Overdue | UnusableAnswer)
         what = f"{self.stage.value} {error}" if plainly else f"{self.stage.value} raised {describe(error)}"
+        if agent_was_at_work and not fault and not isinstance(error, Overdue):
+            fault = missing_setting(error, self.context) or missing_key(what, self.context)
         self.fault = redacted_start(str(fault) if fault else what, 2000).encode(errors="replace").decode()
         if self.checks or (agent_was_at_work and not fault):
             reason = "; ".join(filter(None, [explain(self.checks), self.fault[:300]]))

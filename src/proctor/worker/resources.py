@@ -17,7 +17,6 @@ from proctor.models.placeholder_keys import model_keys_among
 from proctor.models.pool import Meter
 from proctor.project.project import Project
 from proctor.redaction.dotenv import dotenv_entries
-from proctor.user_code.imports import inside
 from proctor.worker.deadlines import Watchdog
 from proctor.worker.garbage import rare_collections
 from proctor.worker.threads import Threads
@@ -91,7 +90,7 @@ class TrialResources:
 @asynccontextmanager
 async def trial_resources(project: Project) -> AsyncIterator[TrialResources]:
     """Work in the project's root, with its code importable."""
-    with inside(project.root), rare_collections():
+    with project.inside(), rare_collections():
         resources = TrialResources(project)
         try:
             yield resources

@@ -75,6 +75,7 @@ class FrameworkAgent(Agent):
         try:
             if "deps" not in context.memory:
                 context.memory["deps"] = await self._make_deps(context)
+                context.lacks_deps = not self.settings.deps and context.fixture is None
             if self._input:
                 input = await call_with_context(self._input, context, input)
         except Exception as error:

@@ -15,6 +15,7 @@ from langchain_core.tracers.context import register_configure_hook
 from msgspec import UNSET
 
 from proctor.agents.frameworks.langchain_model import stand_in
+from proctor.agents.missing import note_missing_context
 from proctor.agents.ownership import current, is_nested, stub_for
 from proctor.agents.recorder import Recorder
 from proctor.errors import describe
@@ -168,6 +169,7 @@ class FollowerCallback(BaseCallbackHandler):
         call = self.recorder.tools_at_work.pop(run_id, None)
         is_interrupt = any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)
         if call and isinstance(error, Exception) and not is_interrupt:
+            note_missing_context(error)
             call.result = describe(error)
 
 

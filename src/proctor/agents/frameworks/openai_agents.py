@@ -16,6 +16,7 @@ from proctor.agents.frameworks import patches
 from proctor.agents.frameworks.base import FrameworkAgent
 from proctor.agents.frameworks.openai_agents_model import RoleProvider
 from proctor.agents.mcp import SharedConnection
+from proctor.agents.missing import note_missing_context
 from proctor.agents.ownership import current, is_nested, stub_for
 from proctor.agents.recorder import Recorder, refusal_in
 from proctor.agents.settings import AgentSettings
@@ -109,6 +110,7 @@ def _record(call_id: str | None, result: Any, *, failed: bool) -> None:
 
 
 def _tool_failed(context: Any, error: BaseException) -> None:
+    note_missing_context(error)
     _record(getattr(context, "tool_call_id", None), describe(error), failed=True)
 
 

@@ -42,7 +42,7 @@ class Watch:
     def __init__(self, project: Project, extra_files: Collection[str] = ()) -> None:
         self.project = project
         self.prefix = project.prefix
-        self.graph = ImportGraph(project.root, project.repository, extra_files)
+        self.graph = ImportGraph(project.root, project.repository, extra_files, project.config.run.python_path)
 
     def watched(self, lanes: Iterable[Lane], paths: Collection[str]) -> set[str]:
         """Return those of `paths` that any lane lists, and the config, suites, prompts and code, which always count."""
