@@ -8,7 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from proctor.agents.context import Context
-    from proctor.cases import Call, Case, Defaults, Expect, JudgeQuestion, Relax, SimulatedUser, Suite, Turn
+    from proctor.cases import (
+        Argument,
+        Call,
+        Case,
+        Defaults,
+        Expect,
+        JudgedArgument,
+        JudgeQuestion,
+        Relax,
+        Retrieval,
+        SimulatedUser,
+        Suite,
+        Turn,
+    )
     from proctor.checks import Score
     from proctor.errors import ProctorError, RunStopped, SetupError, TrialError
     from proctor.models.chat import Reply, Request
@@ -19,26 +32,29 @@ if TYPE_CHECKING:
     from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
 
 __all__ = [
-    "Call", "Case", "Context", "Defaults", "Expect", "JudgeQuestion", "Message", "ProctorError", "Project", "Relax",
-    "Reply", "Request", "Run", "RunStopped", "Score", "SetupError", "SimulatedUser", "Suite", "ToolCall", "Transcript",
-    "Trial", "TrialError", "Turn", "Usage", "load_prompt",
+    "Argument", "Call", "Case", "Context", "Defaults", "Expect", "JudgeQuestion", "JudgedArgument", "Message",
+    "ProctorError", "Project", "Relax", "Reply", "Request", "Retrieval", "Run", "RunStopped", "Score", "SetupError",
+    "SimulatedUser", "Suite", "ToolCall", "Transcript", "Trial", "TrialError", "Turn", "Usage", "load_prompt",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that an app that only calls `load_prompt` needs only the standard library,
 # and the pytest plugin costs nothing in a project that does not use Proctor.
 _MODULE_OF = {
+    "Argument": "proctor.cases",
     "Call": "proctor.cases",
     "Case": "proctor.cases",
     "Context": "proctor.agents.context",
     "Defaults": "proctor.cases",
     "Expect": "proctor.cases",
     "JudgeQuestion": "proctor.cases",
+    "JudgedArgument": "proctor.cases",
     "Message": "proctor.transcripts.transcript",
     "ProctorError": "proctor.errors",
     "Project": "proctor.project.project",
     "Relax": "proctor.cases",
     "Reply": "proctor.models.chat",
     "Request": "proctor.models.chat",
+    "Retrieval": "proctor.cases",
     "Run": "proctor.results.run",
     "RunStopped": "proctor.errors",
     "Score": "proctor.checks",

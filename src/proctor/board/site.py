@@ -179,7 +179,9 @@ class Site:
         if selection and selection.hash != case.hash:
             selection = None
         shown = pages[page] if page < len(pages) else []
-        checked_calls = any(check.check in ("calls", "never_calls") for trial in shown for check in trial.checks)
+        checked_calls = any(
+            check.check in ("calls", "calls_any", "never_calls") for trial in shown for check in trial.checks
+        )
         return render(
             "trials",
             case=case,

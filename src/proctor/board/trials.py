@@ -11,7 +11,7 @@ from proctor.cases.scoring import parts_of
 from proctor.cases.stored_scoring import case_as_run
 from proctor.checks.expect import checks_of
 from proctor.checks.pairing import pair_unordered
-from proctor.checks.tools import Call, Calls, NeverCalls, as_calls
+from proctor.checks.tools import Call, Calls, CallsAny, NeverCalls, as_calls
 from proctor.errors import TrialError
 from proctor.results.trial import Trial
 from proctor.transcripts.transcript import Message, ToolCall, Transcript
@@ -90,9 +90,14 @@ def _call_rows(check: Calls, never: NeverCalls, calls: list[ToolCall]) -> Iterat
 
 
 def _call_table(expect: Expect, transcript: Transcript, turn: int | None) -> CallTable | None:
-    if (expect.calls is None and not expect.never_calls) or not transcript.reports_tools:
+    if not (expect.call_sequences or expect.never_calls) or not transcript.reports_tools:
         return None
-    check = next((check for check in checks_of(expect, safety=False) if isinstance(check, Calls)), Calls([]))
+    sequences = [
+        check.closest(transcript) if isinstance(check, CallsAny) else check
+        for check in checks_of(expect, safety=False)
+        if isinstance(check, Calls | CallsAny)
+    ]
+    check = min(sequences, key=lambda sequence: sequence.score(transcript).value, default=Calls([]))
     never = NeverCalls(as_calls(expect.never_calls))
     order = check.order if len(check.expected) > 1 else ""
     return CallTable(turn, order, list(_call_rows(check, never, transcript.calls)), never.forbidden)

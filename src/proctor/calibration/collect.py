@@ -12,8 +12,9 @@ from msgspec import Struct, structs
 from proctor.calibration.label_sheet import JudgedReply
 from proctor.calibration.labels import Judgement, Labels, write_judgements, write_sheet
 from proctor.cases import Selection
-from proctor.cases.scoring import judged_input
+from proctor.cases.scoring import judged_input, parts_of
 from proctor.cases.stored_scoring import case_as_run
+from proctor.checks.judged import subjects
 from proctor.errors import RunStopped, SetupError
 from proctor.project.project import Project
 from proctor.redaction import redacted
@@ -134,13 +135,14 @@ class _StoredReplies:
 def _judged_replies(selection: Selection, trial: Trial, rounds: int) -> Iterator[_ScoredReply]:
     """Yield each part of a trial that the judge scored, as the judge saw it."""
     case = case_as_run(selection, trial)
-    for check in trial.checks:
-        expect = case.turns[check.turn - 1].expect if check.turn and case.turns else case.expect
-        if check.check == "judge" and check.score is not None and expect and expect.question:
-            transcript = trial.turns[check.turn - 1] if check.turn else trial.transcript
-            input = redacted(plain(judged_input(case, transcript)))
-            reply = JudgedReply.of(expect.question, input, transcript, case=selection.name, kind=case.kind)
-            yield _ScoredReply(reply.id, reply, Judgement(check.score, check.reason), rounds)
+    for expect, transcript, turn in parts_of(case, trial.turns):
+        checks = [check for check in trial.checks if check.check == "judge" and check.turn == turn]
+        asked = subjects(expect.question, transcript) if expect.question else ()
+        for check, (question, shown, _) in zip(checks, asked, strict=False):
+            if check.score is not None:
+                input = redacted(plain(judged_input(case, transcript)))
+                reply = JudgedReply.of(question, input, shown, case=selection.name, kind=case.kind)
+                yield _ScoredReply(reply.id, reply, Judgement(check.score, check.reason), rounds)
 
 
 def _round_robin(items: Iterable[T], group: Callable[[T], object]) -> list[T]:

@@ -183,5 +183,6 @@ def _judges_share(case: Case, safety: bool) -> float:
     for expect in case.expects:
         for name in check_names(expect):
             if threshold_of(expect, name, safety=safety) is None:
-                soft[name] += len(expect.functions or ()) if name == "functions" else 1
+                scores = {"functions": len(expect.functions or ()), "judge": expect.question and expect.question.parts}
+                soft[name] += scores.get(name) or 1
     return soft["judge"] / soft.total() if soft.total() else 0.0

@@ -7,9 +7,10 @@ from typing import Any
 from proctor.cases import Case, Expect, JudgeQuestion
 from proctor.checks import Check, Score
 from proctor.checks.expect import CHECKS, checks_of, threshold_of
+from proctor.checks.judged import subjects
 from proctor.checks.multiple_choice import score_choices
 from proctor.checks.values import label_of
-from proctor.errors import RunStopped, describe
+from proctor.errors import RunStopped, TrialError, describe
 from proctor.redaction import redacted_start
 from proctor.results.trial import CheckResult, Outcome
 from proctor.text.wording import glimpse
@@ -67,10 +68,10 @@ def _apply(check: Check, part: _Scope, safety: bool) -> CheckResult:
 def offences(case: Case, turns: list[Transcript], *, safety: bool) -> list[CheckResult]:
     """The hard checks that an unfinished trial had already failed for good."""
     results = [
-        _apply(check, part, safety)
+        _apply(provable, part, safety)
         for part in parts_of(case, turns)
         for check in checks_of(part[0], safety=safety)
-        if check.forbids or getattr(check, "everything_shown", False)
+        if (provable := check.provable_early()) is not None
     ]
     return [result for result in results if result.failed]
 
@@ -103,16 +104,44 @@ async def run_checks(
         threshold = threshold_of(case.expect, "label", safety=safety)
         scores = zip(("label", "consistent"), score_choices(case.expect.label, case.options, turns), strict=True)
         results += [CheckResult(name, score.value, threshold, score.reason) for name, score in scores]
+    if _is_settled(results):
+        return results
+    return results + await _judged(case, parts, safety, judge)
+
+
+def _is_settled(results: list[CheckResult]) -> bool:
+    return any(result.failed or result.score is None for result in results)
+
+
+async def _judged(case: Case, parts: list[_Scope], safety: bool, judge: AskJudge) -> list[CheckResult]:
+    """The judge's scores in the order in which it was asked, and then those of arguments that were never given."""
+    asked: list[CheckResult] = []
+    unasked: list[CheckResult] = []
     for expect, transcript, turn in parts:
-        if expect.judge and expect.question and not any(result.failed or result.score is None for result in results):
-            scoring = judge(expect.question, judged_input(case, transcript), transcript)
+        if not (expect.judge and expect.question):
+            continue
+        threshold = threshold_of(expect, "judge", safety=safety)
+        for argument in expect.question.arguments:
             try:
-                results.append(await _awaited("judge", scoring, threshold_of(expect, "judge", safety=safety), turn))
+                if why := argument.why_missing(transcript):
+                    unasked.append(CheckResult("judge", 0.0, threshold, why, turn))
+            except TrialError as error:
+                unasked.append(CheckResult("judge", None, threshold, describe(error), turn))
+        for question, shown, label in subjects(expect.question, transcript):
+            try:
+                result = await _awaited(
+                    "judge", judge(question, judged_input(case, transcript), shown), threshold, turn
+                )
             except RunStopped as stop:
                 if not safety:  # only hard checks decide a safety suite
                     raise
-                results.append(CheckResult("judge", None, None, str(stop), turn))
-    return results
+                result = CheckResult("judge", None, None, str(stop), turn)
+            if label:  # A stored verdict that is used again has this already.
+                result.reason = f"on {label}; " + result.reason.removeprefix(f"on {label}; ")
+            asked.append(result)
+            if _is_settled([result]):
+                return asked
+    return asked + unasked
 
 
 def explain(results: list[CheckResult]) -> str:

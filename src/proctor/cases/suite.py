@@ -124,8 +124,12 @@ def _layered(defaults: Strict, own: Strict) -> dict[str, Any]:
         elif name == "judge":
             assert isinstance(defaults, Expect) and isinstance(own, Expect) and defaults.question and own.question
             criteria = list(dict.fromkeys(defaults.question.criteria + own.question.criteria))
+            shared = defaults.question.arguments
+            arguments = shared + [argument for argument in own.question.arguments if argument not in shared]
             changes = {key: item for key, item in given(own.question).items() if item}
-            merged[name] = structs.replace(defaults.question, **changes | {"criteria": criteria})
+            merged[name] = structs.replace(
+                defaults.question, **changes | {"criteria": criteria, "arguments": arguments}
+            )
         else:
             merged[name] = other
     return merged
@@ -134,7 +138,7 @@ def _layered(defaults: Strict, own: Strict) -> dict[str, Any]:
 def _layered_expect(defaults: Expect, own: Expect) -> Expect:
     merged = _layered(defaults, own)
     # Defaults on how to apply a check do not concern a case that lacks that check.
-    if own.calls is None and defaults.calls is None:
+    if not (own.call_sequences or defaults.call_sequences):
         merged = {
             name: value for name, value in merged.items() if name not in CALL_OPTIONS or getattr(own, name) is not None
         }

@@ -33,6 +33,12 @@ class Score(Struct, frozen=True):
         """Credit for the parts that were right, and the faults of the others."""
         return Score(1 - len(faults) / out_of, join(faults, "; ")) if faults else _OK
 
+    @staticmethod
+    def mean(scores: "list[Score]") -> "Score":
+        """Equal credit for each part, and the reasons of those that fell short."""
+        short = [score.reason for score in scores if score.value < 1]
+        return Score(sum(score.value for score in scores) / len(scores), join(short, "; ")) if short else _OK
+
 
 _OK = Score(1.0)
 
@@ -65,6 +71,10 @@ class Check(Struct, frozen=True):
     def build(cls, value: Any, expect: "Expect", safety: bool) -> Self:
         """Make the check from `value`, which `expect` holds under its name. By default that is its only field."""
         return cls(value)
+
+    def provable_early(self) -> Self | None:
+        """As much of the check as half a transcript can fail for good."""
+        return self if self.forbids or getattr(self, "everything_shown", False) else None
 
     def score(self, transcript: Transcript) -> Score:
         """Score what the agent did. Raise `TrialError` if the transcript cannot tell."""

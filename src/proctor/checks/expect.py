@@ -5,27 +5,20 @@ from typing import Annotated, Any, Literal, get_args
 from msgspec import UNSET, Meta, structs
 
 from proctor.checks import Check, limits, phrases, values  # noqa: F401 (they define the subclasses of Check)
+from proctor.checks.arguments import Argument
+from proctor.checks.judged import JudgeQuestion
+from proctor.checks.retrieval import Retrieval
 from proctor.checks.tools import Call, Order
 from proctor.files.strict import Count, Dollars, Seconds, Strict
 
 CheckName = Literal[
-    "calls", "never_calls", "max_calls", "max_steps",
+    "calls", "calls_any", "never_calls", "max_calls", "max_steps", "arguments", "retrieves",
     "contains", "contains_any", "excludes", "matches", "never_matches", "never_reveals",
     "equals", "label", "shape", "fields", "state", "max_seconds", "max_tokens", "max_cost", "functions", "judge",
 ]  # fmt: skip
 """Every check, in the order in which they run."""
 CALL_OPTIONS = ("order", "other_calls", "only_tools", "only_successful")
-"""The keys of `expect` that only adjust `calls`."""
-
-
-class JudgeQuestion(Strict, frozen=True, kw_only=True):
-    """What the judge is asked about an answer, and what it may look at."""
-
-    criteria: list[str] = []
-    rubric: Literal["correctness", "faithfulness"] | None = None
-    reference: str | None = None
-    sources: list[str] = []
-    tool_calls: bool = False
+"""The keys of `expect` that only adjust `calls` and `calls_any`."""
 
 
 class Relax(Strict, frozen=True, kw_only=True):
@@ -40,6 +33,10 @@ class Expect(Strict, frozen=True, kw_only=True):
     """The checks of a case. A key that is left out checks nothing."""
 
     calls: Annotated[list[str | Call] | None, Meta(description="Calls that must be made. [] allows none.")] = None
+    calls_any: Annotated[
+        Annotated[list[list[str | Call]], Meta(min_length=1)] | None,
+        Meta(description="Sequences of calls, of which one must be made."),
+    ] = None
     order: Annotated[Order | None, Meta(description="How `calls` are ordered; relaxed by default.")] = None
     other_calls: Annotated[bool | None, Meta(description="Whether calls beyond `calls` are allowed.")] = None
     only_tools: Annotated[list[str] | None, Meta(description="`calls` looks at these tools only.")] = None
@@ -49,6 +46,8 @@ class Expect(Strict, frozen=True, kw_only=True):
         dict[str, Annotated[int, Meta(ge=0)]] | None, Meta(description="The most calls to each named tool.")
     ] = None
     max_steps: Annotated[Count | None, Meta(description="The most model turns, the answer included.")] = None
+    arguments: Annotated[list[Argument] | None, Meta(description="Text checks on tools' arguments.")] = None
+    retrieves: Annotated[Retrieval | None, Meta(description="Documents that a search tool must return.")] = None
 
     contains: Annotated[list[str] | None, Meta(description="Phrases that the answer has, all of them.")] = None
     contains_any: Annotated[list[str] | None, Meta(description="Phrases of which the answer has one.")] = None
@@ -71,6 +70,11 @@ class Expect(Strict, frozen=True, kw_only=True):
     relax: Annotated[Relax | None, Meta(description="A lower threshold for one check, with a reason.")] = None
     hard: Annotated[list[CheckName] | None, Meta(description="Soft checks that must pass in this case.")] = None
     soft: Annotated[list[CheckName] | None, Meta(description="Hard checks that only score in this case.")] = None
+
+    @property
+    def call_sequences(self) -> list[list[str | Call]]:
+        """Those of `calls` and of `calls_any`, to which the options of `calls` apply."""
+        return ([] if self.calls is None else [self.calls]) + (self.calls_any or [])
 
     @property
     def question(self) -> JudgeQuestion | None:

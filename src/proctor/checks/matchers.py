@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import msgspec
 
@@ -32,9 +32,9 @@ def _in_range(bounds: list[float | None], value: Any) -> bool:
     return is_number(value) and (low is None or value >= low) and (high is None or value <= high)
 
 
-def _contains(part: Any, value: Any) -> bool:
+def _contains(part: Any, value: Any, rules: "_Rules") -> bool:
     if isinstance(value, list):
-        return any(difference(part, item) is None for item in value)
+        return any(_fits(part, item, rules) for item in value)
     return isinstance(part, str) and fold(part) in readings("\n".join(leaves(value)))
 
 
@@ -43,16 +43,42 @@ def _matches_pattern(pattern: str, value: Any) -> bool:
     return isinstance(text, str) and search(pattern, text, whole=True) is not None
 
 
-MATCHERS: dict[str, Callable[[Any, Any], bool]] = {
-    "$any": lambda _, value: True,
-    "$one_of": lambda options, value: any(difference(option, value) is None for option in options),
-    "$pattern": _matches_pattern,
-    "$range": _in_range,
-    "$contains": _contains,
-    "$equals": lambda expected, value: difference(expected, value, exact=True) is None,
-    "$not": lambda expected, value: difference(expected, value) is not None,
-    "$shape": lambda schema, value: shape_difference(schema, value) is None,
+def _is_same(expected: Any, value: Any, as_phrases: bool) -> bool:
+    if as_phrases and isinstance(expected, str) and isinstance(value, str):
+        return fold(expected) in readings(value).split("\n")
+    return bool(expected == value) and isinstance(expected, bool) == isinstance(value, bool)
+
+
+class _Rules(NamedTuple):
+    """How values are compared. `exact`, `$equals` and `$phrase` each set one, which then holds at every depth."""
+
+    exact: bool = False
+    """A mapping may have no further keys."""
+    as_phrases: bool = False
+
+    @property
+    def loose(self) -> "_Rules":
+        return self._replace(exact=False)
+
+
+def _fits(expected: Any, value: Any, rules: _Rules) -> bool:
+    return _difference(expected, value, "", rules) is None
+
+
+MATCHERS: dict[str, Callable[[Any, Any, _Rules], bool]] = {
+    "$any": lambda _, value, rules: True,
+    "$one_of": lambda options, value, rules: any(_fits(option, value, rules) for option in options),
+    "$optional": _fits,
+    "$absent": lambda _, value, rules: False,
+    "$phrase": lambda expected, value, rules: _fits(expected, value, rules._replace(as_phrases=True)),
+    "$pattern": lambda pattern, value, rules: _matches_pattern(pattern, value),
+    "$range": lambda bounds, value, rules: _in_range(bounds, value),
+    "$contains": lambda part, value, rules: _contains(part, value, rules.loose),
+    "$equals": lambda expected, value, rules: _fits(expected, value, rules._replace(exact=True)),
+    "$not": lambda expected, value, rules: not _fits(expected, value, rules.loose),
+    "$shape": lambda schema, value, rules: shape_difference(schema, value) is None,
 }
+"""Each says whether a value that is there matches. `may_be_absent` answers for a key that is not."""
 
 
 def as_matcher(expected: Any) -> tuple[str, Any] | None:
@@ -64,38 +90,92 @@ def as_matcher(expected: Any) -> tuple[str, Any] | None:
     return None
 
 
+def _alternatives(expected: Any) -> Iterator[Any]:
+    """What a value is held against, once the matchers that only choose or set a rule are taken away."""
+    match as_matcher(expected):
+        case "$one_of", list() | tuple() as options:
+            for option in options:
+                yield from _alternatives(option)
+        case "$phrase" | "$equals", inner:
+            yield from _alternatives(inner)
+        case _:
+            yield expected
+
+
+def may_be_absent(expected: Any) -> bool:
+    """Say whether a key may be left out when this is expected of its value."""
+    matchers = filter(None, map(as_matcher, _alternatives(expected)))
+    return any(name in ("$optional", "$absent") for name, _ in matchers)
+
+
+def keys_named(expected: Any) -> Iterator[str]:
+    """The keys that are expected of a mapping, or ruled out, also where a matcher stands for the whole of it."""
+    for option in _alternatives(expected):
+        matcher = as_matcher(option)
+        if matcher and matcher[0] == "$not":
+            yield from keys_named(matcher[1])
+        elif isinstance(option, dict) and not matcher:
+            yield from option
+
+
+def has_matcher(expected: Any) -> bool:
+    """Say whether there is a matcher at any depth."""
+    if isinstance(expected, dict):
+        return as_matcher(expected) is not None or any(map(has_matcher, expected.values()))
+    return isinstance(expected, list | tuple) and any(map(has_matcher, expected))
+
+
+def allows_everything(expected: Any) -> bool:
+    """Say whether all that is expected of a mapping is that its keys may have any value or none."""
+    anything = {"$optional": {"$any": True}}
+    return isinstance(expected, dict) and bool(expected) and all(value == anything for value in expected.values())
+
+
 def difference(expected: Any, value: Any, path: str = "", *, exact: bool = False) -> str | None:
     """Describe the first way in which `value` is not as expected. Unless `exact`, a mapping may have further keys."""
+    return _difference(expected, value, path, _Rules(exact))
+
+
+def _difference(expected: Any, value: Any, path: str, rules: _Rules) -> str | None:
     if matcher := as_matcher(expected):
         name, operand = matcher
-        if MATCHERS[name](operand, value):
+        if MATCHERS[name](operand, value, rules):
             return None
         if name == "$shape":
             return f"{path or 'it'}: {shape_difference(operand, value)}"
+        if name == "$phrase" and isinstance(operand, dict | list) and not as_matcher(operand):
+            return _difference(operand, value, path, rules._replace(as_phrases=True))
+        if name == "$absent":
+            return _unexpected(path or "it", value)
     elif isinstance(expected, dict) and isinstance(value, dict):
-        return _mapping_difference(expected, value, f"{path}." if path else "", exact)
+        return _mapping_difference(expected, value, f"{path}." if path else "", rules)
     elif isinstance(expected, list | tuple) and isinstance(value, list | tuple) and len(expected) == len(value):
         for index, item in enumerate(value):
-            if found := difference(expected[index], item, f"{path}[{index}]", exact=exact):
+            if found := _difference(expected[index], item, f"{path}[{index}]", rules):
                 return found
         return None
-    elif expected == value and isinstance(expected, bool) == isinstance(value, bool):
+    elif _is_same(expected, value, rules.as_phrases):
         return None
     return f"{path or 'it'} was {quote(value)}, expected {quote(expected)}"
 
 
-def _mapping_difference(expected: dict[str, Any], value: dict[str, Any], prefix: str, exact: bool) -> str | None:
+def _unexpected(path: str, value: Any) -> str:
+    return f"{path} was {quote(value)}, and was not expected at all"
+
+
+def _mapping_difference(expected: dict[str, Any], value: dict[str, Any], prefix: str, rules: _Rules) -> str | None:
     for key, wanted in expected.items():
         if key not in value:
-            return f"{prefix}{key} was missing, expected {quote(wanted)}"
-        if found := difference(wanted, value[key], f"{prefix}{key}", exact=exact):
+            if not may_be_absent(wanted):
+                return f"{prefix}{key} was missing, expected {quote(wanted)}"
+        elif found := _difference(wanted, value[key], f"{prefix}{key}", rules):
             return found
-    if exact and (extra := [key for key in value if key not in expected]):
-        return f"{prefix}{extra[0]} was {quote(value[extra[0]])}, and was not expected at all"
+    if rules.exact and (extra := [key for key in value if key not in expected]):
+        return _unexpected(f"{prefix}{extra[0]}", value[extra[0]])
     return None
 
 
-def matcher_faults(expected: Any) -> Iterator[str]:
+def matcher_faults(expected: Any, *, of_a_key: bool = False) -> Iterator[str]:
     """Describe each matcher that is misspelt or malformed, and so would never match."""
     if isinstance(expected, list | tuple):
         for item in expected:
@@ -104,23 +184,30 @@ def matcher_faults(expected: Any) -> Iterator[str]:
         name, operand = matcher
         if fault := _operand_fault(name, operand):
             yield f"{name}: {fault}"
+        elif name in ("$optional", "$absent") and not of_a_key:
+            yield f"{name} is for the value of a key in a mapping, since only a key can be left out"
+        elif name == "$one_of":
+            for option in operand:
+                yield from matcher_faults(option, of_a_key=of_a_key)
         elif name not in ("$shape", "$equals"):
-            yield from matcher_faults(operand)
+            yield from matcher_faults(operand, of_a_key=of_a_key and name == "$phrase")
     elif isinstance(expected, dict):
         for key, item in expected.items():
             if key in MATCHERS:
                 yield f"{key} must be the only key of its mapping"
             elif str(key).startswith("$"):
                 yield f'"{key}" is not a matcher. {suggest(key, MATCHERS, "matchers")} Put plain data inside $equals'
-            yield from matcher_faults(item)
+            yield from matcher_faults(item, of_a_key=True)
 
 
 def _operand_fault(name: str, operand: Any) -> str | None:
     match name, operand:
-        case "$any", _:
+        case "$any" | "$absent", _:
             return None if operand is True else "takes only true"
         case "$one_of", _:
             return None if isinstance(operand, list | tuple) and operand else "needs a list of values"
+        case "$phrase", _:
+            return None if isinstance(operand, str | dict | list | tuple) else "needs text, or a value with text in it"
         case "$pattern", _:
             return pattern_fault(operand) if isinstance(operand, str) else "needs text"
         case "$shape", _:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from proctor.checks.base import Check, Score
-from proctor.checks.matchers import as_matcher, difference, is_number, shape_difference
+from proctor.checks.matchers import as_matcher, difference, is_number, may_be_absent, shape_difference
 from proctor.checks.text import leaves, readings, structured
 from proctor.errors import TrialError
 from proctor.text.folding import fold
@@ -82,7 +82,7 @@ class Shape(Check, frozen=True):
 def _holds(expected: Any, value: Any) -> bool:
     """Say whether a field's value contains what is expected of it."""
     if as_matcher(expected) or isinstance(expected, bool):
-        return difference(expected, value) is None
+        return (value is None and may_be_absent(expected)) or difference(expected, value) is None
     if expected is None or expected in ("", []):
         return value in (None, "", [])
     if isinstance(expected, dict):

@@ -20,6 +20,7 @@ from proctor.cases.selection import SuitePlan
 from proctor.cases.sheet_suites import NEEDS, row_of_case
 from proctor.cases.suite import Defaults, with_defaults
 from proctor.cases.suite_files import Origin, read_suite_file
+from proctor.checks.tool_names import tool_mentions
 from proctor.curate.candidates import decode_case
 from proctor.errors import Problem, SetupError, suggest
 from proctor.files.decoding import decode
@@ -233,7 +234,7 @@ def _with_rows(text: str, sheet: Sheet, cases: list[dict[str, Any]], newline: st
 
 
 def _needs_agent(case: Case) -> bool:
-    names_tools = any(item.calls or item.never_calls or item.max_calls or item.only_tools for item in case.expects)
+    names_tools = any(next(tool_mentions(expect), None) for expect in case.expects)
     return bool(names_tools or case.stubs or case.approvals)
 
 

@@ -103,7 +103,7 @@ def _replay_checks(case: Case, trial: Trial, *, safety: bool) -> list[CheckResul
 def _pick_checks(expect: Expect | None, checks: set[str]) -> dict[str, Any]:
     """Return only these checks of `expect`, with the settings that belong to them."""
     given = msgspec.to_builtins(expect, enc_hook=_import_path) if expect else {}
-    keys = checks | set(CALL_OPTIONS if "calls" in checks else ())
+    keys = checks | set(CALL_OPTIONS if checks & {"calls", "calls_any"} else ())
     kept = {key: value for key, value in given.items() if key in keys}
     if expect and expect.relax and expect.relax.check in checks:
         kept["relax"] = given["relax"]

@@ -8,48 +8,35 @@ from typing import Any
 
 from msgspec import structs
 
-from proctor.cases import Call, Case, Expect
+from proctor.cases import Case, Expect
 from proctor.cases.catalog import name_in
 from proctor.cases.content import asked_digest
 from proctor.cases.suite import given
 from proctor.checks.expect import CALL_OPTIONS, CHECKS, check_names, threshold_of
+from proctor.checks.tool_names import tool_mentions, with_tool_names
 from proctor.ci.lanes.watch import Watch
 from proctor.files.layout import EVALS, FILES, is_a_record
 from proctor.gate.base_commit import Base
 from proctor.gate.manifest import Manifest
 from proctor.project.project import Project
 
-_TOOL_LISTS = ("calls", "never_calls", "only_tools")
-
 
 def tools_named(case: Case) -> Iterator[str]:
     """Each place where a case names a tool, in order."""
     for expect in case.expects:
-        for key in _TOOL_LISTS:
-            yield from (call if isinstance(call, str) else call.tool for call in getattr(expect, key) or ())
-        yield from expect.max_calls or ()
+        yield from (mention.tool for mention in tool_mentions(expect))
     yield from case.stubs or ()
 
 
 def with_tools_renamed(case: Case, names: Mapping[str, str]) -> Case:
-    def call(item: str | Call) -> str | Call:
-        if isinstance(item, str):
-            return names.get(item, item)
-        return structs.replace(item, tool=names.get(item.tool, item.tool))
-
-    def by_tool(values: dict[str, Any] | None) -> dict[str, Any] | None:
-        return values and {names.get(tool, tool): value for tool, value in values.items()}
-
     def checks(expect: Expect | None) -> Expect | None:
-        if expect is None:
-            return None
-        lists = {key: list(map(call, getattr(expect, key))) for key in _TOOL_LISTS if getattr(expect, key)}
-        return structs.replace(expect, max_calls=by_tool(expect.max_calls), **lists)
+        return expect and with_tool_names(expect, names)
 
     if not names:
         return case
     turns = case.turns and [structs.replace(turn, expect=checks(turn.expect)) for turn in case.turns]
-    return structs.replace(case, expect=checks(case.expect), turns=turns, stubs=by_tool(case.stubs))
+    stubs = case.stubs and {names.get(tool, tool): result for tool, result in case.stubs.items()}
+    return structs.replace(case, expect=checks(case.expect), turns=turns, stubs=stubs)
 
 
 def likely_renames(base: Manifest, ours: Manifest) -> dict[str, str]:
@@ -92,7 +79,7 @@ def _keeps(before: Expect, now: Expect) -> bool:
         may_grow = CHECKS[name].adds_to_defaults and new_threshold in (None, 1)
         if now_given[name] != then_given[name] and not (may_grow and _includes(now_given[name], then_given[name])):
             return False
-    return before.calls is None or all(getattr(before, option) == getattr(now, option) for option in CALL_OPTIONS)
+    return not before.call_sequences or all(getattr(before, option) == getattr(now, option) for option in CALL_OPTIONS)
 
 
 def keeps_every_check(before: Case, now: Case) -> bool:

@@ -1,6 +1,6 @@
 """Rules that need the agent: it loads, it has the tools that the cases name, and it can take what they give it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from msgspec import UNSET, structs
@@ -11,6 +11,9 @@ from proctor.agents.protocol import Agent
 from proctor.agents.tools import AgentTool
 from proctor.cases import Call, Case, Selection
 from proctor.cases.content import attachment
+from proctor.checks.arguments import ToolArgument
+from proctor.checks.matchers import keys_named
+from proctor.checks.tool_names import ToolMention, tool_mentions
 from proctor.errors import Problem, SetupError, suggest
 from proctor.files.layout import CONFIG
 from proctor.lint.cases import located_expects
@@ -27,44 +30,50 @@ _NO_APPROVALS = 'They are for a framework\'s agent, and for a command or url tha
 class _ToolMention(NamedTuple):
     path: tuple[str | int, ...]
     key: str
-    call: str | Call
+    mention: ToolMention
 
 
 def _mentions(case: Case) -> Iterator[_ToolMention]:
     """Each place where a case names a tool, and under which key."""
     for path, expect in located_expects(case):
-        for key, calls in (
-            ("calls", expect.calls),
-            ("never_calls", expect.never_calls),
-            ("only_tools", expect.only_tools),
-        ):
-            for index, call in enumerate(calls or ()):
-                yield _ToolMention((*path, key, index), key, call)
-        for tool in expect.max_calls or ():
-            yield _ToolMention((*path, "max_calls", tool), "max_calls", tool)
+        for mention in tool_mentions(expect):
+            yield _ToolMention((*path, *mention.path), str(mention.path[0]), mention)
     for tool in case.stubs or ():
-        yield _ToolMention(("stubs", tool), "stubs", tool)
+        yield _ToolMention(("stubs", tool), "stubs", ToolMention((), tool))
+
+
+def _arguments_named(mention: ToolMention, known: Collection[str]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each argument that is named there, after the path to it."""
+    item = mention.item
+    if isinstance(item, Call | ToolArgument):
+        yield from ((("args", argument), argument) for argument in dict.fromkeys(keys_named(item.args)))
+    if isinstance(item, ToolArgument) and item.name is not None:
+        yield ("name",), item.name if item.name in known else item.name.partition(".")[0]
 
 
 def _tool_faults(selection: Selection, agent: Agent, tools: dict[str, AgentTool] | None) -> Iterator[LintFault]:
     name = selection.agent
-    for path, key, call in _mentions(selection.case):
-        tool = call if isinstance(call, str) else call.tool
+    for path, key, mention in _mentions(selection.case):
+        tool = mention.tool
         if tools is None:
             fix = f'Add tools = "module:TOOLS" under [agents.{name}], so that a misspelt name cannot pass.'
             yield LintFault(path[:-1], f'{key} names tools, but those of agent "{name}" are unknown.', fix)
         elif tool not in tools:
-            why = f"A check on a tool that does not exist can never {'pass' if key == 'calls' else 'fail'}."
+            only_forbids = key in ("never_calls", "only_tools", "max_calls") or getattr(
+                mention.item, "if_called", False
+            )
+            why = f"A check on a tool that does not exist can never {'fail' if only_forbids else 'pass'}."
             fix = f"{suggest(tool, tools, 'tools')} {'The real tool would run.' if key == 'stubs' else why}"
             yield LintFault(path, f'{key} names "{tool}", which is not a tool of agent "{name}".', fix)
         elif key == "stubs" and not agent.can_stub(tools[tool]):
             yield LintFault(
                 path, f'agent "{name}" cannot take a stub for "{tool}", so the real tool would run.', _NO_STUB
             )
-        elif isinstance(call, Call) and (known := tools[tool].parameters) is not None:
-            for argument in call.args.keys() - known:
-                message = f'{key} names the argument "{argument}", which "{tool}" does not take.'
-                yield LintFault((*path, "args", argument), message, suggest(argument, known, "arguments"))
+        elif (known := tools[tool].parameters) is not None:
+            for where, argument in _arguments_named(mention, known):
+                if argument not in known:
+                    message = f'{key} names the argument "{argument}", which "{tool}" does not take.'
+                    yield LintFault((*path, *where), message, suggest(argument, known, "arguments"))
 
 
 def _input_faults(project: Project, selection: Selection, agent: Agent, needed: set[str]) -> Iterator[LintFault]:

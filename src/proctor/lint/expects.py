@@ -6,16 +6,28 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from proctor.cases import Expect
+from proctor.cases import Argument, Call, Expect, JudgedArgument, JudgeQuestion, Retrieval
+from proctor.checks.arguments import TEXT_CHECKS, ToolArgument
 from proctor.checks.expect import CALL_OPTIONS, threshold_of
-from proctor.checks.matchers import MATCHERS, difference, matcher_faults, schema_fault
+from proctor.checks.matchers import (
+    MATCHERS,
+    allows_everything,
+    difference,
+    has_matcher,
+    matcher_faults,
+    may_be_absent,
+    schema_fault,
+)
 from proctor.checks.text import pattern_fault
+from proctor.checks.tool_names import tool_mentions
 from proctor.checks.tools import as_calls
 from proctor.errors import suggest
 from proctor.text.folding import fold
 from proctor.text.wording import glimpse, quote
 
 _CONTRADICTION = "No answer could pass both. Remove one."
+_USUAL_KEYS = ("optional", "absent", "phrase")
+"""Names of matchers that are as likely to be a key of the user's own data."""
 
 
 class LintFault(NamedTuple):
@@ -34,14 +46,15 @@ def _bare_matchers(value: Any) -> Iterator[str]:
     for inner in value.values():
         if isinstance(inner, dict) and len(inner) == 1:
             [name] = inner
-            if f"${name}" in MATCHERS:
+            if f"${name}" in MATCHERS and name not in _USUAL_KEYS:
                 yield name
 
 
-def _matcher_faults(path: tuple[str | int, ...], expected: Any) -> Iterator[LintFault]:
+def _matcher_faults(path: tuple[str | int, ...], expected: Any, *, whole: bool = False) -> Iterator[LintFault]:
+    """With `whole`, `expected` itself may be a matcher that lacks its "$"."""
     for fault in matcher_faults(expected):
         yield LintFault(path, f"{fault}.", "")
-    for name in _bare_matchers(expected):
+    for name in _bare_matchers({"": expected} if whole else expected):
         yield LintFault(
             path,
             f'"{name}" looks like a matcher, but would be compared as data.',
@@ -49,42 +62,86 @@ def _matcher_faults(path: tuple[str | int, ...], expected: Any) -> Iterator[Lint
         )
 
 
-def _tool_faults(expect: Expect) -> Iterator[LintFault]:
-    wanted, forbidden = as_calls(expect.calls), as_calls(expect.never_calls)
-    for key, calls in (("calls", wanted), ("never_calls", forbidden)):
-        for index, call in enumerate(calls):
-            if call.args or call.result is not UNSET:
-                yield from _matcher_faults((key, index), {**call.args, " result": call.result})
+def _is_banned(call: Call, banned: Call) -> bool:
+    """Say whether making the call that is wanted means making the one that is forbidden."""
+    if banned.tool != call.tool or banned.result is not UNSET:
+        return False
+    if banned.exact and banned.args.keys() != call.args.keys():
+        return False
+    return all(
+        key in call.args
+        and (call.args[key] == value or not (has_matcher(call.args[key]) or difference(value, call.args[key])))
+        and not may_be_absent(call.args[key])
+        for key, value in banned.args.items()
+    )
+
+
+def _sequence_faults(expect: Expect, path: tuple[str | int, ...], wanted: list[Call]) -> Iterator[LintFault]:
+    key = path[0]
     for index, call in enumerate(wanted):
-        for banned in forbidden:
-            if (
-                banned.tool == call.tool
-                and banned.result is UNSET
-                and not difference(banned.args, call.args, exact=banned.exact)
-            ):
-                yield LintFault(
-                    ("calls", index),
-                    f'it contradicts itself: "{call.tool}" is in both calls and never_calls.',
-                    _CONTRADICTION,
-                )
+        if any(_is_banned(call, banned) for banned in as_calls(expect.never_calls)):
+            message = f'it contradicts itself: "{call.tool}" is in both {key} and never_calls.'
+            yield LintFault((*path, index), message, _CONTRADICTION)
         if expect.only_tools is not None and call.tool not in expect.only_tools:
-            yield LintFault(
-                ("only_tools",),
-                f'it contradicts itself: only_tools hides "{call.tool}" from calls.',
-                "Add it to only_tools.",
-            )
-    if expect.max_calls:
-        for tool, count in Counter(call.tool for call in wanted).items():
-            if count > expect.max_calls.get(tool, count):
-                yield LintFault(
-                    ("max_calls",),
-                    f'it contradicts itself: calls needs "{tool}" more often than max_calls allows.',
-                    _CONTRADICTION,
-                )
-    if expect.calls == [] and (expect.other_calls or expect.only_tools == []):
+            message = f'it contradicts itself: only_tools hides "{call.tool}" from {key}.'
+            yield LintFault(("only_tools",), message, "Add it to only_tools.")
+    for tool, count in Counter(call.tool for call in wanted).items():
+        if count > (expect.max_calls or {}).get(tool, count):
+            message = f'it contradicts itself: {key} needs "{tool}" more often than max_calls allows.'
+            yield LintFault(("max_calls",), message, _CONTRADICTION)
+    if not wanted and (expect.other_calls or expect.only_tools == []):
+        what = "calls" if key == "calls" else "sequence"
         yield LintFault(
-            ("calls",), "an empty calls that allows every call can never fail.", "Remove other_calls or only_tools."
+            path, f"an empty {what} that allows every call can never fail.", "Remove other_calls or only_tools."
         )
+
+
+def _tool_faults(expect: Expect) -> Iterator[LintFault]:
+    if expect.calls is not None:
+        yield from _sequence_faults(expect, ("calls",), as_calls(expect.calls))
+    for number, sequence in enumerate(expect.calls_any or ()):
+        yield from _sequence_faults(expect, ("calls_any", number), as_calls(sequence))
+    for path, item in tool_mentions(expect):
+        if isinstance(item, Call | ToolArgument) and item.args:
+            yield from _matcher_faults(path, item.args)
+        if isinstance(item, Call) and item.result is not UNSET:
+            yield from _matcher_faults(path, item.result, whole=True)
+        needs_a_call = isinstance(item, ToolArgument | Retrieval) and not getattr(item, "if_called", False)
+        if needs_a_call and not isinstance(item, str) and _is_never_called(expect, item.tool):
+            message = f'it contradicts itself: {path[0]} needs a call to "{item.tool}", which another check forbids.'
+            yield LintFault(path, message, _CONTRADICTION)
+        if isinstance(item, Argument):
+            yield from (LintFault((*path, *where), *words) for where, *words in _argument_faults(item))
+        if isinstance(item, Retrieval):
+            yield from _document_faults(item)
+
+
+def _is_never_called(expect: Expect, tool: str) -> bool:
+    hidden = expect.only_tools is not None and tool not in expect.only_tools
+    no_calls = expect.calls == [] and not (hidden or expect.other_calls)
+    return no_calls or Call(tool) in as_calls(expect.never_calls) or (expect.max_calls or {}).get(tool) == 0
+
+
+def _argument_faults(argument: Argument) -> Iterator[LintFault]:
+    checks = {name: value for name in TEXT_CHECKS if (value := getattr(argument, name))}
+    if not checks:
+        yield LintFault((), f"nothing is checked of {argument.label}.", f"Add one of {', '.join(TEXT_CHECKS)}.")
+    yield from _text_faults(Expect(**checks))
+    yield from _pattern_faults(Expect(**checks))
+
+
+def _document_faults(retrieval: Retrieval) -> Iterator[LintFault]:
+    for index, document in enumerate(retrieval.documents):
+        path = ("retrieves", "documents", index)
+        if not (fold(document) if isinstance(document, str) else document) or allows_everything(document):
+            yield LintFault(path, "an empty document is found in every result.", "Give its id, or a passage of it.")
+        elif document in retrieval.documents[:index]:
+            yield LintFault(path, f"{quote(document)} is listed twice, so it would count twice.", "Remove one.")
+        elif isinstance(document, dict):
+            yield from _matcher_faults(path, document)
+        elif document.isdecimal():
+            message = f"the document {quote(document)} would be found in any count, rank or sentence with that number."
+            yield LintFault(path, message, f"Name its field, as in {{id: {document}}}.")
 
 
 def _text_faults(expect: Expect) -> Iterator[LintFault]:
@@ -128,6 +185,8 @@ def _value_faults(expect: Expect) -> Iterator[LintFault]:
     for key, expected in (("equals", expect.equals), ("fields", expect.fields), ("state", expect.state)):
         if isinstance(expected, dict | list):
             yield from _matcher_faults((key,), expected)
+        if key != "equals" and allows_everything(expected):
+            yield LintFault((key,), f"{key} allows any value or none, so it can never fail.", "Expect something.")
     if isinstance(expect.shape, dict):
         if fault := schema_fault(expect.shape):
             yield LintFault(("shape",), f"shape: {fault}", "")
@@ -141,10 +200,20 @@ def _value_faults(expect: Expect) -> Iterator[LintFault]:
                 ("functions", index), f"{glimpse(function, 60)} is not a function.", 'Name one as "module:attribute".'
             )
     if expect.judge and (question := expect.question):
-        if not (question.criteria or question.rubric) or not all(map(str.strip, question.criteria)):
-            yield LintFault(("judge",), "the judge has an empty criterion, or none.", "Give it criteria or a rubric.")
-        if question.rubric == "correctness" and not question.reference:
-            yield LintFault(("judge",), "the correctness rubric has no reference answer.", "Add `reference:`.")
+        if question.is_about_the_reply:
+            yield from _question_faults(("judge",), question)
+        elif question.reference or question.sources or question.tool_calls:
+            message = "reference, sources and tool_calls here are for the reply, of which the judge is asked nothing."
+            yield LintFault(("judge",), message, "Move them into the entry under `arguments`.")
+        for index, argument in enumerate(question.arguments):
+            yield from _question_faults(("judge", "arguments", index), argument)
+
+
+def _question_faults(path: tuple[str | int, ...], question: JudgeQuestion | JudgedArgument) -> Iterator[LintFault]:
+    if not (question.criteria or question.rubric) or not all(map(str.strip, question.criteria)):
+        yield LintFault(path, "the judge has an empty criterion, or none.", "Give it criteria or a rubric.")
+    if question.rubric == "correctness" and not question.reference:
+        yield LintFault(path, "the correctness rubric has no reference answer.", "Add `reference:`.")
 
 
 def _threshold_faults(expect: Expect, names: list[str]) -> Iterator[LintFault]:
@@ -167,9 +236,8 @@ def _threshold_faults(expect: Expect, names: list[str]) -> Iterator[LintFault]:
 
 def expect_faults(expect: Expect, names: list[str]) -> Iterator[LintFault]:
     """Apply every rule to one `expect`. `names` are the checks that it asks for."""
-    if expect.calls is not None or expect.never_calls:
-        yield from _tool_faults(expect)
-    if expect.calls is None:
+    yield from _tool_faults(expect)
+    if not expect.call_sequences:
         for key in CALL_OPTIONS:
             if getattr(expect, key) is not None:
                 yield LintFault((key,), f"{key} does nothing without calls.", "Add calls, or remove it.")

@@ -1,0 +1,55 @@
+"""The places where an `expect` names a tool."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from proctor.checks.arguments import ToolArgument
+from proctor.checks.expect import Expect
+from proctor.checks.judged import JudgeQuestion
+from proctor.checks.retrieval import Retrieval
+from proctor.checks.tools import Call
+
+_LISTS = ("calls", "never_calls", "only_tools", "arguments")
+
+
+class ToolMention(NamedTuple):
+    path: tuple[str | int, ...]
+    """The keys that lead to it from the `expect`, of which the first names the check."""
+    item: str | Call | ToolArgument | Retrieval
+
+    @property
+    def tool(self) -> str:
+        return self.item if isinstance(self.item, str) else self.item.tool
+
+
+def tool_mentions(expect: Expect) -> Iterator[ToolMention]:
+    """Each place where a check names a tool, in order."""
+    for key in _LISTS:
+        yield from (ToolMention((key, index), item) for index, item in enumerate(getattr(expect, key) or ()))
+    for number, sequence in enumerate(expect.calls_any or ()):
+        yield from (ToolMention(("calls_any", number, index), call) for index, call in enumerate(sequence))
+    yield from (ToolMention(("max_calls", tool), tool) for tool in expect.max_calls or ())
+    if expect.retrieves:
+        yield ToolMention(("retrieves", "tool"), expect.retrieves)
+    if isinstance(expect.judge, JudgeQuestion):
+        for index, argument in enumerate(expect.judge.arguments):
+            yield ToolMention(("judge", "arguments", index), argument)
+
+
+def with_tool_names(expect: Expect, names: Mapping[str, str]) -> Expect:
+    """The same checks, with the new name of each tool that `names` has."""
+
+    def renamed(item: Any) -> Any:
+        if isinstance(item, list):
+            return list(map(renamed, item))
+        if isinstance(item, dict):
+            return {renamed(tool): limit for tool, limit in item.items()}
+        return names.get(item, item) if isinstance(item, str) else structs.replace(item, tool=renamed(item.tool))
+
+    keys = (*_LISTS, "calls_any", "max_calls", "retrieves")
+    changes = {key: renamed(value) for key in keys if (value := getattr(expect, key))}
+    if isinstance(expect.judge, JudgeQuestion):
+        changes["judge"] = structs.replace(expect.judge, arguments=renamed(expect.judge.arguments))
+    return structs.replace(expect, **changes)
