@@ -25,6 +25,23 @@ def test_three_orders_put_every_option_in_three_places(count):
         ("**{letter}.** Paris", True),
         ("The answer is {letter}.", True),
         ("Answer: Paris", True),
+        ("ANSWER: ${letter}$", True),
+        (r"\boxed{{{letter}}}", True),
+        (r"The final answer is $\boxed{{\text{{({letter}) Paris}}}}$.", True),
+        ("It is on the Seine.\n\\[\n\\boxed{{\\textbf{{{letter}}}}}\n\\]", True),
+        (r"It is on the Seine, which leaves \(\boxed{{{letter}}}\).", True),
+        ("Not Rome, nor Oslo.\nANSWER: {letter}", True),
+        ("A. is a city\nB. is a city\nC. is a city\n\n**{letter}**\n", True),
+        ("It is on the Seine. Therefore, the answer is {letter}.", True),
+        ("It is on the Seine. Answer: {letter}. Paris", True),
+        ("Answer: Rome\nNo, that is on the Tiber.\n### Final answer: Paris", True),
+        ("Answer: Paris\nNo, that is on the Seine.\nAnswer: Rome", False),
+        ("Rome\nOslo\nParis", False),
+        ("A. Rome\nB. Oslo\n{letter}. Paris", False),
+        ("Either will do.\nAnswer: {letter} or Z", False),
+        (r"\boxed{{Rome}} or \boxed{{Paris}}", False),
+        ("I doubt that the answer is {letter}.", False),
+        ("", False),
         ("{letter}. Rome", False),
         ("Not Paris", False),
         ("Z", False),
@@ -33,6 +50,22 @@ def test_three_orders_put_every_option_in_three_places(count):
 def test_an_option_is_chosen_by_its_letter_its_text_or_both(form, right):
     answers = [form.format(letter="ABC"[order.index("Paris")]) for order in orders(CITIES)]
     score, _ = score_choices("Paris", CITIES, [Transcript([Message("assistant", text)]) for text in answers])
+    assert score.value == right
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "right"),
+    [
+        (["$5", "$10"], "It is the cheaper.\nAnswer: $5", True),
+        ([r"$\frac{1}{2}$", r"$\frac{1}{3}$"], r"So we get $\boxed{\frac{1}{2}}$", True),
+        (["US", "us"], "US", True),
+        (["US", "us"], "us", False),
+        (["5", "-5"], "Answer: -5", False),
+        (["5", "-5"], "5", True),
+    ],
+)
+def test_options_that_look_alike_or_like_latex_are_told_apart(options, answer, right):
+    score, _ = score_choices(options[0], options, [Transcript([Message("assistant", answer)])] * 2)
     assert score.value == right
 
 

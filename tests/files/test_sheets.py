@@ -156,6 +156,24 @@ def test_a_value_in_a_far_corner_is_refused_before_the_grid_is_made(tmp_path):
         read_sheet(tmp_path / "t.xlsx", ["id"])
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_csv_file_of_too_many_cells_is_refused_though_its_rows_are_short(tmp_path, separator):
+    header = separator.join(["id", "input", *(f"c{number}" for number in range(4998))])
+    with pytest.raises(SetupError, match="2,001 rows of up to 5,000 columns: over 10,000,000 cells"):
+        read(tmp_path, header + f"\na{separator}b" * 2000)
+
+
+def test_separators_in_quotes_and_empty_rows_do_not_count_as_cells(tmp_path):
+    long = ',"",' * 3000 + "\nx" * 3000
+    assert len(read(tmp_path, f'id,input\na,"{long}"\nb,c' + "\n," * 5000).rows) == 2
+
+
+def test_with_no_column_to_look_for_a_faulty_row_is_not_read_with_another_separator(tmp_path):
+    assert read(tmp_path, "a;b\n1,5;2", needs=()).rows[0].cells == {"a": "1,5", "b": "2"}
+    with pytest.raises(SetupError, match="no heading"):
+        read(tmp_path, "a,b\n1,2,3", needs=())
+
+
 def test_text_named_as_a_workbook_is_refused(tmp_path):
     with pytest.raises(SetupError, match="not a workbook"):
         read(tmp_path, "id,input\n", name="t.xlsx")

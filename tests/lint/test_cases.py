@@ -66,6 +66,12 @@ def test_every_problem_is_reported_at_once_with_its_line_and_no_call(project):
         ("{calls: [find_order, find_order], max_calls: {find_order: 1}}", "contradicts"),
         ("{contains: [Refund Sent], excludes: [refund]}", "contradicts"),
         ("{equals: abc, contains: [x]}", "contradicts"),
+        ("{shape: {properties: {a: {$ref: '#/$defs/lien'}}, $defs: {line: {type: string}}}}", "names nothing"),
+        ("{shape: {if: {type: array}, then: {items: {$ref: line.json}}}}", "names nothing"),
+        ("{fields: {a: {$shape: {$ref: '#/definitions/a'}}}}", "names nothing"),
+        ("{shape: {$ref: '#'}}", "leads to no schema"),
+        ("{shape: {required: [a], items: {$ref: '#/required'}}}", "leads to no schema"),
+        ("{shape: {if: {type: array}, then: {minItem: 1}}}", 'Did you mean "minItems"'),
         ("{contains: []}", "no check"),
         ("{contains: [a], excludes: }", "excludes has no value"),
         ("{contains: ['']}", "empty phrase"),
@@ -88,6 +94,75 @@ def test_a_check_that_cannot_work_is_refused(project, expect, words):
     project.write("evals/s.yaml", f"cases:\n- id: one\n  input: Hi\n  expect: {expect}")
     result = project.proctor("lint")
     assert (result.code, words in result.text) == (2, True), result.text
+
+
+def lint(project, suite):
+    project.write("evals/s.yaml", suite)
+    result = project.proctor("lint")
+    return result.code, result.text
+
+
+@pytest.mark.parametrize(
+    ("wanted", "banned", "contradicts"),
+    [
+        ("args: {order_id: 1}", "args: {order_id: {$not: 2}}", True),
+        ("args: {order_id: {$range: [2, 5]}}", "args: {order_id: {$range: [1, null]}}", True),
+        ("args: {order_id: {$one_of: [1, 2]}}", "args: {order_id: {$range: [1, 2]}}", True),
+        ("args: {order_id: {$pattern: a+}}", "args: {order_id: {$pattern: a+}}", True),
+        ("args: {order_id: 1}, exact: true", "args: {order_id: 1}, exact: true", True),
+        ("result: {ok: true, id: 1}", "result: {ok: true}", True),
+        ("args: {order_id: {$range: [1, 50]}}", "args: {order_id: {$not: {$range: [1, 50]}}}", False),
+        ("args: {order_id: {$one_of: [1, 2]}}", "args: {order_id: {$not: 1}}", False),
+        ("args: {order_id: {$range: [1, 5]}}", "args: {order_id: {$range: [3, null]}}", False),
+        ("args: {order_id: {a: 1}}", "args: {order_id: {$not: {b: 1}}}", False),
+        ("args: {order_id: {a: 1}}", "args: {order_id: {$equals: {a: 1}}}", False),
+        ("args: {order_id: true}", "args: {order_id: 1}", False),
+        ("args: {order_id: {$optional: 1}}", "args: {order_id: {$any: true}}", False),
+        ("args: {}", "exact: true", False),
+        ("args: {}", "result: {ok: false}", False),
+    ],
+)
+def test_calls_contradict_never_calls_only_if_no_call_could_do(project, wanted, banned, contradicts):
+    expect = f"{{calls: [{{tool: find_order, {wanted}}}], never_calls: [{{tool: find_order, {banned}}}]}}"
+    code, text = lint(project, f"- {{id: one, input: Hi, expect: {expect}}}")
+    assert (code, "contradicts" in text) == (2 * contradicts, contradicts), text
+
+
+@pytest.mark.parametrize(
+    "expect",
+    [
+        "{contains: [a, b], excludes: [b], relax: {check: contains, threshold: 0.5, reason: Either}}",
+        "{label: a, hard: [label]}",
+        "{shape: {items: {$ref: '#'}, properties: {$ref: {$ref: '#a'}}, $defs: {a: {$anchor: a, const: {$ref: x}}}}}",
+        "{shape: {$schema: 'http://json-schema.org/draft-07/schema', $ref: '#/definitions/a', definitions: {a: {}}}}",
+    ],
+)
+def test_a_case_that_can_pass_is_accepted(project, expect):
+    code, text = lint(
+        project, f"defaults: {{expect: {{soft: [label]}}}}\ncases: [{{id: a, input: Hi, expect: {expect}}}]"
+    )
+    assert code == 0, text
+
+
+@pytest.mark.parametrize(
+    ("case", "line"),
+    [
+        ("input:\n    question: When?\n    expect: {contains: [Tuesday]}", 6),
+        ("input:\n    question: When?\n    expect:\n    contains: [Tuesday]", 6),
+        ("input:\n    order:\n      id: 7\n      expect: {calls: []}\n  expect: {contains: [a]}", 7),
+        ("input:\n    question: When?\n    never_calls: [issue_refund]", 6),
+        ("input: |\n    When?\n    expect:\n      contains: [Tuesday]", 4),
+        ("input: >\n    When?\n    expect: {contains: [Tuesday]}", 4),
+        ("turns:\n  - input:\n      question: When?\n      expect: {contains: [Tuesday]}", 7),
+        ("input: When?\n  stubs:\n    find_order:\n      expect: {contains: [Tuesday]}", 7),
+        ("input: {question: When?, expect: a date, label: x, max_tokens: 5}", None),
+        ("input: {query: shoes, excludes: [red]}\n  expect: {}", None),
+    ],
+)
+def test_checks_that_are_indented_too_far_are_refused_though_the_suite_has_its_own(project, case, line):
+    code, text = lint(project, f"defaults: {{expect: {{excludes: [sorry]}}}}\ncases:\n- id: one\n  {case}")
+    assert code == (2 if line else 0), text
+    assert (f"s.yaml:{line}  one: " in text and "is indented under" in text) == bool(line)
 
 
 @pytest.mark.parametrize(

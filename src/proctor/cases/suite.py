@@ -142,9 +142,10 @@ def _layered_expect(defaults: Expect, own: Expect) -> Expect:
         merged = {
             name: value for name, value in merged.items() if name not in CALL_OPTIONS or getattr(own, name) is not None
         }
-    for kind in ("hard", "soft"):
+    for kind, opposite in (("hard", own.soft), ("soft", own.hard)):
         if kind in merged and getattr(own, kind) is None:
-            merged[kind] = [name for name in merged[kind] if name in merged or name in given(own)] or None
+            present = [name for name in merged[kind] if name in merged or name in given(own)]
+            merged[kind] = [name for name in present if name not in (opposite or ())] or None
     return structs.replace(own, **merged)
 
 

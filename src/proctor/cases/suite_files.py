@@ -1,6 +1,8 @@
 """Finding the files under evals/, and reading each as a suite or as part of one."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,11 @@ class Origin(Struct, frozen=True):
     """Keys that are not known were left out, so the case may lack what they were meant to give it."""
     names_the_case: bool = True
     """False where problems are shown beside their case, and so need not start with its id."""
+
+    @property
+    def written(self) -> Any:
+        """The case as its file has it."""
+        return reduce(getitem, self.path, self.document.data)
 
     def case_problem(self, case_id: str, path: KeyPath, message: str, fix: str) -> Problem:
         return self.problem(path, f"{case_id}: {message}" if self.names_the_case else message, fix)

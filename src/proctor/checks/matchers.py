@@ -11,15 +11,13 @@ from proctor.checks.text import leaves, pattern_fault, readings, search
 from proctor.errors import suggest
 from proctor.redaction import redacted_start
 from proctor.text.folding import fold
-from proctor.text.wording import quote
+from proctor.text.wording import quote, to_json
 
 _ANNOTATIONS = {
     *("$schema", "$id", "$anchor", "$defs", "$comment", "definitions", "title", "description", "default", "examples"),
     *("deprecated", "readOnly", "writeOnly", "then", "else", "minContains", "maxContains", "discriminator"),
     *("contentMediaType", "contentEncoding"),
 }
-_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
-_SCHEMA_HOLDERS = ("items", "prefixItems", "additionalProperties", "contains", "allOf", "anyOf", "oneOf", "not")
 
 
 def is_number(value: Any) -> TypeGuard[float]:
@@ -116,13 +114,6 @@ def keys_named(expected: Any) -> Iterator[str]:
             yield from keys_named(matcher[1])
         elif isinstance(option, dict) and not matcher:
             yield from option
-
-
-def has_matcher(expected: Any) -> bool:
-    """Say whether there is a matcher at any depth."""
-    if isinstance(expected, dict):
-        return as_matcher(expected) is not None or any(map(has_matcher, expected.values()))
-    return isinstance(expected, list | tuple) and any(map(has_matcher, expected))
 
 
 def allows_everything(expected: Any) -> bool:
@@ -233,28 +224,56 @@ def _validator(schema_json: bytes) -> Any:
     return kind(schema, format_checker=kind.FORMAT_CHECKER, registry=referencing.Registry())
 
 
-def _unknown_keyword(schema: Any, known: set[str]) -> str | None:
-    """Describe the first misspelt keyword. JSON Schema ignores one, which would leave a check that cannot fail."""
-    if isinstance(schema, list):
-        return next(filter(None, (_unknown_keyword(item, known) for item in schema)), None)
-    if not isinstance(schema, dict):
-        return None
-    for key in schema:
-        if key not in known and not key.startswith("x-"):
-            return f'"{key}" is not a JSON Schema keyword. {suggest(key, known, "keywords")}'
-    inner = [schema.get(key) for key in _SCHEMA_HOLDERS] + [list(schema.get(key, {}).values()) for key in _SCHEMA_MAPS]
-    return _unknown_keyword(inner, known)
+def _subschemas(resource: Any, resolver: Any) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Yield a schema and each one inside it, with what resolves its references."""
+    if isinstance(resource.contents, dict):
+        resolver = resolver.in_subresource(resource)
+        yield resource.contents, resolver
+        for inner in resource.subresources():
+            yield from _subschemas(inner, resolver)
+
+
+def _reference_fault(schema: Any, resolver: Any) -> str | None:
+    """Describe a `$ref` that leads to no schema. Left alone, it would break only the trials whose answer reaches it."""
+    from referencing.exceptions import Unresolvable
+
+    followed = []
+    while isinstance(schema, dict) and (reference := schema.get("$ref", schema.get("$dynamicRef"))) is not None:
+        followed.append(id(schema))
+        try:
+            found = resolver.lookup(reference)
+        except (Unresolvable, TypeError, ValueError):
+            return f'the $ref {quote(reference)} names nothing. No file is fetched: put its schema under "$defs".'
+        schema, resolver = found.contents, found.resolver
+        if id(schema) in followed or not isinstance(schema, dict | bool):
+            return f"the $ref {quote(reference)} leads to no schema."
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _schema_fault(schema_json: bytes) -> str | None:
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+    from referencing.jsonschema import specification_with
+
+    try:
+        validator = _validator(schema_json)
+    except Exception as error:
+        return f"not a valid JSON Schema: {getattr(error, 'message', error)}"
+    known = {*validator.VALIDATORS, *_ANNOTATIONS}
+    root = specification_with(validator.ID_OF(validator.META_SCHEMA)).create_resource(validator.schema)
+    for schema, resolver in _subschemas(root, REGISTRY.resolver_with_root(root)):
+        # JSON Schema ignores a misspelt keyword, which would leave a check that cannot fail.
+        for key in schema:
+            if key not in known and not key.startswith("x-"):
+                return f'"{key}" is not a JSON Schema keyword. {suggest(key, known, "keywords")}'
+        if fault := _reference_fault(schema, resolver):
+            return fault
+    return None
 
 
 def schema_fault(schema: dict[str, Any]) -> str | None:
     """Describe what is wrong with a JSON Schema, if anything is."""
-    if not schema:
-        return "an empty schema allows everything"
-    try:
-        validator = _validator(msgspec.json.encode(schema))
-    except Exception as error:
-        return f"not a valid JSON Schema: {getattr(error, 'message', error)}"
-    return _unknown_keyword(schema, {*validator.VALIDATORS, *_ANNOTATIONS})
+    return _schema_fault(to_json(schema)) if schema else "an empty schema allows everything"
 
 
 def shape_difference(shape: Any, value: Any) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from proctor.checks.amounts import amounts_in
 from proctor.checks.base import Check, Score
 from proctor.checks.matchers import as_matcher, difference, is_number, may_be_absent, shape_difference
 from proctor.checks.text import leaves, readings, structured
@@ -10,8 +11,6 @@ from proctor.errors import TrialError
 from proctor.text.folding import fold
 from proctor.text.wording import quote
 from proctor.transcripts.transcript import Transcript
-
-_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?")
 
 
 def _outcome(found: str | None) -> Score:
@@ -61,9 +60,8 @@ class GivesLabel(Check, frozen=True):
         record = structured(transcript)
         if not isinstance(record, dict):
             return Score.fail(f"the answer is not a record: {quote(record)}")
-        found = (
-            difference(fold_label(label), fold_label(record.get(key)), key) for key, label in self.expected.items()
-        )
+        given = {key: fold_label(record[key]) for key in self.expected if key in record}
+        found = (difference({key: fold_label(label)}, given) for key, label in self.expected.items())
         return Score.share(list(filter(None, found)), len(self.expected))
 
 
@@ -79,6 +77,13 @@ class Shape(Check, frozen=True):
         return _outcome(shape_difference(self.shape, structured(transcript, unfence=False)))
 
 
+def _field_holds(record: dict[str, Any], key: str, expected: Any) -> bool:
+    # $not and $any would accept a key that the agent left out, or that the case misspelt.
+    if key not in record and as_matcher(expected):
+        return may_be_absent(expected)
+    return _holds(expected, record.get(key))
+
+
 def _holds(expected: Any, value: Any) -> bool:
     """Say whether a field's value contains what is expected of it."""
     if as_matcher(expected) or isinstance(expected, bool):
@@ -86,13 +91,19 @@ def _holds(expected: Any, value: Any) -> bool:
     if expected is None or expected in ("", []):
         return value in (None, "", [])
     if isinstance(expected, dict):
-        return isinstance(value, dict) and all(_holds(part, value.get(key)) for key, part in expected.items())
+        return isinstance(value, dict) and all(_field_holds(value, key, part) for key, part in expected.items())
     if isinstance(expected, list):
         items = value if isinstance(value, list) else [value]
         return all(any(_holds(part, item) for item in items) for part in expected)
-    text = "\n".join(leaves(value))
+    if is_number(expected) and is_number(value):
+        return value == expected
+    amounts = [amount for leaf in leaves(value) for amount in amounts_in(leaf)]
     if is_number(expected):
-        return any(float(number.replace(",", "")) == expected for number in _NUMBER.findall(text))
+        return expected in amounts
+    # "$5.00" is not in "-$5.00".
+    if any(-amount in amounts and amount not in amounts for amount in amounts_in(expected)):
+        return False
+    text = "\n".join(leaves(value))
     # "INV-10" is not in "INV-104".
     return re.search(rf"(?<!\d(?=\d)){re.escape(fold(expected))}(?!(?<=\d)\d)", readings(text)) is not None
 
@@ -108,8 +119,11 @@ class Fields(Check, frozen=True):
         record = structured(transcript)
         if not isinstance(record, dict):
             return Score.fail(f"the answer is not a record: {quote(record)}")
-        wrong = [key for key, value in self.expected.items() if not _holds(value, record.get(key))]
-        faults = [f"{key} was {quote(record.get(key))}, expected {quote(self.expected[key])}" for key in wrong]
+        wrong = [key for key, value in self.expected.items() if not _field_holds(record, key, value)]
+        faults = [
+            f"{key} was {quote(record[key]) if key in record else 'missing'}, expected {quote(self.expected[key])}"
+            for key in wrong
+        ]
         return Score.share(faults, len(self.expected))
 
 

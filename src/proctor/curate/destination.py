@@ -5,8 +5,6 @@ import json
 import logging
 import re
 from copy import copy
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -110,7 +108,7 @@ class Destination:
     def written(self, id: str) -> Any:
         """Return the case with this id as its file has it, or None."""
         origin = self.project.loader.origins.get(f"{self.suite}/{id}")
-        return reduce(getitem, origin.path, origin.document.data) if origin else None
+        return origin.written if origin else None
 
     def problems(self, cases: list[dict[str, Any]]) -> list[list[Problem]]:
         """List for each case the errors that lint would find if it joined. Its attachments need not exist yet."""

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from proctor.errors import SetupError
 from proctor.files.io import MAX_FILE_BYTES, read_text
-from proctor.files.workbooks import UNCALCULATED, SheetLine, tidy, workbook_lines
+from proctor.files.workbooks import MAX_CELLS, UNCALCULATED, SheetLine, tidy, workbook_lines
 from proctor.text.folding import fold
 from proctor.text.wording import join, quote
 
@@ -25,6 +25,7 @@ HEADER_WITHIN = 50
 Needs = Sequence[str | tuple[str, ...]]
 """Column names. A tuple is met by any one of its names."""
 
+_SEPARATORS = ",;\t"
 # What a spreadsheet would run as a formula, or turn into a date or another number.
 _REINTERPRETED = re.compile(r"'*(?:[=+\-@\t\r]|(?:0\d+|\d{16,}|\d+[eE]\d+|\d+\.\d*0|\d+(?:[-/:]\d+)+)\Z)")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,. '])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
@@ -95,7 +96,20 @@ def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _REINTERPRETED.match(cell) else cell
 
 
+def _refuse_huge(text: str, separator: str, file: str) -> None:
+    """Refuse a table of too many cells before any is read. Short rows count as wide as the widest."""
+    if (text.count("\n") + 1) * (text.count(separator) + 1) <= MAX_CELLS:
+        return
+    lines = re.sub(rf'"(?<![^{separator} \n]")[^"]*+(?:""[^"]*+)*+"', "x", text).split("\n")
+    columns = 1 + max(line.count(separator) for line in lines)
+    rows = sum(1 for line in lines if line.strip(separator))
+    if rows * columns > MAX_CELLS:
+        message = f"It has {rows:,} rows of up to {columns:,} columns: over {MAX_CELLS:,} cells."
+        raise SetupError.of(message, "Split it, or delete the columns that you do not need.", file)
+
+
 def _csv_lines(text: str, separator: str, file: str) -> Iterator[SheetLine]:
+    _refuse_huge(text, separator, file)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     number = 1
@@ -219,7 +233,9 @@ def read_sheet(path: Path, needs: Needs, file: str = "", *, known: Collection[st
         return _workbook_table(path, needs, known, file)
     seen: list[SheetLine] = []
     text, faults = read_text(path, file), []
-    for separator in ",;\t":
+    # With no column to look for, any separator would give a table, so the first line has to tell.
+    separators = _SEPARATORS if needs else max(_SEPARATORS, key=text.lstrip().partition("\n")[0].count)
+    for separator in separators:
         try:
             if table := _table(_csv_lines(text, separator, file), needs, separator, file, seen):
                 return table

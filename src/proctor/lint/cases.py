@@ -9,6 +9,7 @@ from proctor.cases.placeholders import placeholders
 from proctor.checks.expect import check_names, threshold_of
 from proctor.errors import Problem, suggest
 from proctor.lint.expects import LintFault, expect_faults
+from proctor.lint.misplaced import misplaced_checks
 from proctor.models.settings import may_be_priced
 from proctor.project.project import Project
 from proctor.transcripts.messages import is_message
@@ -67,6 +68,7 @@ def _why_cost_is_unknown(project: Project, selection: Selection) -> Iterator[tup
 def _faults(project: Project, selection: Selection) -> Iterator[LintFault]:
     case = selection.case
     yield from _input_faults(case)
+    yield from misplaced_checks(project.origin(selection).written)
     has_check = has_hard_check = False
     for path, expect in located_expects(case):
         names = check_names(expect)

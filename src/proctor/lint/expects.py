@@ -9,15 +9,8 @@ from msgspec import UNSET
 from proctor.cases import Argument, Call, Expect, JudgedArgument, JudgeQuestion, Retrieval
 from proctor.checks.arguments import TEXT_CHECKS, ToolArgument
 from proctor.checks.expect import CALL_OPTIONS, threshold_of
-from proctor.checks.matchers import (
-    MATCHERS,
-    allows_everything,
-    difference,
-    has_matcher,
-    matcher_faults,
-    may_be_absent,
-    schema_fault,
-)
+from proctor.checks.implication import implies
+from proctor.checks.matchers import MATCHERS, allows_everything, matcher_faults, schema_fault
 from proctor.checks.text import pattern_fault
 from proctor.checks.tool_names import tool_mentions
 from proctor.checks.tools import as_calls
@@ -62,31 +55,34 @@ def _matcher_faults(path: tuple[str | int, ...], expected: Any, *, whole: bool =
         )
 
 
+def _must_all_pass(expect: Expect, *names: str) -> bool:
+    """Say whether these checks each need full marks. A case can pass with a soft or relaxed one only partly met."""
+    return all(threshold_of(expect, name, safety=False) == 1 for name in names)
+
+
 def _is_banned(call: Call, banned: Call) -> bool:
-    """Say whether making the call that is wanted means making the one that is forbidden."""
-    if banned.tool != call.tool or banned.result is not UNSET:
+    """Say whether every call that would do for the one that is wanted is forbidden."""
+    if banned.tool != call.tool or any(matcher_faults([banned.args, banned.result, call.args, call.result])):
         return False
-    if banned.exact and banned.args.keys() != call.args.keys():
+    if banned.result is not UNSET and (call.result is UNSET or not implies(call.result, banned.result)):
         return False
-    return all(
-        key in call.args
-        and (call.args[key] == value or not (has_matcher(call.args[key]) or difference(value, call.args[key])))
-        and not may_be_absent(call.args[key])
-        for key, value in banned.args.items()
-    )
+    has_no_terms = not banned.args and not banned.exact
+    return has_no_terms or implies(call.args, banned.args, first_exact=call.exact, second_exact=banned.exact)
 
 
 def _sequence_faults(expect: Expect, path: tuple[str | int, ...], wanted: list[Call]) -> Iterator[LintFault]:
-    key = path[0]
+    key = str(path[0])
+    forbidden = as_calls(expect.never_calls) if _must_all_pass(expect, key, "never_calls") else []
+    limits = expect.max_calls if expect.max_calls and _must_all_pass(expect, key, "max_calls") else {}
     for index, call in enumerate(wanted):
-        if any(_is_banned(call, banned) for banned in as_calls(expect.never_calls)):
+        if any(_is_banned(call, banned) for banned in forbidden):
             message = f'it contradicts itself: "{call.tool}" is in both {key} and never_calls.'
             yield LintFault((*path, index), message, _CONTRADICTION)
         if expect.only_tools is not None and call.tool not in expect.only_tools:
             message = f'it contradicts itself: only_tools hides "{call.tool}" from {key}.'
             yield LintFault(("only_tools",), message, "Add it to only_tools.")
     for tool, count in Counter(call.tool for call in wanted).items():
-        if count > (expect.max_calls or {}).get(tool, count):
+        if count > limits.get(tool, count):
             message = f'it contradicts itself: {key} needs "{tool}" more often than max_calls allows.'
             yield LintFault(("max_calls",), message, _CONTRADICTION)
     if not wanted and (expect.other_calls or expect.only_tools == []):
@@ -150,8 +146,12 @@ def _text_faults(expect: Expect) -> Iterator[LintFault]:
         folded[key] = phrases = [fold(phrase) for phrase in getattr(expect, key) or () if "${" not in phrase]
         if "" in phrases:
             yield LintFault((key,), f"{key} has an empty phrase, which every answer holds.", "Remove it.")
-    whole = fold(expect.equals) if isinstance(expect.equals, str) and "${" not in expect.equals else None
-    for banned in filter(None, folded["excludes"]):
+        if not _must_all_pass(expect, key):
+            phrases.clear()
+    is_whole_known = isinstance(expect.equals, str) and "${" not in expect.equals and _must_all_pass(expect, "equals")
+    whole = fold(expect.equals) if is_whole_known else None
+    folded["excludes"] = list(filter(None, folded["excludes"]))
+    for banned in folded["excludes"]:
         needed = any(banned in phrase for phrase in folded["contains"]) or (whole is not None and banned in whole)
         if needed:
             yield LintFault(
@@ -175,7 +175,8 @@ def _pattern_faults(expect: Expect) -> Iterator[LintFault]:
                 yield LintFault(
                     (key, index), f"{fault}.", "Put it in single quotes, and escape special characters with \\."
                 )
-    if both := set(expect.matches or ()) & set(expect.never_matches or ()):
+    both = set(expect.matches or ()) & set(expect.never_matches or ())
+    if both and _must_all_pass(expect, "matches", "never_matches"):
         yield LintFault(
             ("never_matches",), f"it contradicts itself: /{min(both)}/ is both needed and forbidden.", _CONTRADICTION
         )
