@@ -93,3 +93,16 @@ def test_a_classifier_is_held_to_its_floors_and_not_to_each_item(workspace, floo
     assert labels.recall == {"ham": 10 / 12, "spam": 1}
     assert labels.confusion == {"ham": {"ham": 10, "spam": 2}, "spam": {"spam": 8}}
     assert run.verdict == verdict
+
+
+def test_with_many_labels_each_report_lists_the_commonest_confusions_first(workspace):
+    workspace.agent("def answer(input): return input")
+    items = [(f"t{n}", f"t{n}") for n in range(30)] + [("t2", "t1")] + [("t9", "t8")] * 3
+    cases = [{"id": f"i{n}", "input": says, "expect": {"label": label}} for n, (says, label) in enumerate(items)]
+    workspace.write("evals/main.yaml", {"min_recall": 0.1, "cases": cases})
+    text = workspace.proctor("run", "--runs", "1", "--report", workspace.root / "report.md").text
+    assert "taken for trials t8 t9 3 t1 t2 1" in " ".join(text.split())
+    assert "`t8` was taken for `t9` in 3 trials\n  - `t1` was taken for `t2` in 1 trial" in workspace.read("report.md")
+    workspace.proctor("board", "--out", workspace.root / "site")
+    pages = "".join(page.read_text() for page in (workspace.root / "site").rglob("*.html"))
+    assert "<td>t8</td><td>t9</td><td>3</td></tr><tr><td>t1</td>" in pages

@@ -19,6 +19,7 @@ MAX_BYTES = 58_000
 """GitHub refuses a comment of over 65,536 characters. The rest is left for what is put around the report."""
 _ROW_LIMITS = (50, 20, 5, 1)
 """The longest that a list may be. Each is tried in turn, until the report fits."""
+_MAX_CONFUSIONS = 5
 _MAX_SUITES_IN_COMMAND = 20
 _MARKS = {"pass": "✅", "not-needed": "➖", "warn": "⚠️", "fail": "❌", "error": "🛑"}
 _PLAIN_WORD = re.compile(
@@ -114,6 +115,7 @@ def _scores(run: Run, limit: int) -> Iterator[str]:
     for suite in run.suites[:limit]:
         spending, has_risen = outline.suite_spending(run, suite), outline.has_risen_in_spending(run, suite)
         shown += _suite_items(suite, [*outline.other_scores(suite), spending if has_risen else ""])
+        shown += _confusions(suite, min(limit, _MAX_CONFUSIONS))
         folded += _suite_items(suite, [outline.statistics(suite), "" if has_risen else spending])
     if bills := outline.bills_by_role(run):
         folded.append(f"- {prose(bills)}")
@@ -121,6 +123,19 @@ def _scores(run: Run, limit: int) -> Iterator[str]:
         yield "\n".join(shown)
     if folded:
         yield _folded("Spread, repeats and spending", folded)
+
+
+def _confusions(suite: SuiteResult, limit: int) -> list[str]:
+    """List which labels a classifier most often takes for which."""
+    confusions = suite.labels.confusions if suite.labels else []
+    if not confusions:
+        return []
+    items = [
+        f"  - {code(label, 80)} was taken for {code(given, 80)} in {counted(count, 'trial')}"
+        for label, given, count in confusions[:limit]
+    ]
+    more = [f"  - and {counted(len(confusions) - limit, 'more pair')}"] * (len(confusions) > limit)
+    return [f"- {code(suite.name, 80)}: the commonest confusions", *items, *more]
 
 
 def _suite_items(suite: SuiteResult, texts: list[str]) -> list[str]:

@@ -53,7 +53,10 @@ def _findings(run: Run, headline: str, width: int | None, *, verbose: bool) -> I
 
 
 def _labels(scores: LabelScores) -> list[str]:
-    """Lay out precision and recall beside the confusion matrix. With many labels, show only the lowest recalls."""
+    """Lay out precision and recall beside the confusion matrix.
+
+    With many labels, show only the lowest recalls and the commonest confusions.
+    """
     columns = sorted({*scores.confusion, *(label for row in scores.confusion.values() for label in row)})
     if len(columns) <= _MAX_LABELS:
         title, labels = "expected", list(scores.recall)
@@ -65,7 +68,13 @@ def _labels(scores: LabelScores) -> list[str]:
         precision = "-" if scores.precision[label] is None else f"{scores.precision[label]:.2f}"
         counts = [str(scores.confusion[label].get(other, 0)) for other in columns]
         rows.append([one_line(label, 30), precision, f"{scores.recall[label]:.2f}", *counts])
-    return table(rows, "    ")
+    lines = table(rows, "    ")
+    if not columns and (confusions := scores.confusions):
+        rows = [[one_line(label, 40), one_line(given, 40), f"{count:,}"] for label, given, count in confusions]
+        lines += ["", *table([["most often confused", "taken for", "trials"], *rows[:_MAX_LABELS]], "    ")]
+        if len(rows) > _MAX_LABELS:
+            lines.append(f"    and {counted(len(rows) - _MAX_LABELS, 'more pair')}")
+    return lines
 
 
 def _suite_row(run: Run, suite: SuiteResult) -> list[str]:

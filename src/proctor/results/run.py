@@ -153,6 +153,12 @@ class LabelScores(Struct):
     precision: dict[str, float | None]
     recall: dict[str, float]
 
+    @property
+    def confusions(self) -> list[tuple[str, str, int]]:
+        """Each expected label with another that was given for it and in how many trials, the commonest first."""
+        pairs = [(label, given, count) for label, row in self.confusion.items() for given, count in row.items()]
+        return sorted((pair for pair in pairs if pair[0] != pair[1]), key=lambda pair: -pair[2])
+
 
 class SuiteResult(Struct, omit_defaults=True):
     name: str
