@@ -97,7 +97,7 @@ def test_a_classifier_is_held_to_its_floors_and_not_to_each_item(workspace, floo
 
 def test_with_many_labels_each_report_lists_the_commonest_confusions_first(workspace):
     workspace.agent("def answer(input): return input")
-    items = [(f"t{n}", f"t{n}") for n in range(30)] + [("t2", "t1")] + [("t9", "t8")] * 3
+    items = [(f"t{n}", f"t{n}") for n in range(40)] + [("t2", "t1")] + [("t9", "t8")] * 3
     cases = [{"id": f"i{n}", "input": says, "expect": {"label": label}} for n, (says, label) in enumerate(items)]
     workspace.write("evals/main.yaml", {"min_recall": 0.1, "cases": cases})
     text = workspace.proctor("run", "--runs", "1", "--report", workspace.root / "report.md").text
