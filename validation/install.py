@@ -57,7 +57,7 @@ def try_install(python, source, folder):
     assert "1 case regressed" in proctor("gate", code=1)
     proctor("board", "--out", "site")
     assert (project / "site/index.html").stat().st_size
-    assert "proctor-evals[ray]" in proctor("run", "--executor", "ray", code=2)
+    assert 'pip install "ray>=' in proctor("run", "--executor", "ray", code=2)
     assert "gate" in proctor(_PROCTOR_COMPLETE="bash_complete", COMP_WORDS="proctor ga", COMP_CWORD="1")
     print(f"{run(python, '-V').strip()}, from {'a wheel' if source.endswith('.whl') else 'git'}: ok")
 

@@ -79,7 +79,12 @@ def pasting_fix(text: str, line: int | None) -> str | None:
 
 
 def missing_extra(extra: str, purpose: str) -> SetupError:
-    return SetupError.of(f'{purpose} needs the "{extra}" extra.', f'Run: pip install "proctor-evals[{extra}]"')
+    """The fix names the extra's own packages, since no index has Proctor."""
+    from importlib.metadata import requires
+
+    marked = (requirement.partition(";") for requirement in requires("proctor-evals") or ())
+    packages = [f'"{name.strip()}"' for name, _, marker in marked if marker.replace('"', "'").endswith(f"'{extra}'")]
+    return SetupError.of(f'{purpose} needs the "{extra}" extra.', f"Run: pip install {' '.join(packages)}")
 
 
 def describe(error: BaseException) -> str:

@@ -6,7 +6,7 @@ import yaml
 from tests.ci.actions import MAIN, Actions
 from tests.ci.fake_forge import FakeForge
 from tests.ci.lane_project import WORKFLOW, github_event, gitlab_event
-from tests.ci.test_setup import errors, jobs_of
+from tests.ci.test_setup import edit_the_install, errors, jobs_of
 from tests.fake_provider import FakeProvider
 
 AGENT = """
@@ -189,7 +189,7 @@ def test_only_gitlabs_jobs_on_main_write_the_protected_cache(workspace):
 def test_a_workflow_without_answers_keeps_the_contract_and_is_upgraded(workspace, with_a_key, forge):
     file = WORKFLOW if forge == "github" else ".gitlab/proctor.yml"
     lay_out(workspace, '[ci]\nkeep_answers = "never"', forge)
-    workspace.replace(file, "python -m pip install -r requirements.txt", "uv sync")
+    edit_the_install(workspace, file, "uv sync")
     before = workspace.read(file)
     assert "answers" not in before and "top-up" not in before
     workspace.replace("proctor.toml", '"never"', '"if-private"')

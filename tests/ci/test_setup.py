@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -49,6 +50,10 @@ def errors(workspace):
     return [problem for problem in contract_problems(Project(workspace.root)) if not problem.warning]
 
 
+def edit_the_install(workspace, file, command):
+    workspace.write(file, re.sub(r"python -m pip install .*", command, workspace.read(file)))
+
+
 def jobs_of(workspace, file=WORKFLOW):
     return yaml.safe_load(workspace.read(file))["jobs"]
 
@@ -91,7 +96,7 @@ def test_each_job_has_the_least_permissions_and_only_the_gate_has_the_key(worksp
 
 def test_writing_again_keeps_the_users_parts_and_mends_ours(workspace):
     lay_out(workspace).proctor("ci", "init")
-    workspace.replace(WORKFLOW, "python -m pip install -r requirements.txt", "uv sync --frozen")
+    edit_the_install(workspace, WORKFLOW, "uv sync --frozen")
     workspace.replace(WORKFLOW, "      - name: Gate\n", OWN_STEP + "      - name: Gate\n        env: {DB: local}\n")
     workspace.replace(WORKFLOW, "run: proctor", "run: uv run proctor")
     workspace.replace(WORKFLOW, "gate --lane pull-request", "gate --lane pull-request || true")
@@ -105,7 +110,7 @@ def test_writing_again_keeps_the_users_parts_and_mends_ours(workspace):
     assert workspace.read(WORKFLOW).count(OWN_STEP) == 2
     for name in ("pull-request", "weekly"):
         steps = {step.get("name", step.get("id")): step for step in jobs[name]["steps"]}
-        assert steps["Install"]["run"] == "uv sync --frozen"
+        assert steps["Install"]["run"] == "uv sync --frozen\n"
         assert steps["Gate"]["run"] == f"uv run proctor gate --lane {name}"
         assert steps["Gate"]["env"] == {"DB": "local"}
         assert all(step["run"].startswith("uv run") for step in steps.values() if "proctor" in step.get("run", ""))
@@ -152,7 +157,7 @@ def test_gitlab_keeps_the_users_pipeline_and_set_up(workspace):
     workspace.proctor("ci", "init")
     assert workspace.read(".gitlab-ci.yml").startswith("# Ours\ntest:\n  script: [pytest]\n")
     file = ".gitlab/proctor.yml"
-    workspace.replace(file, "python -m pip install -r requirements.txt", "uv sync  # locked")
+    edit_the_install(workspace, file, "uv sync  # locked")
     workspace.replace(file, "    - proctor gate", "    - ./seed.sh\n    - uv run proctor gate")
     before = workspace.read(file)
     workspace.replace(file, "  interruptible: true", "  interruptible: true\n  allow_failure: true")

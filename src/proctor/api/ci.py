@@ -14,14 +14,17 @@ else:
     from proctor.api.deferred import proctor
 
 
-def ci_init(project: ProjectOrFolder, forge: str | None = None) -> "proctor.ci.setup.WrittenWorkflow":
+def ci_init(
+    project: ProjectOrFolder, forge: str | None = None, *, wheel: bool = False
+) -> "proctor.ci.setup.WrittenWorkflow":
     """Write the workflow that runs the lanes, keeping the steps that were added to it by hand.
 
-    `forge` is a name that `--forge` takes. By default it is the one that the repository uses.
+    `forge` is a name that `--forge` takes. By default it is the one that the repository uses. With `wheel`,
+    CI installs Proctor from a wheel that is written beside the workflow, even if this copy has an address.
     """
     from proctor.ci.setup import write_workflow
 
-    return write_workflow(open_project(project), forge)
+    return write_workflow(open_project(project), forge, wheel=wheel)
 
 
 def ci_comment(

@@ -57,6 +57,8 @@ class Forge(ABC):
 
     name: str
     """Its key in `FORGES`."""
+    folder: str
+    """Where a repository keeps its files for this forge."""
 
     # Inside a CI job
 

@@ -23,11 +23,12 @@ def ci_command() -> None:
 
 @ci_command.command()
 @click.option("--forge", type=click.Choice(list(FORGES)), help="By default, the one that the repository uses.")
+@click.option("--wheel", is_flag=True, help="Write a wheel of this Proctor to commit, and have CI install that.")
 @json_option()
 @global_options
-def init(forge: str | None, json_file: Path | None) -> None:
+def init(forge: str | None, wheel: bool, json_file: Path | None) -> None:
     """Write the workflow from the lanes, keeping your own steps."""
-    written = api.ci_init(folder(), forge)
+    written = api.ci_init(folder(), forge, wheel=wheel)
     done = f"Wrote {written.file}." if written.changed else f"{written.file} is up to date."
     emit(inert("\n".join([done, *(f"  - {step}" for step in written.to_do)])), written, json_file)
 

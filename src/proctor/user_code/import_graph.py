@@ -76,18 +76,25 @@ class ImportGraph:
         return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else None
 
     def reachable_files(self, *, references: Iterable[str] = (), paths: Iterable[str] = ()) -> set[str]:
-        """Return the starting files and all that they import, however indirectly.
+        """Return the files that `named_files` does, and all that they import, however indirectly."""
+        return self.with_imports(self.named_files(references=references, paths=paths))
+
+    def named_files(self, *, references: Iterable[str] = (), paths: Iterable[str] = ()) -> list[str]:
+        """List the files that some settings name.
 
         `references` are written as in proctor.toml: "shop.bot:answer", "bot.py:answer" or "shop.bot". `paths` are from
         the project's root. One that names no file of the repository is ignored.
         """
         references = list(references)
         named = (posixpath.normpath(self._prefix + text) for text in (*paths, *references))
-        waiting = [path for path in named if path in self.files]
+        files = [path for path in named if path in self.files]
         for reference in references:
             module = reference.partition(":")[0].removesuffix(".py").replace("/", ".")
-            waiting += self._resolve_absolute(module)
+            files += self._resolve_absolute(module)
+        return files
 
+    def with_imports(self, files: Iterable[str]) -> set[str]:
+        waiting = list(files)
         found: set[str] = set()
         while waiting:
             file = waiting.pop()

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 class Github(Forge):
     name = "github"
+    folder = ".github"
 
     def read_event(self) -> Event:
         return read_event()
@@ -61,8 +62,9 @@ class Github(Forge):
         return workflow_text(plan, existing)
 
     def setup_steps(self, plan: WorkflowPlan) -> list[str]:
-        if plan.keys:
-            steps = [f"Add the secrets: {', '.join(plan.keys)}."]
+        if plan.secrets:
+            named = (secret if secret == name else f"{secret} (for {name})" for name, secret in plan.secrets.items())
+            steps = [f"Add the secrets: {', '.join(named)}."]
         else:
             steps = ["If the agent needs a key, give it to each Gate step under `env`."]
         if checks := [plan.check_name(lane) for lane in plan.lanes_before_merge]:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from proctor.ci.github.reader import is_checkout, steps_of
 from proctor.ci.github.triggers import DEFAULT_TYPES, triggers_of
+from proctor.ci.install import script
 from proctor.ci.lanes.reuse import VERDICTS
 from proctor.ci.workflows.editing import ExistingWorkflow, Verbatim, commented, sections_text
-from proctor.ci.workflows.plan import ARTIFACTS, INSTALL_NOTE, WorkflowPlan, has_board, posts_a_report
+from proctor.ci.workflows.plan import ARTIFACTS, WorkflowPlan, has_board, posts_a_report
 from proctor.ci.workflows.simulation import as_list, as_mapping, cron_of
 from proctor.errors import SetupError
 from proctor.project.ci_settings import ON_A_CHANGE, Lane
@@ -206,11 +207,12 @@ def _top_up_job(
 def _steps(plan: WorkflowPlan, old: _OldJob, main: _StepsById, closing: _StepsById) -> list[Any]:
     set_up = old.before_gate
     if not set_up and not old.proctor_steps:
-        set_up = [
-            {"uses": "actions/setup-python@v7", "with": {"python-version": plan.python}},
-            commented(INSTALL_NOTE, {"name": "Install", "run": plan.install}),
-        ]
-    checkout = {"uses": "actions/checkout@v7", "with": {"fetch-depth": 0, "persist-credentials": False}}
+        set_up = _set_up_steps(plan.install)
+    inputs: dict[str, Any] = {"fetch-depth": 0, "persist-credentials": False}
+    if not old.proctor_steps:
+        inputs |= {"submodules": "recursive"} if plan.tree.has_submodules else {}
+        inputs |= {"lfs": True} if plan.tree.uses_lfs else {}
+    checkout = {"uses": "actions/checkout@v7", "with": inputs}
     return [
         *old.before_checkout,
         *old.renew({"checkout": checkout}),
@@ -219,6 +221,18 @@ def _steps(plan: WorkflowPlan, old: _OldJob, main: _StepsById, closing: _StepsBy
         *old.after_gate,
         *old.renew(closing),
     ]
+
+
+def _set_up_steps(install: script.InstallScript) -> list[Any]:
+    steps: list[Any] = [{"uses": "actions/setup-python@v7", "with": {"python-version": install.python.version}}]
+    if install.node:
+        file = install.node.version_file
+        version = {"node-version-file": str(file)} if file else {"node-version": "lts/*"}
+        steps.append({"uses": "actions/setup-node@v7", "with": version})
+    lines = install.lines()
+    if install.python.environment:  # each step has a shell of its own
+        lines.append('echo "$VIRTUAL_ENV/bin" >> "$GITHUB_PATH"')
+    return [*steps, commented(script.NOTE, {"name": "Install", "run": "\n".join([*lines, ""])})]
 
 
 def _is_main(plan: WorkflowPlan) -> str:
@@ -274,7 +288,7 @@ def _save_answers(plan: WorkflowPlan) -> dict[str, Any]:
 
 
 def _keys(plan: WorkflowPlan) -> dict[str, str]:
-    return {key: "${{ secrets." + key + " }}" for key in plan.keys}
+    return {name: "${{ secrets." + secret + " }}" for name, secret in plan.secrets.items()}
 
 
 def _push(plan: WorkflowPlan) -> dict[str, Any]:
@@ -293,7 +307,7 @@ def _gate_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
     if plan.fetches_answers(name):
         steps["answers"] = _fetch_answers(plan)
     steps["gate"] = {"name": "Gate"}
-    if plan.keys:
+    if plan.secrets:
         steps["gate"]["env"] = _keys(plan)
     steps["gate"]["run"] = plan.command(f"gate --lane {name}")
     return steps

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 class Gitlab(Forge):
     name = "gitlab"
+    folder = ".gitlab"
 
     def read_event(self) -> Event:
         return read_event()
@@ -57,7 +58,7 @@ class Gitlab(Forge):
         return (root / PIPELINE).is_file()
 
     def workflow_path(self, plan: WorkflowPlan) -> str:
-        return f".gitlab/{plan.name}.yml"
+        return f"{self.folder}/{plan.name}.yml"
 
     def workflow_text(self, plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
         from proctor.ci.gitlab.writer import pipeline_text
@@ -71,8 +72,10 @@ class Gitlab(Forge):
 
     def setup_steps(self, plan: WorkflowPlan) -> list[str]:
         steps = []
-        if plan.keys:
-            steps.append(f"Add the masked variables: {', '.join(plan.keys)}.")
+        if plan.install.node and (file := plan.install.node.version_file):
+            steps.append(f"The jobs install Debian's Node. For the version in {file}, set an `image` that has it.")
+        if plan.secrets:
+            steps.append(f"Add the masked variables: {', '.join(plan.secrets)}.")
         if plan.lanes_before_merge:
             steps.append('Turn on "Pipelines must succeed".')
         steps.append(

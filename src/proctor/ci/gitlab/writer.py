@@ -6,10 +6,11 @@ from typing import Any
 
 from proctor.ci.gitlab import PIPELINE
 from proctor.ci.gitlab.reader import PIPELINE_SOURCES, read_pipeline
+from proctor.ci.install import script
 from proctor.ci.lanes.reuse import VERDICTS
 from proctor.ci.lanes.watch import glob_regex
 from proctor.ci.workflows.editing import ExistingWorkflow, commented, sections_text
-from proctor.ci.workflows.plan import ARTIFACTS, INSTALL_NOTE, WorkflowPlan, has_board, posts_a_report
+from proctor.ci.workflows.plan import ARTIFACTS, WorkflowPlan, has_board, posts_a_report
 from proctor.ci.workflows.simulation import as_list, as_mapping
 from proctor.files.io import write_whole
 from proctor.files.layout import ANSWERS
@@ -27,8 +28,7 @@ _DROPPED_JOB_KEYS = ("allow_failure", "when", "only", "except", "cache")
 def pipeline_text(plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
     """Write the whole file."""
     set_up = f".{plan.name}-setup"
-    default_set_up = {"image": f"python:{plan.python}", "before_script": [plan.install]}
-    pipeline: dict[str, Any] = {set_up: commented(INSTALL_NOTE, default_set_up, set_up)}
+    pipeline: dict[str, Any] = {set_up: commented(script.NOTE, _set_up_job(plan), set_up)}
     jobs = {
         f"{plan.name}-{name}": {"extends": set_up} | _job(plan, name, lane, existing)
         for name, lane in plan.lanes.items()
@@ -42,6 +42,16 @@ def pipeline_text(plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
             if key not in (*jobs, top_up) and not was_a_lane:
                 pipeline[key] = existing.keep(key)
     return _HEADER + sections_text(pipeline | jobs)
+
+
+def _set_up_job(plan: WorkflowPlan) -> dict[str, Any]:
+    lines = plan.install.lines()
+    if plan.install.node:
+        lines.insert(0, "command -v npm || (apt-get update && apt-get install --yes --no-install-recommends npm)")
+    job: dict[str, Any] = {"image": f"python:{plan.install.python.version}"}
+    if plan.tree.has_submodules:
+        job["variables"] = {"GIT_SUBMODULE_STRATEGY": "recursive"}
+    return job | {"before_script": ["\n".join([*lines, ""])]}
 
 
 def include_in_pipeline(root: Path, file: str) -> list[str]:

@@ -82,8 +82,8 @@ class Watch:
         return set(filter(None, map(self.graph.name_of, paths)))
 
     @cached_property
-    def agent_sources(self) -> set[str]:
-        """The files that the settings of agents, their servers and providers name, and all that those import."""
+    def agent_entry_points(self) -> list[str]:
+        """The files that the settings of agents, their servers and providers name."""
         config = self.project.config
         agents = list(config.agents.values())
         servers = [server for agent in agents for server in agent.mcp.values()]
@@ -96,7 +96,12 @@ class Watch:
         commands = [agent.command for agent in agents] + [server.command for server in servers]
         words = [word for command in commands for word in command or ()]
         references += [f"{module}.__main__" for flag, module in pairwise(words) if flag == "-m"]
-        return self.graph.reachable_files(references=[one for one in references if isinstance(one, str)], paths=words)
+        return self.graph.named_files(references=[one for one in references if isinstance(one, str)], paths=words)
+
+    @cached_property
+    def agent_sources(self) -> set[str]:
+        """Those files, and all that they import."""
+        return self.graph.with_imports(self.agent_entry_points)
 
     @cached_property
     def suite_sources(self) -> set[str]:

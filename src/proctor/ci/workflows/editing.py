@@ -10,6 +10,8 @@ from proctor.files.yaml_reader import parse_yaml
 from proctor.files.yaml_writer import inline_yaml
 
 _TAG = "!reference"
+_IS_SCRIPT = re.compile(r"(\S[^\x00-\x1f\x7f-\x9f\u2028\u2029]*\n)+")
+"""Whole lines, which a block holds as they are."""
 
 
 class Verbatim(NamedTuple):
@@ -88,6 +90,8 @@ def _entry(key: str | None, value: Any) -> str:
         return head
     if key and isinstance(value, list) and all(map(_is_word, value)):
         return f"{head} [{', '.join(map(inline_yaml, value))}]"
+    if isinstance(value, str) and _IS_SCRIPT.fullmatch(value):
+        return f"{head} |\n" + textwrap.indent(value.removesuffix("\n"), "  ")
     if not value or not isinstance(value, dict | list):
         return f"{head} {inline_yaml(value)}"
     children = value.items() if isinstance(value, dict) else [(None, item) for item in value]

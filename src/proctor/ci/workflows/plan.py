@@ -2,18 +2,18 @@
 
 import re
 import shlex
-import sys
-from pathlib import PurePosixPath
+from functools import cached_property
 
 from proctor.ci.answers import reusing_lanes
+from proctor.ci.install.keys import configured_keys, secrets_read_by_code
+from proctor.ci.install.script import InstallScript
+from proctor.ci.install.tree import Tree
 from proctor.ci.workflows.shell import is_wrapper
 from proctor.files.layout import ANSWERS
-from proctor.models.settings import split_route
 from proctor.project.ci_settings import BEFORE_MERGE, Lane
 from proctor.project.project import Project
 
 ARTIFACTS = ".proctor/artifacts"
-INSTALL_NOTE = "Yours to edit, and kept. It must install Proctor and all that the agent imports."
 
 _GATE_LINE = re.compile(r"^ *(?:- )?(?:run: )?(?P<prefix>(?:[\w.][\w ./-]*[ /])?)proctor gate --lane", re.MULTILINE)
 
@@ -31,13 +31,12 @@ def has_board(lane: Lane) -> bool:
 class WorkflowPlan:
     """The lanes, names and commands that go into a project's workflow."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, forge_folder: str, *, wants_wheel: bool = False) -> None:
         self.project = project
         self.root = project.repository_root
         self.prefix = project.prefix
         self.branch = project.main_branch
         self.release_tags = project.config.ci.release_tags
-        self.python = f"{sys.version_info.major}.{sys.version_info.minor}"
         self.name = re.sub(r"[^\w-]+", "-", f"proctor-{self.prefix}").strip("-")
         """The file's name. It also keeps the jobs, caches and artifacts of two projects apart."""
         self.lanes = {name: lane for name, lane in project.config.lanes.items() if not lane.external}
@@ -47,6 +46,9 @@ class WorkflowPlan:
         """If there are any, the workflow carries main's answers, and has a job that tops them up."""
         self.push_lanes = [name for name, lane in self.lanes.items() if "push" in lane.on]
         self.answers = self.prefix + ANSWERS
+        self._forge_folder = forge_folder
+        self._wants_wheel = wants_wheel
+        self._existing_text = ""
         self._command_prefix = ""
 
     def fetches_answers(self, lane: str) -> bool:
@@ -62,8 +64,9 @@ class WorkflowPlan:
         on_main = (name for name, lane in self.lanes.items() if lane.record or "push" in lane.on)
         return next(on_main, self.reusing_lanes[0])
 
-    def adopt_command_prefix(self, existing_text: str) -> None:
-        """Keep what the user has put before `proctor`, such as "uv run ", since that is where it is installed."""
+    def build_on(self, existing_text: str) -> None:
+        """Take account of the file that is there. A prefix such as "uv run " says where Proctor is installed."""
+        self._existing_text = existing_text
         found = _GATE_LINE.search(existing_text)
         prefix = found["prefix"] if found else ""
         if prefix.endswith("/") or is_wrapper(prefix.partition(" ")[0]):
@@ -81,23 +84,18 @@ class WorkflowPlan:
     def board_command(self) -> str:
         return self.command(f"board --out {shlex.quote(f'{self.prefix}{ARTIFACTS}/board')}")
 
-    @property
-    def keys(self) -> list[str]:
-        """The variables that hold the keys of the providers, endpoints and servers in use."""
-        table = self.project.config.table
-        providers = {split_route(route)[0] for role in table.roles for route in table.routes(role)}
-        agents = self.project.config.agents.values()
-        names = {table.provider(name).key_env for name in providers} | {agent.key_env for agent in agents}
-        names |= {server.key_env for agent in agents for server in agent.mcp.values()}
-        return sorted(filter(None, names))
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.project)
 
-    @property
-    def install(self) -> str:
-        """A first guess at the install command, from the nearest list of dependencies."""
-        here = PurePosixPath(self.prefix)
-        for folder in (here, *here.parents):
-            if (self.root / folder / "requirements.txt").is_file():
-                return f"python -m pip install -r {shlex.quote(str(folder / 'requirements.txt'))}"
-            if (self.root / folder / "pyproject.toml").is_file():
-                return f"python -m pip install -e {shlex.quote(f'./{folder}' if folder.parts else '.')}"
-        return f"python -m pip install -r {shlex.quote(f'{self.prefix}requirements.txt')}"
+    @cached_property
+    def install(self) -> InstallScript:
+        return InstallScript(self.tree, self._forge_folder, wants_wheel=self._wants_wheel)
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Each variable that the agent and the models need, with the name of the secret that holds it."""
+        in_code = secrets_read_by_code(self.tree, self.install.node.packages if self.install.node else ())
+        # What the file already sets, wherever it does, must not be hidden by a secret that nobody has added.
+        new = {name: secret for name, secret in in_code.items() if not re.search(rf"\b{name}\b", self._existing_text)}
+        return new | {name: name for name in configured_keys(self.project.config)}

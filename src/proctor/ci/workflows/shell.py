@@ -68,6 +68,8 @@ class ShellCommand(Struct):
     """The operators on either side, where ";" also stands for the end of a line."""
     depth: int
     """How many conditions, loops and groups it is inside."""
+    subshell: int = 0
+    """A number for the innermost ( ) that it is inside, or 0 if there is none."""
 
     @property
     def argv(self) -> list[str]:
@@ -121,18 +123,21 @@ def split_commands(script: str) -> list[ShellCommand]:
     commands: list[ShellCommand] = []
     current, before = None, ";"
     blocks: list[str] = []  # the word that opened each condition, loop or group that is not closed yet
-    for text, is_word, line in _tokens(script):
+    subshells = [0]
+    for number, (text, is_word, line) in enumerate(_tokens(script), 1):
         is_keyword = current is None and text in _DEPTH_CHANGES
         if is_keyword or text in ("(", ")"):
             ends_a_pattern = text == ")" and blocks[-1:] == ["case"]
             if _DEPTH_CHANGES[text] > 0:
                 blocks.append(text)
+                subshells.append(number if text == "(" else subshells[-1])
             elif _DEPTH_CHANGES[text] < 0 and blocks and not ends_a_pattern:
                 blocks.pop()
+                subshells.pop()
             current = None
         elif is_word:
             if current is None:
-                current = ShellCommand([], line, before, ";", len(blocks))
+                current = ShellCommand([], line, before, ";", len(blocks), subshells[-1])
                 commands.append(current)
                 before = ";"
             current.words.append(_unquoted(text))
@@ -173,13 +178,13 @@ def _may_run_arguments(command: ShellCommand) -> bool:
 
 def find_invocations(commands: list[ShellCommand], options: ShellOptions) -> Iterator[Invocation]:
     """Find each call of Proctor in a script that starts with `options`."""
-    folder = PurePosixPath()
+    folders = {0: PurePosixPath()}  # a `cd` lasts only as long as its subshell
     for index, command in enumerate(commands):
-        argv = command.argv
+        argv, folder = command.argv, folders.get(command.subshell, folders[0])
         if command.program == "set":
             options = options.updated(argv)
         elif command.program in ("cd", "pushd") and len(argv) > 1:
-            folder /= argv[-1]
+            folders[command.subshell] = folder / argv[-1]
         elif _may_run_arguments(command):
             names = [PurePosixPath(word).name.removesuffix(".exe") for word in argv]
             if "proctor" in names:
