@@ -115,7 +115,7 @@ async def sweep(
         project = loaded.project
     plan = _plan(project, path, request, routes)
     request = structs.replace(plan.request, concurrency=request.concurrency)
-    suites = project.select(request.suites or list(project.suites), smoke=request.smoke, only=request.only)
+    suites = project.select(request.suites or list(project.suites), smoke=request.smoke, narrowing=request.narrowing)
     projects = {route: project.on_route(route, suites) for route in plan.routes}
     for each in projects.values():  # opening a session lints, and no route may be paid for before another is refused
         async with open_session(each, "sweep", request):

@@ -8,6 +8,7 @@ from proctor.api.projects import ProjectOrFolder, open_project
 from proctor.models.settings import RecordingMode
 from proctor.results.progress import OnProgress
 from proctor.results.run import Run
+from proctor.runner.last_failures import last_failures
 from proctor.runner.request import RunRequest
 from proctor.worker.loop import run_sync
 
@@ -23,6 +24,9 @@ def run(
     suites: Sequence[str] = (),
     smoke: bool = False,
     only: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    kinds: Sequence[str] = (),
+    failed: bool = False,
     runs: int | None = None,
     concurrency: int | None = None,
     record: bool = False,
@@ -42,7 +46,10 @@ def run(
         project: A project, or its folder.
         suites: The suites to run. By default, all but those marked `when: sweep`.
         smoke: Run only the cases marked smoke.
-        only: Run only these cases.
+        only: Run only these cases. Each is an id, "suite/id", or a glob for either.
+        tags: Run only the cases that have one of these tags.
+        kinds: Run only the cases of these kinds.
+        failed: Run only the cases that failed in the last run.
         runs: The number of trials of each case, before any rerun.
         concurrency: The number of trials at once.
         record: Write the run to evals/_history, as a baseline.
@@ -61,6 +68,9 @@ def run(
         suites=suites,
         smoke=smoke,
         only=only,
+        tags=tags,
+        kinds=kinds,
+        failed=failed,
         runs=runs,
         concurrency=concurrency,
         record=record,
@@ -83,6 +93,9 @@ async def run_async(
     suites: Sequence[str] = (),
     smoke: bool = False,
     only: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    kinds: Sequence[str] = (),
+    failed: bool = False,
     runs: int | None = None,
     concurrency: int | None = None,
     record: bool = False,
@@ -104,6 +117,9 @@ async def run_async(
         suites=_as_tuple(suites),
         smoke=smoke,
         only=_as_tuple(only),
+        tags=_as_tuple(tags),
+        kinds=_as_tuple(kinds),
+        failed=last_failures(project.store) if failed else (),
         runs=runs,
         concurrency=concurrency,
         record=record or top_up,
@@ -127,6 +143,9 @@ def gate(
     suites: Sequence[str] = (),
     smoke: bool = False,
     only: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    kinds: Sequence[str] = (),
+    failed: bool = False,
     runs: int | None = None,
     concurrency: int | None = None,
     record: bool = False,
@@ -152,6 +171,9 @@ def gate(
         suites=suites,
         smoke=smoke,
         only=only,
+        tags=tags,
+        kinds=kinds,
+        failed=failed,
         runs=runs,
         concurrency=concurrency,
         record=record,
@@ -175,6 +197,9 @@ async def gate_async(
     suites: Sequence[str] = (),
     smoke: bool = False,
     only: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    kinds: Sequence[str] = (),
+    failed: bool = False,
     runs: int | None = None,
     concurrency: int | None = None,
     record: bool = False,
@@ -197,6 +222,9 @@ async def gate_async(
         suites=_as_tuple(suites),
         smoke=smoke,
         only=_as_tuple(only),
+        tags=_as_tuple(tags),
+        kinds=_as_tuple(kinds),
+        failed=last_failures(project.store) if failed else (),
         runs=runs,
         concurrency=concurrency,
         record=record,
@@ -216,6 +244,9 @@ def sweep(
     suites: Sequence[str] = (),
     smoke: bool = False,
     only: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    kinds: Sequence[str] = (),
+    failed: bool = False,
     runs: int | None = None,
     concurrency: int | None = None,
     record: bool = False,
@@ -234,6 +265,9 @@ def sweep(
         suites=_as_tuple(suites),
         smoke=smoke,
         only=_as_tuple(only),
+        tags=_as_tuple(tags),
+        kinds=_as_tuple(kinds),
+        failed=last_failures(project.store) if failed else (),
         runs=runs,
         concurrency=concurrency,
         record=record,

@@ -22,17 +22,17 @@ KEPT: dict[type[Struct], set[str]] = {
     Run: {
         "format", "id", "command", "verdict", "started", "seconds", "commit", "dirty", "lane", "route", "rescored",
         "advisory", "shard", "shard_notes", "agent_calls", "control_calls", "judge_calls", "uses", "replayed", "judge",
-        "prompts", "comparison", "findings", "suites", "model_requests", "top_up",
+        "prompts", "comparison", "findings", "suites", "model_requests", "top_up", "narrowed_by",
     },
     SuiteResult: {
         "name", "mean", "margin", "pass_k", "trials", "cases", "summary", "safety", "subset", "agents", "role", "route",
         "case_set", "floor", "baseline_mean", "tuned_mean", "held_out_mean", "corrected", "labels", "base_labels",
-        "latency", "cost", "trial_cost", "spending",
+        "latency", "cost", "trial_cost", "spending", "groups",
     },
     CaseResult: {
         "id", "mean", "runs", "status", "key", "hash", "passes", "rounds", "errors", "soft", "unjudged", "judged",
         "model", "baseline", "control", "held", "acceptance", "safety", "pinned", "held_out", "kind", "is_new",
-        "untouched",
+        "untouched", "tags",
         "base_rounds", "errors_weighed", "failed_base_checks_only", "asked", "answers", "checks", "tools",
         "used", "rise_accepted", "always_live", "builds_on", "answered",
     },

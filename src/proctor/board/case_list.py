@@ -41,7 +41,7 @@ def _trials(case: CaseResult) -> str:
 
 
 def _tags(case: CaseResult) -> list[str]:
-    tags = [case.kind] if case.kind else []
+    tags = list(dict.fromkeys([case.kind, *case.tags] if case.kind else case.tags))
     if case.pinned:
         tags.append("pinned")
     if case.safety:

@@ -26,10 +26,16 @@ def _read_shard(_: click.Context, __: click.Parameter, text: str | None) -> tupl
 
 
 _record_option = click.option("--record", is_flag=True, help="Write the run to evals/_history, as a baseline.")
-_run_options = combined(
+_selection_options = combined(
     click.argument("suites", nargs=-1),
     click.option("--smoke", is_flag=True, help="Only the cases marked smoke."),
-    click.option("--only", multiple=True, metavar="ID", help="Only this case. May be given again."),
+    click.option("--only", multiple=True, metavar="ID", help="Only this case, or a glob's. May be given again."),
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. May be given again."),
+    click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only cases of this kind. May be given again."),
+    click.option("--failed", is_flag=True, help="Only the cases that failed in the last run."),
+)
+_run_options = combined(
+    _selection_options,
     click.option("--runs", type=click.IntRange(1), metavar="N", help="Trials a case, before any rerun."),
     click.option("--concurrency", type=click.IntRange(1), metavar="N", help="Trials at once."),
     _record_option,
@@ -137,10 +143,8 @@ def merge_command(
 
 
 @click.command("sweep")
-@click.argument("suites", nargs=-1)
 @click.option("--route", "routes", multiple=True, metavar="PROVIDER:MODEL", help="This model. May be given again.")
-@click.option("--smoke", is_flag=True, help="Only the cases marked smoke.")
-@click.option("--only", multiple=True, metavar="ID", help="Only this case. May be given again.")
+@_selection_options
 @click.option("--runs", type=click.IntRange(1), metavar="N", help="Trials a case on each route.")
 @click.option("--concurrency", type=click.IntRange(1), metavar="N", help="Trials at once.")
 @click.option("--record", is_flag=True, help="Write each route's run to evals/_history. None becomes a baseline.")

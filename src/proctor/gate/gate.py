@@ -54,7 +54,7 @@ async def gate_suites(project: Project, request: RunRequest, on_progress: OnProg
     _log.info("The base commit is %s.", base.commit if base else "unknown")
     if resumed.lane is not None:
         request = resumed if request.lane is not None else structs.replace(resumed, suites=())
-        if request.suites or request.only or request.smoke:
+        if request.suites or request.narrowing or request.smoke:
             raise SetupError.of(
                 f'The lane "{resumed.lane}" decides which cases run.', "Give either --lane or a selection."
             )

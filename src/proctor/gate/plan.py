@@ -121,7 +121,7 @@ def _deleted_cases(session: Session, edits: Edits, names: Sequence[str]) -> list
     """The base's keys of the cases that the request would have run, and that are gone. Shards deal them out."""
     request = session.request
     as_smoke, in_whole = edits.selected_on_base(names, request.smoke)
-    gone = [] if request.only else sorted((as_smoke | in_whole) - edits.ours.cases.keys())
+    gone = [] if request.narrowing else sorted((as_smoke | in_whole) - edits.ours.cases.keys())
     index, count = request.shard or (1, 1)
     return gone[index - 1 :: count]
 
@@ -132,9 +132,11 @@ def _select(
     """What was asked for, and what the same request gave on the base. The keys are those that only that added."""
     request, project = session.request, session.project
     as_smoke, in_whole = edits.selected_on_base(names, request.smoke)
-    select = partial(project.select, request.suites, smoke=request.smoke, only=request.only, also_smoke=as_smoke)
+    select = partial(
+        project.select, request.suites, smoke=request.smoke, narrowing=request.narrowing, also_smoke=as_smoke
+    )
     only_on_base: set[str] = set()
-    if not request.only:
+    if not request.narrowing:
         only_on_base = (as_smoke | in_whole) & (edits.ours.cases.keys() - selections_of(select()))
     floors = project.config.gate.floor, base_config.gate.floor
     suites = select(shard=request.shard, also=only_on_base)

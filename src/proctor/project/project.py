@@ -12,7 +12,7 @@ from msgspec import structs
 
 from proctor.cases import Selection
 from proctor.cases.loading import SuiteLoader
-from proctor.cases.selecting import select_cases
+from proctor.cases.selecting import Narrowing, select_cases
 from proctor.cases.selection import SuitePlan, selections_of
 from proctor.cases.suite_files import Origin
 from proctor.errors import Problem, SetupError
@@ -150,10 +150,12 @@ class Project:
         names: Sequence[str] = (),
         *,
         smoke: bool = False,
-        only: Sequence[str] = (),
+        narrowing: Narrowing | None = None,
         shard: tuple[int, int] | None = None,
         also_smoke: Collection[str] = (),
         also: Collection[str] = (),
     ) -> list[SuitePlan]:
         """Return the suites and cases that a run with these options takes. See `select_cases`."""
-        return select_cases(self.suites, names, smoke=smoke, only=only, shard=shard, also_smoke=also_smoke, also=also)
+        return select_cases(
+            self.suites, names, smoke=smoke, narrowing=narrowing, shard=shard, also_smoke=also_smoke, also=also
+        )

@@ -69,7 +69,7 @@ def _require_passing_gate(project: Project, agent: str, hash: str, runs: list[Ru
                 f"See why with `proctor show --run {run.id}`.",
             )
     if not passed:
-        fix = f"{_RUN_THE_GATE} A `run`, a lone shard or a gate with --only does not count."
+        fix = f"{_RUN_THE_GATE} A `run`, a lone shard or a narrowed gate does not count."
         raise SetupError.of(f"No gate has passed on {version}.", fix)
     if untried := [item for key, item in own.items() if item.guarded and key not in covered]:
         cases = join(f"the {'safety' if item.safety else 'pinned'} case {item.name}" for item in untried)

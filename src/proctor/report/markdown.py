@@ -11,7 +11,7 @@ from html import escape
 
 from proctor.report import outline
 from proctor.results.findings import Finding
-from proctor.results.run import CaseResult, Run, SuiteResult
+from proctor.results.run import CaseResult, GroupScore, Run, SuiteResult
 from proctor.text.display import inert, one_line
 from proctor.text.wording import counted
 
@@ -123,6 +123,16 @@ def _scores(run: Run, limit: int) -> Iterator[str]:
         yield "\n".join(shown)
     if folded:
         yield _folded("Spread, repeats and spending", folded)
+    if groups := [(suite, group) for suite in run.suites for group in suite.groups]:
+        groups.sort(key=lambda pair: pair[1].mean)
+        rows = [_group_row(suite, group) for suite, group in groups[:limit]]
+        title = "Scores by kind and tag" + (f": the lowest {limit} of {len(groups):,}" if len(groups) > limit else "")
+        yield _folded(title, ["| Suite | Group | Score | Cases |", "|---" * 4 + "|", *rows])
+
+
+def _group_row(suite: SuiteResult, group: GroupScore) -> str:
+    names = [code(suite.name, 80), f"{group.by} {code(group.name, 80)}"]
+    return f"| {' | '.join(name.replace('|', '¦') for name in names)} | {outline.score(group)} | {group.cases:,} |"
 
 
 def _confusions(suite: SuiteResult, limit: int) -> list[str]:
@@ -149,7 +159,7 @@ def _arguments_to_repeat(run: Run) -> list[str]:
         arguments += ["--lane", run.lane]
     else:
         names = ["smoke" if suite.subset == "smoke" else suite.name for suite in run.suites[:_MAX_SUITES_IN_COMMAND]]
-        arguments += dict.fromkeys(names)
+        arguments += [*dict.fromkeys(names), *run.narrowed_by]
     base = run.comparison.base if run.comparison else None
     if base and base != run.commit:
         arguments += ["--base", base[:12]]

@@ -1,5 +1,6 @@
 """The sentences of a report, which every format shares."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
@@ -7,11 +8,13 @@ from typing import get_args
 from msgspec import Struct
 
 from proctor.results.findings import Finding
-from proctor.results.run import CaseResult, RequestCounts, Run, SuiteResult
+from proctor.results.run import CaseResult, GroupScore, RequestCounts, Run, SuiteResult
 from proctor.results.spending import Measure, Spending, one_trial_of_each
+from proctor.text.display import one_line
 from proctor.text.wording import counted, dollars, join
 from proctor.transcripts.transcript import ModelUse
 
+_LOWEST_GROUPS = 3
 _LEVELS = ("fail", "error", "warn", "info")
 _MEASURES: tuple[Measure, ...] = get_args(Measure)
 _ABOUT_THE_LANE = ("slip", "drift")
@@ -64,9 +67,9 @@ def headline(run: Run) -> str:
         return "Nothing that this lane watches has changed"
     cases = run.cases.values()
     if cases and all(case.untouched for case in cases):
-        return "This change touches no case"
+        return f"This change touches no {'chosen case' if run.is_narrowed else 'case'}"
     passing = sum(case.passes > 0 and case.passes == case.tally.runs for case in cases)
-    text = f"{counted(passing, 'case')} passed"
+    text = f"{counted(passing, 'chosen case' if run.is_narrowed else 'case')} passed"
     return text if passing == len(cases) else f"{text}, of {len(cases):,}"
 
 
@@ -165,8 +168,8 @@ def baseline_age(run: Run) -> str:
     return f"{counted(days, 'day')} old" if days > 0 else "from today"
 
 
-def score(suite: SuiteResult) -> str:
-    """Give a suite's mean score with its margin of error."""
+def score(suite: SuiteResult | GroupScore) -> str:
+    """Give a suite's or a group's mean score with its margin of error."""
     return "no score" if suite.mean is None or suite.margin is None else f"{suite.mean:.2f} ±{suite.margin:.2f}"
 
 
@@ -177,6 +180,14 @@ def other_scores(suite: SuiteResult) -> Iterator[str]:
     if suite.held_out_mean is not None and suite.tuned_mean is not None:
         gap = suite.held_out_mean - suite.tuned_mean
         yield f"tuned {suite.tuned_mean:.2f}, held out {suite.held_out_mean:.2f}: a gap of {gap:+.2f}"
+
+
+def lowest_groups(suite: SuiteResult) -> str:
+    """Name the few kinds and tags that score lowest. The text is empty if none is under the suite's own mean."""
+    mean = suite.mean if suite.tuned_mean is None else suite.tuned_mean
+    low = [group for group in suite.groups if round(group.mean, 2) < round(mean or 0.0, 2)][:_LOWEST_GROUPS]
+    named = [f"{group.by} {group.name} {group.mean:.2f} ({counted(group.cases, 'case')})" for group in low]
+    return f"lowest: {', '.join(named)}" if named else ""
 
 
 def statistics(suite: SuiteResult) -> str:
@@ -221,6 +232,9 @@ def _too_small_to_notice(run: Run) -> str:
 
 def closing_notes(run: Run) -> Iterator[str]:
     """Yield the remarks that end a report: what the run could have missed, and how it was measured."""
+    if run.is_narrowed:
+        how = f" by {one_line(shlex.join(run.narrowed_by), 100)}" if run.narrowed_by else ""
+        yield f"This run was narrowed{how}, so it says nothing of the other cases."
     if untouched := sum(case.untouched for case in run.cases.values()):
         verb = "is" if untouched == 1 else "are"
         cost = "cost unknown" if run.cost is None else dollars(run.cost)

@@ -77,6 +77,14 @@ def _labels(scores: LabelScores) -> list[str]:
     return lines
 
 
+def _groups(suite: SuiteResult) -> list[str]:
+    rows = [
+        [f"{group.by} {one_line(group.name, 40)}", outline.score(group), counted(group.cases, "case")]
+        for group in suite.groups
+    ]
+    return table(rows, "    ")
+
+
 def _suite_row(run: Run, suite: SuiteResult) -> list[str]:
     score = outline.score(suite)
     if suite.baseline_mean is not None:
@@ -97,6 +105,10 @@ def _suites(run: Run, width: int | None, *, verbose: bool) -> Iterator[str]:
         if verbose or outline.has_risen_in_spending(run, suite):
             details.append(outline.suite_spending(run, suite))
         yield from (part for detail in details if detail for part in wrapped(f"    {detail}", width))
+        if verbose:
+            yield from _groups(suite)
+        elif run.comparison is None and (lowest := outline.lowest_groups(suite)):
+            yield from wrapped(f"    {one_line(lowest)}", width)
         # Outside a gate, a classifier's matrix is the very result that was asked for.
         wants_labels = verbose or run.comparison is None or suite.name in under_a_floor
         if wants_labels and suite.labels and len(suite.labels.confusion) > 1 and not suite.subset:

@@ -89,6 +89,7 @@ class CaseResult(Struct, omit_defaults=True):
     pinned: bool = False
     held_out: bool = False
     kind: str | None = None
+    tags: list[str] = []
     reason: str = ""
     """May quote the agent, so a history file leaves it out."""
     error: str = ""
@@ -160,6 +161,16 @@ class LabelScores(Struct):
         return sorted((pair for pair in pairs if pair[0] != pair[1]), key=lambda pair: -pair[2])
 
 
+class GroupScore(Struct):
+    """The score of a suite's cases that are of one kind, or have one tag. Held-out cases are in no group."""
+
+    by: Literal["kind", "tag"]
+    name: str
+    cases: int
+    mean: float
+    margin: float
+
+
 class SuiteResult(Struct, omit_defaults=True):
     name: str
     mean: float | None
@@ -183,6 +194,8 @@ class SuiteResult(Struct, omit_defaults=True):
     held_out_mean: float | None = None
     corrected: CorrectedScore | None = None
     """The mean, corrected for the judge's error on people's labels."""
+    groups: list[GroupScore] = []
+    """The lowest first."""
     labels: LabelScores | None = None
     base_labels: LabelScores | None = None
     """The base commit's, where a floor was missed."""
@@ -267,6 +280,8 @@ class Run(Struct, kw_only=True):
     lane: str | None = None
     route: str | None = None
     """Given in place of the agents' own models, so the scores are not the project's."""
+    narrowed_by: list[str] = []
+    """The arguments, such as `--tag billing`, that picked its cases out of their suites."""
     rescored: str | None = None
     """The id of the run whose answers these are, and which paid for them."""
     top_up: bool = False
@@ -297,6 +312,11 @@ class Run(Struct, kw_only=True):
     @property
     def exit_code(self) -> int:
         return 0 if self.advisory else EXIT_CODES[self.verdict]
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Only cases that were picked out ran, so its verdict says nothing of the others."""
+        return bool(self.narrowed_by) or (not self.top_up and any(suite.subset == "only" for suite in self.suites))
 
     @property
     def is_cut_short(self) -> bool:

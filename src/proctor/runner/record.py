@@ -58,6 +58,7 @@ async def run_record(
         dirty=is_dirty(session.project, session.tree),
         lane=request.lane,
         route=request.route,
+        narrowed_by=request.narrowing.arguments,
         top_up=request.top_up,
         shard=request.shard,
         shard_notes=_shard_notes(measurement) if request.shard else None,

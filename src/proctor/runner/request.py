@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from proctor.cases.selecting import Narrowing
 from proctor.errors import SetupError
 from proctor.models.settings import RecordingMode
 
@@ -12,6 +13,10 @@ class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     suites: tuple[str, ...] = ()
     smoke: bool = False
     only: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    """The keys of the last run's failures. They are looked up at the start, so that a resumed run has the same."""
     runs: int | None = None
     """Whole rounds. By default `run` makes 2, `gate` 1, a recorded run 5, and a safety suite at least 3."""
     record: bool = False
@@ -42,6 +47,10 @@ class RunRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
         for name, value in (("runs", self.runs), ("concurrency", self.concurrency)):
             if value is not None and value < 1:
                 raise SetupError.of(f"{name} is {value}, which would measure nothing.", "Give 1 or more.")
+
+    @property
+    def narrowing(self) -> Narrowing:
+        return Narrowing(only=self.only, tags=self.tags, kinds=self.kinds, failed=self.failed)
 
 
 def what_is_measured(request: RunRequest) -> RunRequest:

@@ -68,6 +68,7 @@ async def conclude(
     if answers_from:  # the scores are of the agent as it was then
         run.commit, run.dirty, run.prompts = answers_from.commit, answers_from.dirty, answers_from.prompts
         run.route, run.rescored = answers_from.route, answers_from.rescored or answers_from.id
+        run.narrowed_by = answers_from.narrowed_by
         if answers_from.replayed:
             run.mark_replayed()
         run.command = "sweep" if answers_from.command == "sweep" else run.command
@@ -82,7 +83,9 @@ async def run_suites(
             project = project.on_route(route, list(loaded.project.suites.values()))
     async with open_session(project, command, request) as session:
         request = session.request
-        suites = session.project.select(request.suites, smoke=request.smoke, only=request.only, shard=request.shard)
+        suites = session.project.select(
+            request.suites, smoke=request.smoke, narrowing=request.narrowing, shard=request.shard
+        )
         if request.top_up:
             return await _top_up(session, suites, on_progress)
         measurement = await begin(session, suites, on_progress, trial_workers(session))

@@ -92,6 +92,7 @@ def case_result(selection: Selection, rounds: int, evidence: Evidence, rules: Ru
         pinned=bool(selection.case.pinned),
         held_out=selection.held_out,
         kind=selection.case.kind,
+        tags=selection.case.tags or [],
         is_new=key in evidence.new,
         untouched=evidence.is_untouched(key),
         errors_weighed=key in evidence.errors_weighed,

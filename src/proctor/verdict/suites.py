@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from math import lcm
+from typing import Literal
 
 from msgspec import Struct, structs
 
 from proctor.cases.selection import SuitePlan, name_of
 from proctor.files.io import digest
 from proctor.results.findings import Finding
-from proctor.results.run import CaseResult, LabelScores, SuiteResult, TrialCounts
+from proctor.results.run import CaseResult, GroupScore, LabelScores, SuiteResult, TrialCounts
 from proctor.results.trial import Outcome
 from proctor.stats.summary import Summary, summarize
 from proctor.verdict.cases import case_result, mean_of
@@ -151,6 +152,22 @@ def _summary(cases: list[CaseResult], rounds: int) -> Summary | None:
     return structs.replace(summary, pass_k=pass_k, pass_at_k=pass_at_k)
 
 
+def _groups(cases: list[CaseResult]) -> list[GroupScore]:
+    members: dict[tuple[Literal["kind", "tag"], str], list[CaseResult]] = {}
+    for case in cases:
+        if case.rounds and not case.held_out:
+            if case.kind:
+                members.setdefault(("kind", case.kind), []).append(case)
+            for tag in dict.fromkeys(case.tags):
+                members.setdefault(("tag", tag), []).append(case)
+    groups = [
+        GroupScore(by, name, len(group), summary.mean, summary.margin)
+        for (by, name), group in members.items()
+        if (summary := _summary(group, 1))
+    ]
+    return sorted(groups, key=lambda group: (group.mean, -group.cases, group.by, group.name))
+
+
 def suite_result(plan: SuitePlan, parts: list[SuitePart], usual_floor: float) -> SuiteResult:
     """A suite's figures from its parts. Of `plan` it needs the name and settings, and not the cases."""
     placed = {place: case for part in parts for place, case in zip(part.places, part.cases, strict=True)}
@@ -179,6 +196,7 @@ def suite_result(plan: SuitePlan, parts: list[SuitePart], usual_floor: float) ->
         baseline_mean=weighted_mean([(part.baseline_mean, len(part.cases)) for part in parts]),
         tuned_mean=mean_of([case for case in cases if not case.held_out]) if held_out else None,
         held_out_mean=mean_of(held_out),
+        groups=_groups(cases),
         labels=_label_scores([(part.labels, part.rounds) for part in parts]),
         base_labels=base_labels,
         latency=_median_seconds([seconds for part in parts for seconds in part.seconds]),

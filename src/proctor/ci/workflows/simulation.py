@@ -24,7 +24,7 @@ REWRITE_FIX = "Write the workflow again with `proctor ci init`; it keeps your ow
 PATH_FILTER_FIX = "Remove it: the gate answers `not-needed` by itself, from the lane's `watch`."
 
 _HARMLESS_WITH_A_VALUE = {"-C", "--lane", "--json", "--report", "--junit", "--concurrency", "--executor", "--runs"}
-_TAKES_A_VALUE = _HARMLESS_WITH_A_VALUE | {"--base", "--only", "--shard", "--recordings"}
+_TAKES_A_VALUE = _HARMLESS_WITH_A_VALUE | {"--base", "--only", "--tag", "--kind", "--shard", "--recordings"}
 _HARMLESS = _HARMLESS_WITH_A_VALUE | {"--strict", "--resume", "--fresh"}
 
 
@@ -216,7 +216,7 @@ def _gate_option_flaws(options: list[tuple[str, str]], event: SimulatedEvent) ->
         elif name == "--record":
             if event.is_before_merge:
                 yield Flaw("--record makes a baseline of a change that is not merged", lane_decides)
-        elif name in ("--only", "--smoke") or (not name and "$" not in value):
+        elif name in ("--only", "--tag", "--kind", "--failed", "--smoke") or (not name and "$" not in value):
             argument = f"{name} {value}".strip()
             yield Flaw(f"its suites are narrowed by `{argument}`", lane_decides)
         elif name not in _HARMLESS and name != "--shard":
