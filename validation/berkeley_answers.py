@@ -23,6 +23,8 @@ CATEGORIES = [f"{live}{kind}" for live in ("", "live_") for kind in ("multiple",
     "simple_python",
     "live_simple",
 ]
+LEAST_AGREEMENT = 0.995
+STRICTER = "only the benchmark passes it"
 LEFT_OUT = ""
 """Among an argument's possible values, this says that it is optional."""
 AGENT = """
@@ -148,12 +150,13 @@ def main(folder: Path) -> int:
             if ours == verdict["valid"]:
                 agreed["pass" if ours else "fail"] += 1
             else:
-                differed[how, "only the benchmark passes it" if verdict["valid"] else verdict["error_type"]] += 1
+                differed[how, STRICTER if verdict["valid"] else verdict["error_type"]] += 1
     total = agreed.total() + differed.total()
     print(f"Of {total:,} answers, both pass {agreed['pass']:,} and both fail {agreed['fail']:,}. They differ on:")
     for (how, why), count in differed.most_common():
         print(f"  {count:4}  {how}: {why}")
-    return 0 if passed == len(tasks) and agreed.total() >= 0.98 * total else 1
+    is_stricter = any(why == STRICTER for _, why in differed)
+    return 0 if passed == len(tasks) and not is_stricter and agreed.total() >= LEAST_AGREEMENT * total else 1
 
 
 if __name__ == "__main__":

@@ -100,3 +100,30 @@ def test_held_out_cases_count_in_the_figures_but_are_not_named(workspace):
     result = workspace.reported("compare").json
     assert 0 < len(shown) < result["cases"] == 20
     assert {change["case"] for change in result["lower"]} == shown
+
+
+def test_the_cases_that_moved_most_come_with_both_replies(workspace):
+    run(workspace, ["1"]), run(workspace, ["2", "3", "4", "5"])
+    result = workspace.reported("compare")
+    assert [bool(change["second_reply"]) for change in result.json["lower"]] == [True, True, True, False]
+    assert 'trials\n    first   yes\n    second  no\n            [contains: lacks "yes" in "no"]\n' in result.text
+    assert result.json["higher"][0]["first_reply"]["text"] == "no"
+
+
+def test_long_replies_are_shown_from_where_they_differ_and_stay_text(workspace):
+    workspace.write("evals/a.yaml", [{"id": "a", "input": "Hi", "expect": {"contains": ["Tuesday"]}}])
+    for end in ("on Tuesday", "some day\\n::error::x \\x1b[2J"):
+        workspace.agent(f"def answer(text): return 'Hello. ' * 100 + '{end}'")
+        workspace.proctor("run")
+    text = workspace.proctor("compare").text
+    assert "Hello. on Tuesday" in text
+    assert "Hello. some day ::error::x \\x1b[2J" in text
+
+
+def test_a_case_that_was_held_out_since_shows_no_reply(workspace):
+    run(workspace), run(workspace, [str(n) for n in range(20)])
+    workspace.replace("evals/orders.yaml", '"cases"', '"held_out": 0.9, "cases"')
+    held_out = {case["key"] for case in workspace.reported("list").json["suites"][0]["cases"] if case["held_out"]}
+    shown = {change["case"] for change in workspace.reported("compare").json["lower"] if change["first_reply"]}
+    assert shown
+    assert shown.isdisjoint(held_out)

@@ -3,11 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
 from msgspec import Struct, structs
 
+from proctor.analysis.replies import Reply, reply_lines, stored_reply
 from proctor.errors import SetupError
 from proctor.files.sheets import Row, Sheet, read_sheet
 from proctor.project.project import Project
@@ -20,6 +22,7 @@ from proctor.text.wording import counted, quote
 FORMAT = 1
 TABLES = (".csv", ".tsv", ".xlsx")
 MAX_LISTED = 10
+_WITH_REPLIES = 3
 _CASE, _SCORE = ("case", "case_id", "id"), "score"
 _SCORE_WORDS = {"true": 1.0, "pass": 1.0, "passed": 1.0, "false": 0.0, "fail": 0.0, "failed": 0.0}
 
@@ -35,6 +38,9 @@ class CaseChange(Struct):
     second: float
     first_runs: int
     second_runs: int
+    first_reply: Reply | None = None
+    second_reply: Reply | None = None
+    """The best trial of the higher side and the worst of the lower, for the few cases that moved furthest each way."""
 
 
 class Compared(Struct):
@@ -73,10 +79,13 @@ class _ScoreSet(Struct):
     run: Run | None = None
 
 
-def compare(first: Run | str | Path, second: Run | str | Path, project: Project | Path | str = ".") -> Compared:
+def compare(
+    first: Run | str | Path, second: Run | str | Path, project: Project | Path | str = ".", *, replies: bool = False
+) -> Compared:
     """Compare two sides case by case.
 
-    Each side is a run, its id, its JSON file, or a table. Only an id needs the project.
+    Each side is a run, its id, its JSON file, or a table. Only an id needs the project. With `replies`, those of
+    the cases that moved most are added, where the project has the trials of both runs.
     """
 
     def opened() -> Project:
@@ -117,6 +126,10 @@ def compare(first: Run | str | Path, second: Run | str | Path, project: Project 
     differing = [change for change in changes if abs(change.second - change.first) > 1e-9]
     moved = [change for change in differing if change.case not in held_out]
     moved.sort(key=lambda change: -abs(change.second - change.first))
+    if replies and moved and a.run and b.run:
+        # Two runs' files can be compared anywhere, and beside suites that cannot be read.
+        with suppress(SetupError):
+            _add_replies(moved, a.run, b.run, opened())
     return Compared(
         format=FORMAT,
         first=a.name,
@@ -135,6 +148,19 @@ def compare(first: Run | str | Path, second: Run | str | Path, project: Project 
         errored=a.errored + b.errored,
         judge_left_out=other_judge,
     )
+
+
+def _add_replies(moved: list[CaseChange], first: Run, second: Run, project: Project) -> None:
+    store = project.store
+    if not (store.has_trials(first.id) and store.has_trials(second.id)):
+        return
+    project.require_readable()  # or a case that has been held out since could not be known
+    held_out = {key for key, item in project.selections.items() if item.held_out}
+    for fell in (True, False):
+        changes = [one for one in moved if (one.second < one.first) == fell and one.case not in held_out]
+        for change in changes[:_WITH_REPLIES]:
+            change.first_reply = stored_reply(store, first.id, change.case, worst=not fell)
+            change.second_reply = stored_reply(store, second.id, change.case, worst=fell)
 
 
 def _load(source: Run | str | Path, project: Callable[[], Project]) -> _ScoreSet:
@@ -237,7 +263,7 @@ def left_out(result: Compared) -> list[str]:
     return notes
 
 
-def render(result: Compared) -> str:
+def render(result: Compared, width: int | None = None) -> str:
     lines = [f"{answer(result.difference)}: {_interval(result.difference)}, on {counted(result.cases, 'case')}", ""]
     sides = (("first", result.first_mean, result.first), ("second", result.second_mean, result.second))
     lines += table([(side, f"{mean:.3f}", one_line(name)) for side, mean, name in sides])
@@ -250,6 +276,9 @@ def render(result: Compared) -> str:
                 for c in changes[:MAX_LISTED]
             ]
             which = ", the furthest:" if len(changes) > MAX_LISTED else ""
-            lines += ["", f"{counted(len(changes), 'case')} {word}{which}", *table(rows)]
+            lines += ["", f"{counted(len(changes), 'case')} {word}{which}"]
+            for change, row in zip(changes, table(rows), strict=False):
+                replies = {"first": change.first_reply, "second": change.second_reply}
+                lines += [row, *reply_lines(replies, "    ", width)]
     notes = left_out(result)
     return "\n".join([*lines, "", *notes] if notes else lines)

@@ -106,9 +106,8 @@ def plan(
     newest = next(chain(history_of(project), project.store.runs()), None)
     judge = newest.judge if newest else None
     recorded = find_baselines(history_of(project), hashes, judge)
-    known = recorded | find_baselines(
-        project.store.runs(), {key: hashes[key] for key in hashes.keys() - recorded}, judge
-    )
+    local = (run for run in project.store.runs() if not run.watched)  # those repeat each other's answers
+    known = recorded | find_baselines(local, {key: hashes[key] for key in hashes.keys() - recorded}, judge)
 
     logger.info("Found earlier trials for %d of %d cases", len(known), len(selections))
     bill = trial_bill(project)

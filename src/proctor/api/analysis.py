@@ -49,11 +49,11 @@ def compare(
     """Compare two runs case by case.
 
     Each side is a run, its id, its JSON file, or a table with the columns case, trial and score. The project is
-    opened only to find a run by its id.
+    needed only to find a run by its id, and for the replies of the cases that moved most.
     """
     from proctor.analysis.compare import compare
 
-    return compare(first, second, project)
+    return compare(first, second, project, replies=True)
 
 
 def judge_pairwise(

@@ -1,6 +1,6 @@
 """Running cases to a verdict: `run`, `gate`, `sweep`, `rescore`, `merge` and `accept`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -14,6 +14,7 @@ from proctor.worker.loop import run_sync
 
 if TYPE_CHECKING:
     import proctor.analysis.sweep
+    import proctor.watch.rounds
 else:
     from proctor.api.deferred import proctor
 
@@ -132,6 +133,47 @@ async def run_async(
         top_up=top_up,
     )
     return await run_suites(project, request, on_progress)
+
+
+def watch(
+    project: ProjectOrFolder = ".",
+    *,
+    suites: Sequence[str] = (),
+    smoke: bool = False,
+    only: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    kinds: Sequence[str] = (),
+    failed: bool = False,
+    runs: int | None = None,
+    concurrency: int | None = None,
+    strict: bool = False,
+    recordings: RecordingMode | None = None,
+    route: str | None = None,
+    on_save: Callable[[list[str]], object] | None = None,
+    on_progress: OnProgress | None = None,
+) -> "Iterator[proctor.watch.rounds.Round]":
+    """Yield a run now, and another after each save, with what was fixed and what broke. It never ends by itself.
+
+    A request that an earlier round made gets the same answer, and is not paid for. `on_save` is called with the files
+    that start each later round. `failed` picks its cases once. The other options are those of `run`.
+    """
+    from proctor.watch.rounds import watch
+
+    project = open_project(project)
+    request = RunRequest(
+        suites=_as_tuple(suites),
+        smoke=smoke,
+        only=_as_tuple(only),
+        tags=_as_tuple(tags),
+        kinds=_as_tuple(kinds),
+        failed=last_failures(project.store) if failed else (),
+        runs=runs,
+        concurrency=concurrency,
+        strict=strict,
+        recordings=recordings,
+        route=route,
+    )
+    return watch(project.root, request, on_save, on_progress)
 
 
 def gate(

@@ -22,7 +22,7 @@ KEPT: dict[type[Struct], set[str]] = {
     Run: {
         "format", "id", "command", "verdict", "started", "seconds", "commit", "dirty", "lane", "route", "rescored",
         "advisory", "shard", "shard_notes", "agent_calls", "control_calls", "judge_calls", "uses", "replayed", "judge",
-        "prompts", "comparison", "findings", "suites", "model_requests", "top_up", "narrowed_by",
+        "prompts", "comparison", "findings", "suites", "model_requests", "top_up", "narrowed_by", "watched",
     },
     SuiteResult: {
         "name", "mean", "margin", "pass_k", "trials", "cases", "summary", "safety", "subset", "agents", "role", "route",

@@ -69,9 +69,11 @@ class RunEntry(Struct):
 
     @property
     def is_part_of_trend(self) -> bool:
-        """Whether this is an ordinary run: not a sweep, a shard, or a trial of another model or prompt."""
+        """Whether this is an ordinary run: no sweep, shard or watched round, nor a trial of another model or prompt."""
         tried_a_prompt = any(prompt.swapped for prompt in self.run.prompts.values())
-        return self.run.command != "sweep" and not (self.run.shard or self.run.route or tried_a_prompt)
+        return self.run.command != "sweep" and not (
+            self.run.shard or self.run.route or self.run.watched or tried_a_prompt
+        )
 
 
 def stamp_of(path: Path) -> tuple[int, int] | None:

@@ -53,9 +53,11 @@ class ParsedSuiteFile(Struct):
     unreadable_ids: set[str]
 
 
-def _is_skipped(path: Path) -> bool:
-    # Excel keeps a "~$" lock file beside a sheet that is open.
-    return path.name.startswith(("_", ".", "~$")) or path.name.lower().partition(".")[0] == "readme"
+def is_skipped(path: Path) -> bool:
+    """Whether a file or folder under evals is no suite, and is not meant to be."""
+    # Excel keeps a "~$" lock file beside a sheet that is open. Emacs and Vim keep "#a.yaml#" and "a.yaml~".
+    name = path.name
+    return name.startswith(("_", ".", "~$")) or name.endswith(("~", "#")) or name.lower().partition(".")[0] == "readme"
 
 
 def _files_under(path: Path) -> Iterator[Path]:
@@ -63,7 +65,7 @@ def _files_under(path: Path) -> Iterator[Path]:
         yield path
         return
     for child in sorted(path.iterdir()):
-        if not _is_skipped(child):
+        if not is_skipped(child):
             yield from _files_under(child)
 
 
@@ -74,7 +76,7 @@ def find_suite_files(root: Path, problems: list[Problem]) -> dict[str, list[Path
     if not (root / EVALS).is_dir():
         return found
     for entry in sorted((root / EVALS).iterdir()):
-        if _is_skipped(entry):
+        if is_skipped(entry):
             continue
         name = entry.name if entry.is_dir() else entry.stem
         for path in _files_under(entry):

@@ -9,7 +9,7 @@ from msgspec import structs
 from proctor import api
 from proctor.cli import result_text
 from proctor.cli.options import default_of, folder, global_options
-from proctor.cli.output import STDOUT, OutputAmongInputs, emit, json_option
+from proctor.cli.output import STDOUT, OutputAmongInputs, emit, json_option, terminal_width
 from proctor.cli.reports import report_text
 from proctor.errors import SetupError
 from proctor.report import trial as trial_report
@@ -71,7 +71,7 @@ def compare_command(first: str, second: str, judge: bool, json_file: Path | None
     if judge and any(Path(side).suffix.lower() in _TABLES for side in (first, second)):
         raise click.UsageError("--judge reads the replies of two stored runs, and a table holds only scores.")
     result = api.compare(folder(), first, second)
-    text = result_text.comparison(result)
+    text = result_text.comparison(result, terminal_width(err=json_file == STDOUT))
     if not judge:
         emit(text, result, json_file)
         return

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from proctor.prompts.failures import Failures
     from proctor.prompts.promotion import Promotion
     from proctor.prompts.versions import PromptDiff, PromptLog
+    from proctor.watch.moves import Move
 
 _REVIEW_NEXT = "They count once you keep them: proctor review"
 
@@ -84,10 +85,16 @@ def github_annotations(run: Run, prefix: str) -> Iterator[str]:
     return annotations(run, prefix)
 
 
-def comparison(result: Compared) -> str:
+def comparison(result: Compared, width: int | None) -> str:
     from proctor.analysis.compare import render
 
-    return render(result)
+    return render(result, width)
+
+
+def moves(found: list[Move], width: int | None) -> str:
+    from proctor.watch.moves import render
+
+    return render(found, width)
 
 
 def pairwise(result: Pairwise) -> str:

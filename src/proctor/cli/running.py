@@ -12,6 +12,7 @@ from proctor.cli import result_text
 from proctor.cli.options import combined, folder, global_options
 from proctor.cli.output import OutputAmongShards, emit, json_option, progress
 from proctor.cli.reports import ReportFiles, report_options, report_to_actions, workflow_commands_stopped, write_reports
+from proctor.cli.watching import watch_and_report
 from proctor.redaction import redact
 from proctor.results.run import Run
 
@@ -70,10 +71,15 @@ def _run_and_report(function: Callable[..., Run], files: ReportFiles, options: d
 @click.command("run")
 @click.option("--route", metavar="PROVIDER:MODEL", help="Run the agents on this model, in place of their roles'.")
 @click.option("--top-up", is_flag=True, help="Bring main's kept answers up to date, paying only for what differs.")
+@click.option("--watch", is_flag=True, help="Run again at each save, paying only for what the edit touched.")
 @_run_options
 def run_command(json_file: Path | None, report: Path | None, junit: Path | None, **options: Any) -> None:
     """Lint, run and score the suites."""
-    _run_and_report(api.run, ReportFiles(json_file, report, junit), options)
+    files = ReportFiles(json_file, report, junit)
+    if options.pop("watch"):
+        watch_and_report(files, options)
+    else:
+        _run_and_report(api.run, files, options)
 
 
 @click.command("gate")

@@ -19,13 +19,18 @@ _MAX_FOLDERS = 2000
 _VIRTUAL_ENVIRONMENT_MARKER = "pyvenv.cfg"
 _MAX_HASHED_FILES = 1000
 _MAX_HASHED_BYTES = 32 * 2**20
-_NEVER_READ = re.compile(r"\..*|__pycache__|logs|nohup\.out|.*(\.log|\.pyc|\.pid|\.tmp|-wal|-shm|-journal|~)")
+_NEVER_READ = re.compile(r"\..*|__pycache__|logs|nohup\.out|.*(\.log|\.pyc|\.pid|\.tmp|-wal|-shm|-journal|~|#)")
 _REPORT = re.compile(rb'\{\s*"format": ?\d|## \S+ [^\n]*: Proctor|<\?xml[^>]*>\s*<testsuites name="proctor"')
 
 
 class Stamp(NamedTuple):
     size: int
     written_ns: int
+
+
+def is_never_read(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, a log, or what a program keeps beside an open file."""
+    return _NEVER_READ.fullmatch(name) is not None
 
 
 def files_under(root: Path) -> Iterator[Path]:
@@ -48,7 +53,7 @@ def _walk_local_files(project: Project) -> Iterator[tuple[str, Stamp]]:
     while waiting:
         name = waiting.popleft()
         # A name that is not valid text could not be stored.
-        if not name.isprintable() or any(map(_NEVER_READ.fullmatch, name.split("/"))):
+        if not name.isprintable() or any(map(is_never_read, name.split("/"))):
             continue
         path = top / name
         if name == project.prefix + CONFIG or ("evals/_" in name and is_a_record(path, project.root)):

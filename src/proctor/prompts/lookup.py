@@ -47,11 +47,13 @@ def runs_with_prompt(project: Project, agents: Iterable[str]) -> list[Run]:
     """List the stored and recorded runs that used these agents' prompts, newest first.
 
     Sweeps are left out because they try other models, and so are runs with a swapped prompt, which was never the file.
+    The rounds of `run --watch` repeat each other's answers.
     """
     names = list(agents)
 
     def counts(run: Run) -> bool:
-        return run.command != "sweep" and any(a in run.prompts and not run.prompts[a].swapped for a in names)
+        is_measured = run.command != "sweep" and not run.watched
+        return is_measured and any(a in run.prompts and not run.prompts[a].swapped for a in names)
 
     runs = {run.id: run for source in (history_of(project), project.store.runs()) for run in source if counts(run)}
     return [runs[run_id] for run_id in sorted(runs, reverse=True)]

@@ -286,6 +286,8 @@ class Run(Struct, kw_only=True):
     """The id of the run whose answers these are, and which paid for them."""
     top_up: bool = False
     """It replayed main's kept trials. Its history entry has only the cases in which something changed."""
+    watched: bool = False
+    """It is a round of `run --watch`. It shares answers with other rounds, so it is no measurement of its own."""
     advisory: bool = False
     """The lane reports its verdict, and never blocks."""
     shard: tuple[int, int] | None = None

@@ -48,6 +48,8 @@ def _named_run(project: Project, reference: str, *, record: bool) -> Run:
     run = project.store.find_ended(reference)
     if run.shard:
         raise SetupError.of(f"Run {run.id} is one shard, and no whole run.", "Make a run without --shard.")
+    if record and run.watched:
+        raise SetupError.of(f"Run {run.id} is a round of --watch, on reused answers.", f"Make a live one: {_RECORD}")
     if record and is_of_another_branch(project, run, reviewed_history(project)):
         raise SetupError.of(
             f"Run {run.id} was made on another branch, so it cannot be this one's baseline.",

@@ -68,19 +68,25 @@ async def conclude(
     if answers_from:  # the scores are of the agent as it was then
         run.commit, run.dirty, run.prompts = answers_from.commit, answers_from.dirty, answers_from.prompts
         run.route, run.rescored = answers_from.route, answers_from.rescored or answers_from.id
-        run.narrowed_by = answers_from.narrowed_by
+        run.narrowed_by, run.watched = answers_from.narrowed_by, answers_from.watched
         if answers_from.replayed:
             run.mark_replayed()
         run.command = "sweep" if answers_from.command == "sweep" else run.command
     return run
 
 
+async def on_requested_route(project: Project, route: str | None) -> Project:
+    """The project with its agents on the route that was asked for, if one was."""
+    if not route:
+        return project
+    async with load_project(project) as loaded:
+        return project.on_route(route, list(loaded.project.suites.values()))
+
+
 async def run_suites(
     project: Project, request: RunRequest, on_progress: OnProgress | None = None, command: Command = "run"
 ) -> Run:
-    if route := as_resumed(project.store, command, request).route:
-        async with load_project(project) as loaded:
-            project = project.on_route(route, list(loaded.project.suites.values()))
+    project = await on_requested_route(project, as_resumed(project.store, command, request).route)
     async with open_session(project, command, request) as session:
         request = session.request
         suites = session.project.select(

@@ -1,0 +1,1 @@
+"""`run --watch`: running again at each save, and showing what that changed."""
