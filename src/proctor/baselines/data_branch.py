@@ -44,4 +44,10 @@ def push_new_records(project: Project, address: str, environment: dict[str, str]
                 time.sleep(random.uniform(0, 0.2 * 2**attempt))
     except GitError as error:
         refusal = error
-    raise RunStopped(f"The record was not pushed: {refusal}\n  The job's token must be able to write {ref}.")
+    raise RunStopped(f"The record was not pushed: {refusal}\n  {_fix(str(refusal), ref)}")
+
+
+def _fix(refusal: str, ref: str) -> str:
+    if "[remote rejected]" in refusal:  # the server took the token, and turned the commit down
+        return f"Exempt {ref} from the rule that refused it. Proctor's commits are unsigned, and have no real address."
+    return f"The job's token must be able to write {ref}."

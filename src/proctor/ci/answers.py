@@ -22,7 +22,7 @@ def reusing_lanes(config: Config) -> dict[str, Lane]:
 
 def refusal_to_keep_answers(project: Project) -> str | None:
     """Say why this job may keep no answers, or return None if it may. A terminal always may."""
-    event, setting = current_event(), project.config.ci.keep_answers
+    event, setting = current_event(project.config.ci.main_branch), project.config.ci.keep_answers
     if event is None:
         return None
     if event.off_main:
@@ -39,7 +39,7 @@ def refusal_to_keep_answers(project: Project) -> str | None:
 
 def drop_forbidden_answers(project: Project) -> None:
     """Delete answers that the cache has from before the repository was opened, or the job would save them again."""
-    event = current_event()
+    event = current_event(project.config.ci.main_branch)
     if event and not event.off_main and refusal_to_keep_answers(project):
         shutil.rmtree(project.root / ANSWERS, ignore_errors=True)
 

@@ -31,7 +31,7 @@ def write_artifacts(project: Project, lane: str | None = None) -> list[Path]:
         return []
     write_whole(folder / "run.json", msgspec.json.encode(run))
     write_whole(folder / "report.md", markdown.render(run, project.prefix).encode())
-    write_whole(folder / "junit.xml", junit.render(run))
+    write_whole(folder / "junit.xml", junit.render(run, project.prefix))
     # Held-out cases stay out of sight, and an artifact is open to all who can read the repository.
     keys = [key for key, case in run.cases.items() if (case.status != "passed" or case.errors) and not case.held_out]
     if keys:

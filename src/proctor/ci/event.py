@@ -25,7 +25,11 @@ class Event(Struct, frozen=True, kw_only=True):
     label_starts_a_run: bool = False
     """Adding a label to the pull request runs CI again. Otherwise someone must start a new pipeline."""
     without_secrets: bool = False
-    """The change is from a fork or from Dependabot, so the job has no keys."""
+    """The change is from a fork or from Dependabot, so the job does not get the repository's secrets."""
+    is_dependabots: bool = False
+    """The job gets Dependabot's own secrets, if there are any."""
+    keys_advice: str = ""
+    """What to check on the forge when the job lacks a key that the repository has."""
     off_main: bool = False
     """The commit is not on the main branch, so it must not become a baseline."""
     is_private: bool = False
@@ -34,10 +38,13 @@ class Event(Struct, frozen=True, kw_only=True):
     """The page of this CI run."""
 
 
-def current_event() -> Event | None:
-    """Return what started this job: None in a terminal, and in the CI of a forge that Proctor does not know."""
+def current_event(main_branch: str | None = None) -> Event | None:
+    """Return what started this job: None in a terminal, and in the CI of a forge that Proctor does not know.
+
+    Give `main_branch` from [ci] wherever `bases` or `off_main` is read.
+    """
     forge = current_forge()
-    return forge.read_event() if forge else None
+    return forge.read_event(main_branch) if forge else None
 
 
 def in_ci() -> bool:

@@ -63,12 +63,16 @@ class Forge(ABC):
     # Inside a CI job
 
     @abstractmethod
-    def read_event(self) -> Event:
-        """Read from the environment what started this job."""
+    def read_event(self, main_branch: str | None = None) -> Event:
+        """Read from the environment what started this job. `main_branch` is the forge's default one unless given."""
 
     @abstractmethod
     def token(self) -> str:
         """Return the token with which this job may write to the forge, or "" if it has none."""
+
+    def push_token(self) -> str:
+        """Return the token with which this job may push to the data branch, or "" if it has none."""
+        return self.token()
 
     @abstractmethod
     def api(self) -> ForgeApi:

@@ -1,6 +1,7 @@
 """Keeps one comment or one issue up to date through a forge's REST API. Each forge supplies its paths and fields."""
 
 import json
+import math
 import re
 import time
 from abc import ABC, abstractmethod
@@ -163,6 +164,11 @@ class ForgeApi(ABC):
 def _error_for(response: httpx2.Response) -> ForgeError:
     status, retry_after = response.status_code, response.headers.get("retry-after", "")
     message = f"{response.request.method} {response.request.url.path} was answered with {status}: {response.text[:200]}"
+    if response.headers.get("x-ratelimit-remaining") == "0" and not retry_after:
+        reset = response.headers.get("x-ratelimit-reset", "")  # a time, in seconds since 1970
+        seconds = max(int(reset) - time.time(), _BACKOFF) if reset.isdecimal() else math.inf
+        message += " The token's rate limit is used up."
+        return ForgeError(message, wait=seconds if seconds <= _LONGEST_WAIT else None)
     if status == 429 or status >= 500 or (status == 403 and retry_after):
         wait = float(retry_after) if retry_after.isdecimal() else _BACKOFF
         return ForgeError(message, status=status, wait=wait if wait <= _LONGEST_WAIT else None)

@@ -12,9 +12,9 @@ def push_records(project: Project, remote: str = "origin") -> list[str]:
     """Push the recorded runs that the data branch lacks, and return their files."""
     environment = {"GIT_TERMINAL_PROMPT": "0"}
     forge = current_forge()
-    if forge and forge.server_url() and forge.token():
+    if forge and forge.server_url() and forge.push_token():
         remote = forge.push_address(remote)
-        environment |= _git_credentials(forge.server_url(), forge.token())
+        environment |= _git_credentials(forge.server_url(), forge.push_token())
     return push_new_records(project, remote, environment)
 
 

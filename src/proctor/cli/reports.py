@@ -66,7 +66,7 @@ def write_reports(run: Run, files: ReportFiles, prefix: str) -> None:
     if files.junit:
         from proctor.report import junit
 
-        write_output(files.junit, junit.render(run))
+        write_output(files.junit, junit.render(run, prefix))
 
 
 def _in_actions() -> bool:

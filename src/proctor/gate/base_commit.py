@@ -84,14 +84,16 @@ def _base_of_event(repository: Repository, event: Event, head: str) -> Base:
     return Base(repository, commit, is_the_change=commit == head)
 
 
-def find_base(repository: Repository | None, ref: str | None) -> Base | None:
+def find_base(repository: Repository | None, ref: str | None, main_branch: str | None = None) -> Base | None:
     """Where HEAD left `ref`: by default what CI says that the change is built on, or else the main branch.
 
     None outside git, or before the first commit.
     """
     head = repository and repository.resolve("HEAD")
-    event = None if ref else current_event()
+    event = None if ref else current_event(main_branch)
     if not repository or not head:
+        if repository:
+            repository.state()  # raises git's own reason, if it refuses a repository that another user owns
         if ref or (event and event.bases):
             fix = "Commit the project first." if ref else "Check the repository out with git, and its history too."
             name = f' "{ref}"' if ref else ""

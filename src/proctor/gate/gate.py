@@ -50,7 +50,7 @@ _log = logging.getLogger(__name__)
 async def gate_suites(project: Project, request: RunRequest, on_progress: OnProgress | None = None) -> Run:
     """Gate the requested suites, or a lane."""
     resumed = as_resumed(project.store, "gate", request) if request.lane is None else request
-    base = find_base(project.repository, resumed.base)
+    base = find_base(project.repository, resumed.base, project.config.ci.main_branch)
     _log.info("The base commit is %s.", base.commit if base else "unknown")
     if resumed.lane is not None:
         request = resumed if request.lane is not None else structs.replace(resumed, suites=())

@@ -65,7 +65,7 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
     covered, accepted = newly_accepted(added, project.selections, now)
     deleted = _deleted_cases(session, edits, names)
     is_in_place = base is not None and base.repository.prefix == project.prefix
-    event = current_event()
+    event = current_event(project.config.ci.main_branch)
     # The base convicts as well as excuses, so no change may switch it off for its own gate.
     either_wants_base = project.config.gate.control or base_config.gate.control
     return GatePlan(

@@ -22,7 +22,7 @@ def _add_test(suite: ElementTree.Element, name: str, tag: str | None, message: s
         ElementTree.SubElement(test, tag, message=inert(message)).text = inert(message)
 
 
-def _add_suite(root: ElementTree.Element, suite: SuiteResult, blocked_by: dict[str, Finding]) -> None:
+def _add_suite(root: ElementTree.Element, suite: SuiteResult, blocked_by: dict[str, Finding], prefix: str) -> None:
     """Add a test for each case, and a single one for all the held-out cases, which must not be named."""
     element = ElementTree.SubElement(root, "testsuite", name=inert(suite.name))
     held_out = [case for case in suite.cases if case.held_out]
@@ -41,12 +41,12 @@ def _add_suite(root: ElementTree.Element, suite: SuiteResult, blocked_by: dict[s
             tag = _TAGS[blocked_by[case.key].level]
         elif case.status in _NOT_A_PASS:
             tag = "skipped"
-        where = {"file": inert(case.file), "line": str(case.line or 1)} if case.file else {}
+        where = {"file": inert(prefix + case.file), "line": str(case.line or 1)} if case.file else {}
         _add_test(element, case.id, tag, f"{case.status}, {outline.movement(case)}: {case.reason}", **where)
 
 
-def render(run: Run) -> bytes:
-    """Return the run as a JUnit XML document."""
+def render(run: Run, prefix: str = "") -> bytes:
+    """Return the run as a JUnit XML document. `prefix` is the project's folder from the repository's root."""
     blocked_by: dict[str, Finding] = {}
     about_the_run = []
     for finding in run.findings:
@@ -60,13 +60,15 @@ def render(run: Run) -> bytes:
 
     root = ElementTree.Element("testsuites", name="proctor", time=str(run.seconds))
     for suite in run.suites:
-        _add_suite(root, suite, blocked_by)
+        _add_suite(root, suite, blocked_by, prefix)
     # A floor or an outage belongs to no one case, and must still turn a JUnit viewer red.
     if about_the_run:
         element = ElementTree.SubElement(root, "testsuite", name="verdict")
         for finding in about_the_run:
             message = " ".join([outline.sentence(finding), *finding.cases])
             _add_test(element, finding.kind, _TAGS[finding.level], message)
+    if root.find("*/testcase") is None:  # Jenkins fails a build whose report has no test
+        _add_test(ElementTree.SubElement(root, "testsuite", name="verdict"), run.verdict, "skipped", "No case was run.")
     for element in (root, *root):
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _TOTALS.items()}
     ElementTree.indent(root)

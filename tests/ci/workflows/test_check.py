@@ -192,11 +192,20 @@ def test_shards_count_when_a_merge_always_follows(workspace, condition, count):
     assert len(by_hand(lay_out(workspace, ONE_LANE), {"shards": shards, "merge": merge})) == count
 
 
-@pytest.mark.parametrize(("ref", "count"), [("${{ github.event.pull_request.head.sha }}", 1), ("main", 0)])
-def test_pull_request_target_may_not_check_the_change_out_in_any_workflow(workspace, ref, count):
+@pytest.mark.parametrize(
+    ("ref", "command", "levels"),
+    [
+        ("main", "make test", []),
+        ("${{ github.event.pull_request.head.sha }}", "make test", ["warning"]),
+        ("main", "proctor run", ["error"]),
+    ],
+)
+def test_pull_request_target_is_an_error_only_with_proctor(workspace, ref, command, levels):
     lay_out(workspace).proctor("ci", "init")
-    steps = [{"uses": "actions/checkout@v7", "with": {"ref": ref}}, {"run": "make test"}]
-    assert len(by_hand(workspace, {"other": {"steps": steps}}, ["pull_request_target"])) == count
+    steps = [{"uses": "actions/checkout@v7", "with": {"ref": ref}}, {"run": command}]
+    by_hand(workspace, {"other": {"steps": steps}}, ["pull_request_target"])
+    found = [one for one in contract_problems(Project(workspace.root)) if "secrets" in one.message]
+    assert ["warning" if one.warning else "error" for one in found] == levels
 
 
 def test_one_projects_step_does_not_count_for_another(workspace):
@@ -235,7 +244,7 @@ def test_gitlab_follows_includes_and_references_and_says_that_it_cannot_see_the_
         edited(workspace, f"    - {GATE}", f"    - !reference [.proctor-setup, before_script]\n    - {GATE}", GITLAB)
         == []
     )
-    assert "PROCTOR_LANE=nightly" in workspace.proctor("lint").text
+    assert 'description "proctor nightly"' in workspace.proctor("lint").text
     workspace.write(".gitlab-ci.yml", workspace.read(".gitlab-ci.yml") + "proctor-pull-request: {allow_failure: true}")
     assert [problem.file for problem in errors(workspace)] == [".gitlab-ci.yml"]
     workspace.write(".gitlab-ci.yml", "test: {script: [pytest]}")

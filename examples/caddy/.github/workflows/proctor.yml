@@ -25,8 +25,8 @@ jobs:
       contents: read
       pull-requests: write
     concurrency:
-      group: proctor-pull-request-${{ github.event.pull_request.number || github.run_id }}
-      cancel-in-progress: true
+      group: proctor-pull-request-${{ github.event.action != 'labeled' && github.event.pull_request.number || github.run_id }}
+      cancel-in-progress: ${{ github.event.action == 'synchronize' }}
     steps:
       - id: proctor-checkout
         uses: actions/checkout@v7
@@ -44,8 +44,8 @@ jobs:
         uses: actions/cache/restore@v6
         with:
           path: .proctor/verdicts
-          key: proctor-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: proctor-pull-request-
+          key: proctor-pull-request.verdicts-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: proctor-pull-request.verdicts-
       - name: Fetch main's answers
         id: proctor-answers
         uses: actions/cache/restore@v6
@@ -62,7 +62,7 @@ jobs:
         uses: actions/cache/save@v6
         with:
           path: .proctor/verdicts
-          key: proctor-pull-request-${{ github.run_id }}-${{ github.run_attempt }}
+          key: proctor-pull-request.verdicts-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Post the report
         id: proctor-comment
         if: ${{ !cancelled() }}
@@ -76,6 +76,7 @@ jobs:
       - name: Keep the artifacts
         id: proctor-upload
         if: ${{ !cancelled() }}
+        continue-on-error: true
         uses: actions/upload-artifact@v7
         with:
           name: proctor-pull-request-${{ github.run_attempt }}
@@ -141,6 +142,7 @@ jobs:
       - name: Keep the artifacts
         id: proctor-upload
         if: ${{ !cancelled() }}
+        continue-on-error: true
         uses: actions/upload-artifact@v7
         with:
           name: proctor-weekly-${{ github.run_attempt }}

@@ -10,9 +10,8 @@ from proctor.ci.event import Event, branch_event, branch_refs
 from proctor.errors import SetupError
 from proctor.files.documents import parse_json
 from proctor.files.io import read_text
-from proctor.project.ci_settings import Trigger
 
-_BRANCH_TRIGGERS: dict[str, Trigger] = {"push": "push", "schedule": "schedule"}
+_FOR_DEPENDABOT = "Dependabot gets only its own secrets. Add the keys there once, under the same names."
 
 
 class _PayloadRepository(Struct, frozen=True):
@@ -55,26 +54,30 @@ class _EventPayload(Struct, frozen=True):
     merge_group: _MergeGroup = _MergeGroup()
 
 
-def read_event() -> Event:
+def read_event(main_branch: str | None) -> Event:
     payload = _read_payload()
-    return structs.replace(_event_of(payload), is_private=payload.repository.private)
+    return structs.replace(_event_of(payload, main_branch), is_private=payload.repository.private)
 
 
-def _event_of(payload: _EventPayload) -> Event:
+def _event_of(payload: _EventPayload, main_branch: str | None) -> Event:
     name, url = os.environ.get("GITHUB_EVENT_NAME", ""), _run_url()
     ref = os.environ.get("GITHUB_REF") or payload.ref
     if name.startswith("pull_request") or payload.pull_request or ref.startswith("refs/pull/"):
         return _pull_request_event(payload, ref, url)
     if name == "merge_group":
-        bases = (payload.merge_group.base_sha, *branch_refs(payload.merge_group.base_ref))
+        # base_sha may be an earlier entry of the queue. That one may have failed, and be carried in if this one passes.
+        target = branch_refs(payload.merge_group.base_ref)
+        bases = (*target[:1], payload.merge_group.base_sha, *target[1:])
         return Event(forge="github", trigger="merge_group", bases=bases, off_main=True, url=url)
     if name == "release" or (name == "push" and ref.startswith("refs/tags/")):
         return Event(forge="github", trigger="release", url=url)
+    if name == "schedule":  # it always starts on the default branch, and its job checks the main one out
+        return Event(forge="github", trigger="schedule", url=url)
     return branch_event(
         "github",
-        _BRANCH_TRIGGERS.get(name, "manual"),
+        "push" if name == "push" else "manual",
         branch=ref.removeprefix("refs/heads/"),
-        main=payload.repository.default_branch,
+        main=main_branch or payload.repository.default_branch,
         before=payload.before,
         url=url,
     )
@@ -86,6 +89,7 @@ def _pull_request_event(payload: _EventPayload, ref: str, url: str) -> Event:
     number = str(request.number or payload.number or ref.removeprefix("refs/pull/").split("/")[0])
     source, home = request.head.repo.full_name, request.base.repo.full_name
     is_fork = source != home if source and home else request.head.repo.fork
+    is_dependabots = not is_fork and os.environ.get("GITHUB_ACTOR") == "dependabot[bot]"
     return Event(
         forge="github",
         trigger="pull_request",
@@ -94,7 +98,9 @@ def _pull_request_event(payload: _EventPayload, ref: str, url: str) -> Event:
         number=int(number) if number.isdecimal() else None,
         labels=frozenset(label.name.casefold() for label in request.labels),
         label_starts_a_run=True,
-        without_secrets=is_fork or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]",
+        without_secrets=is_fork or is_dependabots,
+        is_dependabots=is_dependabots,
+        keys_advice=_FOR_DEPENDABOT if is_dependabots else "",
         off_main=True,
         url=url,
     )

@@ -27,8 +27,8 @@ class Github(Forge):
     name = "github"
     folder = ".github"
 
-    def read_event(self) -> Event:
-        return read_event()
+    def read_event(self, main_branch: str | None = None) -> Event:
+        return read_event(main_branch)
 
     def token(self) -> str:
         return (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
@@ -62,13 +62,17 @@ class Github(Forge):
         return workflow_text(plan, existing)
 
     def setup_steps(self, plan: WorkflowPlan) -> list[str]:
+        from proctor.ci.github.writer import is_enterprise_server
+
         if plan.secrets:
             named = (secret if secret == name else f"{secret} (for {name})" for name, secret in plan.secrets.items())
-            steps = [f"Add the secrets: {', '.join(named)}."]
+            steps = [f"Add the secrets: {', '.join(named)}. If you use Dependabot, add them to its secrets too."]
         else:
             steps = ["If the agent needs a key, give it to each Gate step under `env`."]
         if checks := [plan.check_name(lane) for lane in plan.lanes_before_merge]:
             steps.append(f"Require these jobs' checks in the branch's rules: {', '.join(checks)}.")
+        if is_enterprise_server(plan):
+            steps.append("The origin looks like GitHub Enterprise Server. If it is not, use upload-artifact@v7.")
         return steps
 
 

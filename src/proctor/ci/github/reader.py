@@ -79,14 +79,18 @@ class GithubWorkflows(WorkflowFiles):
                 simulator.run_workflow(document, context, list(trigger_problems(document, event, self._branch)))
         return simulator.simulation
 
-    def security_problems(self) -> Iterator[Problem]:
+    def side_effects(self) -> Iterator[Problem]:
         for document in self._documents.values():
-            if "pull_request_target" in triggers_of(document) and _runs_pull_request_code(document):
-                yield document.problem(
-                    ("on", "pull_request_target"),
-                    "Under pull_request_target, a pull request's code would run with this repository's secrets.",
-                    "Use pull_request. The gate then tells a maintainer how to evaluate a fork's change.",
-                )
+            if "pull_request_target" not in triggers_of(document):
+                continue
+            steps = [step for job in _jobs_of(document).values() for step in steps_of(job)]
+            message = "Under pull_request_target, a pull request's code would run with this repository's secrets."
+            if any(map(_runs_evals, steps)):
+                fix = "Use pull_request. The gate then tells a maintainer how to evaluate a fork's change."
+                yield document.problem(("on", "pull_request_target"), message, fix)
+            elif any(map(_fetches_the_change, steps)):  # it is not Proctor's, and may have guards of its own
+                fix = "Make sure that a maintainer approves each run first."
+                yield document.problem(("on", "pull_request_target"), message, fix, warning=True)
 
     def job_position(self, lane: str, files: Collection[str]) -> Position | None:
         for file, document in self._documents.items():
@@ -108,19 +112,16 @@ def _jobs_of(document: Document) -> dict[str, dict[str, Any]]:
     return {name: as_mapping(job) for name, job in as_mapping(as_mapping(document.data).get("jobs")).items()}
 
 
-def _runs_pull_request_code(document: Document) -> bool:
-    """Tell whether a workflow fetches the pull request, or runs evals, which always run its code."""
-    for job in _jobs_of(document).values():
-        for step in steps_of(job):
-            script = str(step.get("run", ""))
-            if re.search(r"\bproctor\b.* (gate|run|lint|sweep)\b", script):
-                return True
-            fetched = [line for line in script.split("\n") if re.search(r"\b(git|gh) ", line)]
-            if "checkout" in str(step.get("uses")):
-                fetched.append(str(as_mapping(step.get("with")).get("ref", "")))
-            if any(map(_PULL_REQUEST_REF.search, fetched)):
-                return True
-    return False
+def _runs_evals(step: Mapping[str, Any]) -> bool:
+    """Evals always run the pull request's code."""
+    return bool(re.search(r"\bproctor\b.* (gate|run|lint|sweep|why)\b", str(step.get("run", ""))))
+
+
+def _fetches_the_change(step: Mapping[str, Any]) -> bool:
+    fetched = [line for line in str(step.get("run", "")).split("\n") if re.search(r"\b(git|gh) ", line)]
+    if "checkout" in str(step.get("uses")):
+        fetched.append(str(as_mapping(step.get("with")).get("ref", "")))
+    return any(map(_PULL_REQUEST_REF.search, fetched))
 
 
 class _WorkflowPart(NamedTuple):
@@ -149,10 +150,11 @@ class _GithubSimulator:
     def run_workflow(
         self, document: Document, context: dict[str, Any], inherited: list[CallProblem], depth: int = 0
     ) -> None:
-        inherited = [*inherited, *_changed_variables(_WorkflowPart(document, (), as_mapping(document.data), context))]
+        workflow = _WorkflowPart(document, (), as_mapping(document.data), context)
+        inherited = [*inherited, *_changed_variables(workflow), *_cancelling(workflow)]
         for name, data in _jobs_of(document).items():
             job = _WorkflowPart(document, ("jobs", name), data, context)
-            problems = [*inherited, *self._setting_problems(job), *self._needs_problems(job)]
+            problems = [*inherited, *self._setting_problems(job), *self._needs_problems(job), *_cancelling(job)]
             called = self.documents.get(str(data.get("uses")).removeprefix("./"))
             if called and depth < _MAX_REUSE_DEPTH:
                 self.run_workflow(called, context | _inputs_for(called, job), problems, depth + 1)
@@ -322,6 +324,18 @@ def _changed_variables(part: _WorkflowPart) -> Iterator[CallProblem]:
     for name in filter(EVENT_VARIABLES.fullmatch, as_mapping(part.data.get("env"))):
         message = f"{name} is changed, which replaces its base"
         yield CallProblem.at(part.document, (*part.path, "env", name), message, "Remove it.")
+
+
+def _cancelling(part: _WorkflowPart) -> Iterator[CallProblem]:
+    """Warn if adding a label to a pull request cancels the run on the same commit."""
+    types = as_list(as_mapping(triggers_of(part.document).get("pull_request")).get("types"))
+    if part.context["github.event_name"] != "pull_request" or "labeled" not in types:
+        return
+    concurrency, context = as_mapping(part.data.get("concurrency")), part.context | {"github.event.action": "labeled"}
+    tells_labels_apart = re.search(r"event\.(action|label)", str(concurrency.get("group")))
+    if holds(concurrency.get("cancel-in-progress", False), context) and not tells_labels_apart:
+        message = "adding a label cancels its run, and a cancelled check can block the merge"
+        yield CallProblem(part.document.problem((*part.path, "concurrency"), message, REWRITE_FIX, warning=True))
 
 
 def _inputs_for(called: Document, caller: _WorkflowPart) -> dict[str, Any]:

@@ -27,6 +27,12 @@ _REPLACED_WORKFLOW_KEYS = ("on", "permissions", "jobs")
 _REPLACED_JOB_KEYS = ("if", "permissions", "concurrency", "steps", "continue-on-error")
 _REPLACED_PERMISSIONS = ("contents", "pull-requests", "issues")
 _PROCTOR_COMMAND = re.compile(r"[\w ./-]*proctor (?:(gate|board)|ci ([\w-]+))\b[^\n]*\n?")
+_OWN_GROUP = re.compile(
+    r"proctor[\w-]*\$\{\{ (github\.event\.action != 'labeled' && )?"
+    r"github\.event\.pull_request\.number \|\| github\.run_id \}\}"
+)
+_ORIGIN_HOST = re.compile(r"(\w+://)?([^@/]+@)?(?P<host>([\w-]+\.)+[A-Za-z]{2,})[:/]")
+_OTHER_HOSTS = re.compile(r"github\.com|\.ghe\.com|gitlab|bitbucket")
 
 _StepsById = dict[str, dict[str, Any]]
 """Proctor's own steps, each by its id without the leading "proctor-"."""
@@ -105,12 +111,18 @@ class _OldJob:
         self.settings: dict[str, Any] = {}
         self.permissions: dict[str, Any] = {}
         self.needs: list[Any] = []
+        self.has_container = False
+        self.concurrency: Any = None
+        """Only a setting that the user wrote."""
         if existing is None or job is None:
             return
 
         data = as_mapping(existing.data["jobs"][job])
         self.settings = {key: existing.keep("jobs", job, key) for key in data if key not in _REPLACED_JOB_KEYS}
         self.needs = as_list(data.get("needs"))
+        self.has_container = "container" in data
+        if "concurrency" in data and not _OWN_GROUP.fullmatch(str(as_mapping(data["concurrency"]).get("group"))):
+            self.concurrency = existing.keep("jobs", job, "concurrency")
         permissions = as_mapping(data.get("permissions"))
         self.permissions = {key: permissions[key] for key in permissions if key not in _REPLACED_PERMISSIONS}
         if not isinstance(data.get("steps", []), list):
@@ -132,7 +144,7 @@ class _OldJob:
     def as_a_model(self) -> "_OldJob":
         """Leave out what belongs to this job alone, for another that copies its set-up."""
         other = copy(self)
-        other.after_gate = []
+        other.after_gate, other.concurrency = [], None
         other.settings = {key: value for key, value in self.settings.items() if key != "name"}
         return other
 
@@ -172,10 +184,21 @@ def _job(plan: WorkflowPlan, name: str, lane: Lane, old: _OldJob) -> dict[str, A
         "permissions": _permissions(lane) | old.permissions,
     }
     if "pull_request" in lane.on:
-        # Only a pull request's run is superseded. A push's is the only one that sees its commits.
-        group = f"{plan.name}-{name}-" + "${{ github.event.pull_request.number || github.run_id }}"
-        job["concurrency"] = {"group": group, "cancel-in-progress": True}
-    return job | {"steps": _steps(plan, old, _gate_steps(plan, name, lane), _closing_steps(plan, name, lane))}
+        job["concurrency"] = old.concurrency or _concurrency(plan, name)
+    main, closing = _gate_steps(plan, name, lane), _closing_steps(plan, name, lane)
+    return job | {"steps": _steps(plan, old, main, closing, is_scheduled="schedule" in lane.on)}
+
+
+def _concurrency(plan: WorkflowPlan, name: str) -> dict[str, str]:
+    """Only a push to a pull request supersedes a run, since a cancelled check on its last commit blocks the merge.
+
+    A label's run gets a group of its own. Several may start at once, and GitHub cancels all but one of those that wait.
+    """
+    subject = "github.event.action != 'labeled' && github.event.pull_request.number || github.run_id"
+    return {
+        "group": f"{plan.name}-{name}-" + "${{ " + subject + " }}",
+        "cancel-in-progress": "${{ github.event.action == 'synchronize' }}",
+    }
 
 
 def _top_up_job(
@@ -204,7 +227,9 @@ def _top_up_job(
     return job | {"steps": _steps(plan, old, {"answers": _fetch_answers(plan), "top-up": top_up}, closing)}
 
 
-def _steps(plan: WorkflowPlan, old: _OldJob, main: _StepsById, closing: _StepsById) -> list[Any]:
+def _steps(
+    plan: WorkflowPlan, old: _OldJob, main: _StepsById, closing: _StepsById, *, is_scheduled: bool = False
+) -> list[Any]:
     set_up = old.before_gate
     if not set_up and not old.proctor_steps:
         set_up = _set_up_steps(plan.install)
@@ -212,10 +237,15 @@ def _steps(plan: WorkflowPlan, old: _OldJob, main: _StepsById, closing: _StepsBy
     if not old.proctor_steps:
         inputs |= {"submodules": "recursive"} if plan.tree.has_submodules else {}
         inputs |= {"lfs": True} if plan.tree.uses_lfs else {}
-    checkout = {"uses": "actions/checkout@v7", "with": inputs}
+    if is_scheduled and plan.names_its_branch:  # GitHub starts a schedule on the default branch, which may be another
+        inputs["ref"] = "${{ " + f"github.event_name == 'schedule' && '{plan.branch}' || github.sha" + " }}"
+    checkout: _StepsById = {"checkout": {"uses": "actions/checkout@v7", "with": inputs}}
+    if old.has_container:  # another user owns the files there, and the checkout trusts them only for its own commands
+        trust = 'git config --global --add safe.directory "$GITHUB_WORKSPACE"'
+        checkout["trust"] = {"name": "Let git read the checkout", "run": trust}
     return [
         *old.before_checkout,
-        *old.renew({"checkout": checkout}),
+        *old.renew(checkout),
         *set_up,
         *old.renew(main),
         *old.after_gate,
@@ -265,7 +295,7 @@ def _permissions(lane: Lane) -> dict[str, str]:
 
 
 def _verdict_cache(plan: WorkflowPlan, name: str) -> dict[str, str]:
-    key = f"{plan.name}-{name}-" + "${{ github.run_id }}-${{ github.run_attempt }}"
+    key = plan.verdicts_key(name) + "${{ github.run_id }}-${{ github.run_attempt }}"
     return {"path": plan.prefix + VERDICTS, "key": key}
 
 
@@ -279,9 +309,10 @@ def _fetch_answers(plan: WorkflowPlan) -> dict[str, Any]:
 def _save_answers(plan: WorkflowPlan) -> dict[str, Any]:
     """Where others could read the answers, Proctor writes none. The same files keep their key, and are stored once."""
     files = "hashFiles('{}/**')".format(plan.answers.replace("'", "''"))
+    on_main = f"({_is_main(plan)} || github.event_name == 'schedule')" if plan.names_its_branch else _is_main(plan)
     return {
         "name": "Keep main's answers",
-        "if": "${{ " + f"!cancelled() && {_is_main(plan)} && {files} != ''" + " }}",
+        "if": "${{ " + f"!cancelled() && {on_main} && {files} != ''" + " }}",
         "uses": "actions/cache/save@v6",
         "with": {"path": plan.answers, "key": f"{plan.name}-answers-" + "${{ " + files + " }}"},
     }
@@ -302,7 +333,7 @@ def _even_after_a_failure(title: str, step: dict[str, Any]) -> dict[str, Any]:
 def _gate_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
     steps: _StepsById = {}
     if ON_A_CHANGE.intersection(lane.on):
-        inputs = _verdict_cache(plan, name) | {"restore-keys": f"{plan.name}-{name}-"}
+        inputs = _verdict_cache(plan, name) | {"restore-keys": plan.verdicts_key(name)}
         steps["restore"] = {"name": "Fetch earlier verdicts", "uses": "actions/cache/restore@v6", "with": inputs}
     if plan.fetches_answers(name):
         steps["answers"] = _fetch_answers(plan)
@@ -336,8 +367,20 @@ def _closing_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
         "path": plan.prefix + ARTIFACTS,
         "include-hidden-files": True,
     }
-    add("upload", "Keep the artifacts", {"uses": "actions/upload-artifact@v7", "with": artifact})
+    # A full store, or a server that lacks this version, is no verdict on the change.
+    upload = f"actions/upload-artifact@{'v3.2.2' if is_enterprise_server(plan) else 'v7'}"
+    add("upload", "Keep the artifacts", {"continue-on-error": True, "uses": upload, "with": artifact})
     return steps
+
+
+def is_enterprise_server(plan: WorkflowPlan) -> bool:
+    """Guess from the origin's host whether this is GitHub Enterprise Server, which has only the old artifact store.
+
+    GitHub's own service refuses a job that names the old version, so a host that may be an SSH alias does not count.
+    """
+    repository = plan.project.repository
+    found = _ORIGIN_HOST.match(repository.origin_url()) if repository else None
+    return bool(found and not _OTHER_HOSTS.search(found["host"]))
 
 
 def _renewed(step_id: str, new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from proctor.ci.event import Event
 from proctor.ci.forge import Forge
-from proctor.ci.gitlab import PIPELINE
+from proctor.ci.gitlab import PIPELINE, schedule_description
 from proctor.ci.gitlab.event import read_event
 
 if TYPE_CHECKING:
@@ -27,11 +27,15 @@ class Gitlab(Forge):
     name = "gitlab"
     folder = ".gitlab"
 
-    def read_event(self) -> Event:
-        return read_event()
+    def read_event(self, main_branch: str | None = None) -> Event:
+        return read_event(main_branch)
 
     def token(self) -> str:
         return os.environ.get("GITLAB_TOKEN", "").strip()
+
+    def push_token(self) -> str:
+        # A merge request's code can read GITLAB_TOKEN, so the right to push is better kept in a protected variable.
+        return os.environ.get("GITLAB_PUSH_TOKEN", "").strip() or self.token()
 
     def api(self) -> ForgeApi:
         from proctor.ci.gitlab.api import GitlabApi
@@ -66,24 +70,32 @@ class Gitlab(Forge):
         return pipeline_text(plan, existing)
 
     def register_workflow(self, plan: WorkflowPlan) -> list[str]:
-        from proctor.ci.gitlab.writer import include_in_pipeline
+        from proctor.ci.gitlab.joining import join_pipeline
 
-        return include_in_pipeline(plan.root, self.workflow_path(plan))
+        return join_pipeline(plan, self.workflow_path(plan))
 
     def setup_steps(self, plan: WorkflowPlan) -> list[str]:
         steps = []
         if plan.install.node and (file := plan.install.node.version_file):
             steps.append(f"The jobs install Debian's Node. For the version in {file}, set an `image` that has it.")
+        unprotected = 'Mask each, and clear "Protect variable", or merge requests will not get it.'
         if plan.secrets:
-            steps.append(f"Add the masked variables: {', '.join(plan.secrets)}.")
+            steps.append(f"Add the variables: {', '.join(plan.secrets)}. {unprotected}")
         if plan.lanes_before_merge:
             steps.append('Turn on "Pipelines must succeed".')
         steps.append(
-            "Add the masked variable GITLAB_TOKEN, with the api scope, for comments, issues and the data branch."
+            "For comments and issues, add GITLAB_TOKEN, masked and not protected: a project's token with the api scope "
+            "and only the Reporter role, since a merge request's code can read it."
         )
+        if plan.reusing_lanes or any(lane.record for lane in plan.lanes.values()):
+            steps.append(
+                "For the data branch, add GITLAB_PUSH_TOKEN, masked and protected: a project's token with the "
+                "write_repository scope and the Developer role."
+            )
         for name, lane in plan.lanes.items():
             if lane.cron:
-                steps.append(f'Add a pipeline schedule "{lane.cron}" with the variable PROCTOR_LANE={name}.')
+                description = schedule_description(name)
+                steps.append(f'Add a pipeline schedule "{lane.cron}" on {plan.branch}, described as "{description}".')
         return steps
 
 

@@ -1,27 +1,28 @@
 """Writes the GitLab pipeline, with one job for each lane. Each extends a set-up job that is the user's to edit."""
 
 import re
-from pathlib import Path
 from typing import Any
 
-from proctor.ci.gitlab import PIPELINE
-from proctor.ci.gitlab.reader import PIPELINE_SOURCES, read_pipeline
+from proctor.ci.gitlab import schedule_description
+from proctor.ci.gitlab.joining import stage_for_lanes
+from proctor.ci.gitlab.reader import DEFAULT_STAGE, PIPELINE_SOURCES, GitlabPipeline
 from proctor.ci.install import script
 from proctor.ci.lanes.reuse import VERDICTS
 from proctor.ci.lanes.watch import glob_regex
 from proctor.ci.workflows.editing import ExistingWorkflow, commented, sections_text
 from proctor.ci.workflows.plan import ARTIFACTS, WorkflowPlan, has_board, posts_a_report
 from proctor.ci.workflows.simulation import as_list, as_mapping
-from proctor.files.io import write_whole
 from proctor.files.layout import ANSWERS
-from proctor.project.ci_settings import ON_A_CHANGE, Lane, Trigger
+from proctor.project.ci_settings import BEFORE_MERGE, ON_A_CHANGE, Lane, Trigger
 
 _HEADER = """\
 # Written by `proctor ci init` from the lanes in proctor.toml, and checked by `proctor lint`.
 # Writing it again replaces the lanes' rules and commands. The set-up, and your own jobs, lines and settings are kept.
 
 """
-_PROCTOR_COMMAND = re.compile(r"proctor (gate|ci|board) ")
+_CODE = "proctor_exit"
+"""The shell's variable for the exit code of a job's first command."""
+_PROCTOR_COMMAND = re.compile(rf"proctor (gate|why|ci|board) |{_CODE}")
 _DROPPED_JOB_KEYS = ("allow_failure", "when", "only", "except", "cache")
 
 
@@ -36,12 +37,27 @@ def pipeline_text(plan: WorkflowPlan, existing: ExistingWorkflow | None) -> str:
     top_up = f"{plan.name}:top-up"  # no lane's name has a colon
     if plan.reusing_lanes:
         jobs[top_up] = {"extends": set_up} | _top_up_job(plan, top_up, existing)
+    _put_in_a_listed_stage(plan, jobs, existing, set_up)
     if existing:
         for key, value in as_mapping(existing.data).items():
             was_a_lane = key.startswith(plan.name) and "proctor gate --lane" in str(as_mapping(value).get("script"))
             if key not in (*jobs, top_up) and not was_a_lane:
                 pipeline[key] = existing.keep(key)
     return _HEADER + sections_text(pipeline | jobs)
+
+
+def _put_in_a_listed_stage(
+    plan: WorkflowPlan, jobs: dict[str, dict[str, Any]], existing: ExistingWorkflow | None, set_up: str
+) -> None:
+    """GitLab refuses the whole pipeline if one job's stage is not listed, the default one included."""
+    pipeline = GitlabPipeline(plan.root, plan.branch)
+    stages = pipeline.stages()
+    for key, job in jobs.items():
+        chosen = (_old_job(existing, set_up) | _old_job(existing, key)).get("stage")
+        if job.get("stage") == ".post" or (pipeline.has_unseen_parts and not pipeline.has("stages")):
+            continue
+        if (DEFAULT_STAGE if chosen in (None, ".post") else chosen) not in (".pre", *stages):
+            job["stage"] = stage_for_lanes(stages)
 
 
 def _set_up_job(plan: WorkflowPlan) -> dict[str, Any]:
@@ -54,35 +70,20 @@ def _set_up_job(plan: WorkflowPlan) -> dict[str, Any]:
     return job | {"before_script": ["\n".join([*lines, ""])]}
 
 
-def include_in_pipeline(root: Path, file: str) -> list[str]:
-    """Include `file` from .gitlab-ci.yml. If that would mean editing the user's own lines, return how to do it."""
-    path = root / PIPELINE
-    entry = f"include:\n  - local: {file}\n".encode()
-    if not path.exists():
-        write_whole(path, entry)
-        return []
-    documents = read_pipeline(root)
-    if any(document.file == file for document in documents):
-        return []
-    if "include" in as_mapping(documents[-1].data):
-        return [f"Add `- local: {file}` under `include:` in {PIPELINE}."]
-    write_whole(path, path.read_bytes() + b"\n\n" + entry)
-    return []
-
-
 def _job(plan: WorkflowPlan, name: str, lane: Lane, existing: ExistingWorkflow | None) -> dict[str, Any]:
     key, artifacts = f"{plan.name}-{name}", plan.prefix + ARTIFACTS
     job: dict[str, Any] = {
-        "rules": [_rule(plan, name, trigger) for trigger in lane.on],
+        "rules": [rule for trigger in lane.on for rule in _rules(plan, name, trigger)],
         "variables": _old_variables(existing, key) | {"GIT_DEPTH": "0"},
-        "interruptible": lane.on == ["pull_request"],
-        "script": [plan.command(f"gate --lane {name}")],
-        "after_script": _closing_commands(plan, name, lane),
+        # Only a run before the merge is ever superseded. A push's is the only one that sees its commits.
+        "interruptible": BEFORE_MERGE.issuperset(lane.on),
+        "script": _script(plan.command(f"gate --lane {name}"), _closing_commands(plan, name, lane)),
         "artifacts": {"when": "always", "paths": [artifacts], "reports": {"junit": f"{artifacts}/junit.xml"}},
     }
     caches = []
     if ON_A_CHANGE.intersection(lane.on):
-        caches.append({"key": f"{key}-$CI_COMMIT_REF_SLUG", "paths": [plan.prefix + VERDICTS], "when": "always"})
+        verdicts = {"paths": [plan.prefix + VERDICTS], "when": "always"}
+        caches.append({"key": f"{plan.verdicts_key(name)}$CI_COMMIT_REF_SLUG", **verdicts})
     if plan.fetches_answers(name):
         caches.append(_answers_cache(plan, saves=plan.saves_answers(name)))
     return _with_users_parts(job | {"cache": caches}, existing, key)
@@ -92,13 +93,12 @@ def _top_up_job(plan: WorkflowPlan, key: str, existing: ExistingWorkflow | None)
     """Make the job that tops up main's answers after a merge. It is skipped if a lane fails on the same push."""
     model = f"{plan.name}-{plan.lane_like_top_up}"
     job: dict[str, Any] = {
-        "rules": [_rule(plan, "", "push")],
+        "rules": _rules(plan, "", "push"),
         # The agent must get the same variables as in the gate, so one that is added there comes here too.
         "variables": _old_variables(existing, model) | _old_variables(existing, key) | {"GIT_DEPTH": "0"},
         "resource_group": f"{plan.name}-top-up",
         "allow_failure": True,  # it is no check, and must not stop a later stage
-        "script": [plan.command("ci top-up")],
-        "after_script": [plan.command("ci push")],
+        "script": _script(plan.command("ci top-up"), [plan.command("ci push")]),
         "cache": [_answers_cache(plan, saves=True)],
     }
     is_new = not _old_job(existing, key)
@@ -136,8 +136,10 @@ def _with_users_parts(job: dict[str, Any], existing: ExistingWorkflow | None, ke
         return job
     for part in ("script", "after_script"):
         if part in old:
-            job[part] = _among_users_lines(job[part], existing, key, part)
-    return {part: existing.keep(key, part) for part in old if part not in (*job, *_DROPPED_JOB_KEYS)} | job
+            job[part] = _among_users_lines(job.get(part, []), existing, key, part)
+    job = {part: existing.keep(key, part) for part in old if part not in (*job, *_DROPPED_JOB_KEYS)} | job
+    # An empty one that the user wrote switches the default off, and stays.
+    return {part: value for part, value in job.items() if value != [] or old.get(part) == []}
 
 
 def _users_caches(caches: Any) -> list[Any]:
@@ -148,29 +150,42 @@ def _users_caches(caches: Any) -> list[Any]:
     return [cache for cache in listed if isinstance(cache, dict) and not is_ours(cache)]
 
 
-def _rule(plan: WorkflowPlan, name: str, trigger: Trigger) -> dict[str, str]:
+def _rules(plan: WorkflowPlan, name: str, trigger: Trigger) -> list[dict[str, Any]]:
     tags = glob_regex(plan.release_tags).replace("/", r"\/")
-    lane_is_chosen = f'$PROCTOR_LANE == "{name}"'
+    source, lane_is_chosen = f'$CI_PIPELINE_SOURCE == "{PIPELINE_SOURCES[trigger]}"', f'$PROCTOR_LANE == "{name}"'
     conditions = {
         "pull_request": '$CI_MERGE_REQUEST_EVENT_TYPE != "merge_train"',
         "merge_group": '$CI_MERGE_REQUEST_EVENT_TYPE == "merge_train"',
-        "push": "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH",
+        "push": "$CI_COMMIT_BRANCH == " + (f'"{plan.branch}"' if plan.names_its_branch else "$CI_DEFAULT_BRANCH"),
         "release": f"$CI_COMMIT_TAG =~ /^{tags}$/",
-        "schedule": lane_is_chosen,
+        "schedule": f'($CI_PIPELINE_SCHEDULE_DESCRIPTION == "{schedule_description(name)}" || {lane_is_chosen})',
         "manual": lane_is_chosen,
     }
-    return {"if": f'$CI_PIPELINE_SOURCE == "{PIPELINE_SOURCES[trigger]}" && {conditions[trigger]}'}
+    rules: list[dict[str, Any]] = [{"if": f"{source} && {conditions[trigger]}"}]
+    if trigger == "pull_request" and not BEFORE_MERGE.issuperset(plan.lanes[name].on):
+        rules[0]["interruptible"] = True
+    if trigger == "manual":  # where nobody may set a variable, the job waits for a click
+        rules.append({"if": source, "when": "manual", "allow_failure": True})
+    return rules
+
+
+def _script(command: str, closing: list[str]) -> list[str]:
+    """Run `closing` whatever the first command's result, and then end with that.
+
+    `after_script` will not do: its shell lacks what the set-up activated, and a refused push there fails nothing.
+    """
+    return [f"{command} || {_CODE}=$?", *closing, f'test "${{{_CODE}:-0}}" = 0 || exit ${_CODE}']
 
 
 def _closing_commands(plan: WorkflowPlan, name: str, lane: Lane) -> list[str]:
     commands = []
     if posts_a_report(lane):
         commands.append(plan.command(f"ci comment --lane {name}"))
-    if lane.record:
-        commands.append(plan.command("ci push"))
     commands.append(plan.command(f"ci artifacts --lane {name}"))
     if has_board(lane):
         commands.append(plan.board_command())
+    if lane.record:  # last, since its failure ends the script
+        commands.append(plan.command("ci push"))
     return commands
 
 

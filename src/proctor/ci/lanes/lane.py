@@ -1,5 +1,6 @@
 """What a lane adds to a gate: whether the change needs evaluating, whether it can be, and what to say if not."""
 
+import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -12,6 +13,7 @@ from proctor.ci.lanes.rules import AppliedLane, apply_lane
 from proctor.ci.lanes.watch import Watch
 from proctor.errors import SetupError
 from proctor.files.layout import CONFIG
+from proctor.models.placeholder_keys import model_keys_among, without_placeholders
 from proctor.project.ci_settings import BEFORE_MERGE, ON_A_CHANGE, Lane, Trigger
 from proctor.project.config import Config
 from proctor.project.project import Project
@@ -21,6 +23,7 @@ from proctor.store.runs import new_run_id
 from proctor.verdict.decide import decide, with_findings
 
 _NAMED_PATHS = 3
+_OF_A_FORK = "A fork's pull request gets no keys."
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def open_lane(
     if not applied.lane.suites:
         raise SetupError(project.document.problem(("lanes", name), f'The lane "{name}" has no suites.', "Add one."))
     head = project.repository.resolve("HEAD") if project.repository and base else None
-    return LaneRun(project, applied, current_event(), head, base, shard)
+    return LaneRun(project, applied, current_event(project.config.ci.main_branch), head, base, shard)
 
 
 def find_need(lane: LaneRun, *, base_is_named: bool, reuse_options: object | None) -> Need:
@@ -172,10 +175,20 @@ def as_measured_by(lane: LaneRun, run: Run) -> Run:
     excuses = ("base-moved", "fails-on-main", "floor", "slip")
     excused = (finding for finding in run.findings if finding.kind in excuses and finding.level == "warn")
     base_moved = not all(_is_about_untouched_cases(finding, run) for finding in excused)
-    if lane.event and lane.event.without_secrets and base_moved and run.verdict == "warn":
+    if _gets_no_keys(lane) and base_moved and run.verdict == "warn":
         finding = Finding("stopped", "error", "Not evaluated: the base commit fails here as well.")
         return with_findings(run, [*run.findings, finding])
     return run
+
+
+def _has_a_key(lane: LaneRun) -> bool:
+    variables = without_placeholders(os.environ).items()
+    return bool(model_keys_among(variables, lane.project.config.key_variables, sent=()))
+
+
+def _gets_no_keys(lane: LaneRun) -> bool:
+    event = lane.event
+    return bool(event and event.without_secrets and not (event.is_dependabots and _has_a_key(lane)))
 
 
 def _is_about_untouched_cases(finding: Finding, run: Run) -> bool:
@@ -206,15 +219,18 @@ def override_label(event: Event) -> str:
 
 def _next_steps(lane: LaneRun, event: Event) -> list[str]:
     again = "" if event.label_starts_a_run else ", then run a new pipeline"
-    if event.without_secrets:
+    if _gets_no_keys(lane):
         how = (
-            "A fork's or Dependabot's pull request gets no keys. To evaluate it, a maintainer reads the change and "
-            f"pushes it to a branch of this repository, or runs `proctor gate --lane {lane.applied.name}` on it."
+            f"{event.keys_advice if event.is_dependabots else _OF_A_FORK} To evaluate it, a maintainer reads the "
+            "change and pushes it to a branch of this repository, or runs "
+            f"`proctor gate --lane {lane.applied.name}` on it."
         )
     elif _lacks_label(lane):
         how = f'To evaluate it, a maintainer adds the label "{lane.settings.label}"{again}.'
     else:
         how = "To evaluate it, mend what stopped the run, and run this job again."
+        if event.keys_advice and not _has_a_key(lane):
+            how += f" {event.keys_advice}"
     override = (
         f"To override this on the record, a maintainer adds the label `{override_label(event)}`{again}. "
         "It covers this commit only, and never a failure."

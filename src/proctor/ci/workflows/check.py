@@ -33,7 +33,7 @@ def workflow_problems(project: Project) -> Iterator[Problem]:
     root = _workflow_root(project)
     checker = _WorkflowChecker(project, root)
     unreadable = [problem for files in checker.forges for problem in files.unreadable]
-    problems = unreadable + [problem for files in checker.forges for problem in files.security_problems()]
+    problems = unreadable + [problem for files in checker.forges for problem in files.side_effects()]
     if root != project.repository_root:
         message = "Nothing runs this workflow here, since a forge reads only those at the repository's root."
         fix = "It works once this folder is a repository of its own. To gate it here, run: proctor ci init"

@@ -36,6 +36,8 @@ class WorkflowPlan:
         self.root = project.repository_root
         self.prefix = project.prefix
         self.branch = project.main_branch
+        self.names_its_branch = project.config.ci.main_branch is not None
+        """The main branch may not be the forge's default one."""
         self.release_tags = project.config.ci.release_tags
         self.name = re.sub(r"[^\w-]+", "-", f"proctor-{self.prefix}").strip("-")
         """The file's name. It also keeps the jobs, caches and artifacts of two projects apart."""
@@ -50,6 +52,10 @@ class WorkflowPlan:
         self._wants_wheel = wants_wheel
         self._existing_text = ""
         self._command_prefix = ""
+
+    def verdicts_key(self, lane: str) -> str:
+        """Start the key of a lane's cache. No lane's name has a dot, so this never starts another lane's key."""
+        return f"{self.name}-{lane}.verdicts-"
 
     def fetches_answers(self, lane: str) -> bool:
         return lane in self.reusing_lanes or self.saves_answers(lane)

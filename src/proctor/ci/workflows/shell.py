@@ -295,13 +295,20 @@ def _ends_in_failure(rest: list[ShellCommand]) -> bool:
 
 
 def _passes_exit_code_on(rest: list[ShellCommand]) -> bool:
-    """Tell whether the next command is `exit $?`, or is `code=$?` with `exit $code` as the only exit after it."""
+    """Tell whether the next command is `exit $?`, or is `code=$?` with `exit $code` as the only exit after it.
+
+    That may be `test "${code:-0}" = 0 || exit $code`, which lets the script go on after a pass.
+    """
     saved = re.fullmatch(r"(\w+)=\$\?", rest[0].words[0])
     if not saved:
         return rest[0].words in (["exit"], ["exit", "$?"])
     variable = saved[1]
     exits = [command for command in rest if command.words[0] == "exit"]
-    if len(exits) != 1 or exits[0].depth or exits[0].before != ";":
+    if len(exits) != 1 or exits[0].depth:
+        return False
+    test = rest[rest.index(exits[0]) - 1]
+    is_guarded = test.words == ["test", f"${{{variable}:-0}}", "=", "0"] and (test.before, test.after) == (";", "||")
+    if exits[0].before != ";" and not is_guarded:
         return False
     if any(command.words[0].startswith(f"{variable}=") for command in rest[1:]):
         return False

@@ -121,8 +121,8 @@ class WorkflowFiles(ABC):
     def simulate(self, event: SimulatedEvent, *, every_file: bool) -> Simulation:
         """Find what the files would do on `event`. Without `every_file`, those without Proctor may be skipped."""
 
-    def security_problems(self) -> Iterable[Problem]:
-        """Report what would give a pull request's code the repository's secrets."""
+    def side_effects(self) -> Iterable[Problem]:
+        """Report harm to something other than a lane, such as to the repository's secrets or to its other checks."""
         return ()
 
     def job_position(self, lane: str, files: Collection[str]) -> Position | None:
