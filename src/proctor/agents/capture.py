@@ -1,6 +1,8 @@
 """Gives each model request that a Python agent makes to the traffic of the trial that it is for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import UNSET
 
 from proctor.agents.ownership import running_turns, turn_here, turn_of_unknown_work
+from proctor.errors import TrialError
 from proctor.models.own_requests import is_proctors_own
 from proctor.models.placeholder_keys import missing_key, placeholder_in
 from proctor.traffic import forks
@@ -21,6 +24,9 @@ from proctor.traffic.trial import TrialTraffic
 if TYPE_CHECKING:
     from proctor.traffic.children import Children
 
+_refusals: list[list[str]] = []
+_own_refusals: ContextVar[list[str]] = ContextVar("refusals")
+
 
 @cache
 def watch_model_traffic() -> None:
@@ -29,6 +35,28 @@ def watch_model_traffic() -> None:
     watch_bare_connections(_traffic_here)
     watch_programs(_lead_program)
     forks.watch_forks()
+
+
+@contextmanager
+def refusing_model_requests() -> Iterator[list[str]]:
+    """No request to a model leaves this process during the block. The list gets those that its own code tried."""
+    watch_model_traffic()
+    refused: list[str] = []
+    _refusals.append(refused)
+    token = _own_refusals.set(refused)
+    try:
+        yield refused
+    finally:
+        _own_refusals.reset(token)
+        _refusals[:] = [other for other in _refusals if other is not refused]
+
+
+def _refuse(url: str) -> TrialError:
+    own = _own_refusals.get(None)
+    # A thread does not say which block started it, so it may be any of them.
+    for refused in list(_refusals) if own is None else [own]:
+        refused.append(url)
+    return TrialError("no request to a model may be made here")
 
 
 def _traffic_here() -> TrialTraffic | None:
@@ -79,6 +107,8 @@ def _open_passage(url: str, headers: Mapping[str, str], body: bytes | None) -> P
     is_for_a_model = bool(request) or (is_model_upload(url, headers) if body is None else is_unread_conversation(body))
     if not (is_for_a_model or lacked_key):
         return None
+    if _refusals and is_for_a_model:
+        raise _refuse(url)
     traffic = None
     if turn_here() is not None and forks.is_forked_copy():
         forks.tell_of_a_request()

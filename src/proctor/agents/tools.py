@@ -19,6 +19,8 @@ class AgentTool(Struct, frozen=True):
     runs: Literal["in a framework", "elsewhere"] | None = None
     """Elsewhere is where no stub reaches: at the model's provider, or in a handoff."""
     function: Any = None
+    answers: Literal["when chosen", "from the text"] | None = None
+    """Set for an output function, whose result is the agent's answer. One that reads the text is never chosen."""
 
 
 def tool_from_schema(name: str, schema: Any, runs: Any = None) -> AgentTool:

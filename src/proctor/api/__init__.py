@@ -9,6 +9,7 @@ notebook. A wrong setup raises `proctor.SetupError`. What they do is logged to t
 import logging
 
 from proctor.api.analysis import (
+    audit,
     compare,
     export_board,
     find_run,
@@ -57,12 +58,12 @@ from proctor.api.prompts import ablate, promote, prompt_diff, prompt_failures, p
 from proctor.api.running import accept, gate, gate_async, merge, rescore, run, run_async, sweep, watch
 
 __all__ = [
-    "ablate", "accept", "add_checks", "calibrate", "calibrate_table", "candidates", "cases_in_file", "check_candidate",
-    "ci_artifacts", "ci_comment", "ci_init", "ci_push", "ci_top_up", "collect_labels", "compare", "drop", "edit",
-    "export_board", "find_candidates", "find_project", "find_run", "gate", "gate_async", "generate", "import_cases",
-    "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge", "open_project", "pin", "plan",
-    "plan_for_size", "promote", "prompt_diff", "prompt_failures", "prompt_log", "relabel", "rescore", "roll_back",
-    "run", "run_async", "run_kept", "sample", "save_label", "serve_board", "show", "suite_schema", "sweep",
+    "ablate", "accept", "add_checks", "audit", "calibrate", "calibrate_table", "candidates", "cases_in_file",
+    "check_candidate", "ci_artifacts", "ci_comment", "ci_init", "ci_push", "ci_top_up", "collect_labels", "compare",
+    "drop", "edit", "export_board", "find_candidates", "find_project", "find_run", "gate", "gate_async", "generate",
+    "import_cases", "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge", "open_project",
+    "pin", "plan", "plan_for_size", "promote", "prompt_diff", "prompt_failures", "prompt_log", "relabel", "rescore",
+    "roll_back", "run", "run_async", "run_kept", "sample", "save_label", "serve_board", "show", "suite_schema", "sweep",
     "unlabelled_replies", "watch", "weekly_queue", "worst_trial",
 ]  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""Looking at stored runs: `show`, `compare`, `plan` and `board`."""
+"""Looking at stored runs: `show`, `compare`, `plan`, `audit` and `board`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import proctor.analysis.compare
     import proctor.analysis.pairwise
     import proctor.analysis.plan
+    import proctor.audit.record
     import proctor.board.export
 else:
     from proctor.api.deferred import proctor
@@ -90,6 +91,18 @@ def plan_for_size(
     from proctor.analysis.plan import plan_for_size
 
     return plan_for_size(cases, spread, change=change, pull_requests=pull_requests)
+
+
+def audit(
+    project: ProjectOrFolder = ".", suites: Sequence[str] = (), *, held_out: bool = False
+) -> "proctor.audit.record.Audit":
+    """Say what the suites would not notice, and keep that for the scoreboard. Calls no model and runs no tool.
+
+    Held-out cases are only counted, unless `held_out` is set.
+    """
+    from proctor.runner.auditing import audit
+
+    return run_sync(audit(open_project(project), suites, held_out=held_out))
 
 
 def serve_board(

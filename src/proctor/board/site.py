@@ -8,6 +8,8 @@ from uuid import uuid4
 
 from proctor.analysis import compare
 from proctor.analysis.show import with_held_out
+from proctor.audit import report as audit_words
+from proctor.audit.record import LAST_AUDIT, last_audit
 from proctor.board import addresses, comparison, models_page
 from proctor.board.case_list import given_labels, list_cases, named_cases
 from proctor.board.catalog import RunEntry, RunIndex
@@ -32,6 +34,7 @@ Page = Callable[[], str]
 """Renders a page's HTML when it is called."""
 
 _LATEST_RUNS = 5
+_AUDITED_CASES = 300
 _CHART_RUNS = (40, 200)
 _EDITED = "The case has changed or gone since this run, so the calls that it expected are not shown."
 
@@ -60,6 +63,7 @@ class Site:
         yield "compare.html", self.comparisons
         yield "models.html", self.models
         yield "judge.html", self.judge
+        yield "audit.html", self.audit
         for file in self.catalog.project.config.board.panels:
             yield addresses.panel_page(file), partial(self.panel, file)
         for trend in self.trends.values():
@@ -84,7 +88,7 @@ class Site:
         `section` is the navigation link to highlight, and `root` the way from this page to the board's root.
         """
         project = self.catalog.project
-        names = ["Runs", "Compare", "Models", "Judge", *(["Label", "Review"] if self.served else [])]
+        names = ["Runs", "Compare", "Models", "Judge", "Audit", *(["Label", "Review"] if self.served else [])]
         navigation = [("index.html", "Overview"), *((f"{name.lower()}.html", name) for name in names)]
         navigation += [(addresses.panel_page(file), panel_title(file)) for file in project.config.board.panels]
         frame = {"project": project.root.name, "navigation": navigation, "section": section, "root": root}
@@ -235,6 +239,30 @@ class Site:
             held_out={name_of(key) for key, selection in selections.items() if selection.held_out},
             waiting=len(labels.waiting()),
             bar=project.config.calibration.agreement,
+            problems=[],
+        )
+
+    def audit(self) -> str:
+        """The last audit. Making one runs the project's fixtures, which looking at a page must not."""
+        try:
+            found, problems = last_audit(self.catalog.project.root), []
+        except SetupError:
+            found, problems = None, [Problem("`proctor audit` writes it again.", file=LAST_AUDIT)]
+        if found is None:
+            return self.page("audit", "audit.html", audit=None, problems=problems)
+        selections = self.selections().values()
+        found = redacted(found.without({item.name for item in selections if item.held_out}))
+        found = found if self.shows_text else found.without_text()
+        today = {(item.name, item.hash) for item in selections}
+        return self.page(
+            "audit",
+            "audit.html",
+            audit=found,
+            tools=sorted(found.tools, key=lambda tool: not audit_words.tool_remark(tool)),
+            weak=[case for case in found.cases if any(audit_words.misses(case))],
+            edited=sum((case.name, case.hash) not in today for case in found.cases),
+            words=audit_words,
+            most=_AUDITED_CASES,
             problems=[],
         )
 

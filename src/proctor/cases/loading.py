@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from proctor.cases import Case, Selection, Suite
+from proctor.cases import Case, Expect, Selection, Suite
 from proctor.cases.content import content_of, with_code
 from proctor.cases.selection import SuitePlan
 from proctor.cases.suite import given, with_defaults
@@ -48,6 +48,13 @@ def _with_soft_label(case: Case) -> Case:
     return structs.replace(case, expect=structs.replace(expect, soft=[*(expect.soft or ()), "label"]))
 
 
+def _under_settings(case: Case, of_file: Suite, of_suite: Suite) -> Case:
+    case = with_defaults(case, of_file.defaults)
+    if of_suite.defaults is not of_file.defaults:  # the folder's, from another file
+        case = with_defaults(case, of_suite.defaults)
+    return _with_soft_label(case) if of_suite.min_precision or of_suite.min_recall else case
+
+
 class SuiteLoader:
     """Loads all that can be loaded, and keeps a problem for each thing that cannot."""
 
@@ -64,6 +71,8 @@ class SuiteLoader:
         """Whether code or attachments outside the suite files have a say in what the cases are."""
         self._unparsed: set[str] = set()
         self._settings: dict[str, Suite] = {}
+        self._as_read: dict[str, tuple[Case, Suite]] = {}
+        """Each case before any defaults, with the settings of its file."""
         self._written: dict[str, dict[str, _LoadedCase]] = {}
 
     def load(self) -> None:
@@ -90,12 +99,18 @@ class SuiteLoader:
         self._written[name] = {}
         for read in files:
             for case, origin in read.cases:
-                case = with_defaults(case, read.settings.defaults)
-                if settings.defaults is not read.settings.defaults:  # the folder's, from another file
-                    case = with_defaults(case, settings.defaults)
-                if settings.min_precision or settings.min_recall:
-                    case = _with_soft_label(case)
-                self._add(name, case, origin)
+                self._as_read.setdefault(f"{name}/{case.id}", (case, read.settings))
+                self._add(name, _under_settings(case, read.settings, settings), origin)
+
+    def own_expect(self, name: str) -> Expect:
+        """The `expect` of the case "suite/id" as its file has it, without the suite's defaults."""
+        return self._as_read[name][0].expect or Expect()
+
+    def with_expect(self, name: str, expect: Expect) -> Case:
+        """The case as it would be loaded if its file had this `expect`."""
+        case, of_file = self._as_read[name]
+        edited = structs.replace(case, expect=expect)
+        return with_code(_under_settings(edited, of_file, self._settings[name.partition("/")[0]]))
 
     def _merged_settings(self, files: list[ParsedSuiteFile]) -> Suite:
         """Join the settings of a folder's files. A file with no cases also gives the others their defaults."""

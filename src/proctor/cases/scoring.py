@@ -88,6 +88,25 @@ async def _awaited(name: str, scoring: Awaitable[Any], threshold: float | None, 
     return CheckResult(name, score.value, threshold, score.reason, turn)
 
 
+def _results_on(case: Case, part: _Scope, safety: bool) -> list[CheckResult]:
+    checks = checks_of(part[0], safety=safety)
+    return [_apply(check, part, safety) for check in checks if not (case.options and check.name == "label")]
+
+
+def _choice_results(case: Case, turns: list[Transcript], safety: bool) -> list[CheckResult]:
+    if not (case.options and case.expect and isinstance(case.expect.label, str)):
+        return []
+    threshold = threshold_of(case.expect, "label", safety=safety)
+    scores = zip(("label", "consistent"), score_choices(case.expect.label, case.options, turns), strict=True)
+    return [CheckResult(name, score.value, threshold, score.reason) for name, score in scores]
+
+
+def built_in_results(case: Case, turns: list[Transcript], *, safety: bool) -> list[CheckResult]:
+    """The results of every check but users' functions and the judge."""
+    results = [result for part in parts_of(case, turns) for result in _results_on(case, part, safety)]
+    return results + _choice_results(case, turns, safety)
+
+
 async def run_checks(
     case: Case, turns: list[Transcript], *, safety: bool, call: CallFunction, judge: AskJudge
 ) -> list[CheckResult]:
@@ -95,15 +114,11 @@ async def run_checks(
     parts = list(parts_of(case, turns))
     for part in parts:
         expect, transcript, turn = part
-        checks = checks_of(expect, safety=safety)
-        results += [_apply(check, part, safety) for check in checks if not (case.options and check.name == "label")]
+        results += _results_on(case, part, safety)
         for function in expect.functions or ():
             threshold = threshold_of(expect, "functions", safety=safety)
             results.append(await _awaited(function_name(function), call(function, transcript, turn), threshold, turn))
-    if case.options and case.expect and isinstance(case.expect.label, str):
-        threshold = threshold_of(case.expect, "label", safety=safety)
-        scores = zip(("label", "consistent"), score_choices(case.expect.label, case.options, turns), strict=True)
-        results += [CheckResult(name, score.value, threshold, score.reason) for name, score in scores]
+    results += _choice_results(case, turns, safety)
     if _is_settled(results):
         return results
     return results + await _judged(case, parts, safety, judge)

@@ -41,13 +41,18 @@ def stored_score(trial: Trial, check: str, turn: int | None) -> Score | None:
     return None
 
 
+async def call_check(function: Callable[..., Any], transcript: Transcript, _: int | None, *, seconds: float) -> Any:
+    """Run a check function that needs no fixture."""
+    value = function(transcript)
+    return await asyncio.wait_for(value, seconds) if inspect.isawaitable(value) else value
+
+
 async def score_stored(case: Case, trial: Trial, *, safety: bool, judge: AskJudge, seconds: float) -> list[CheckResult]:
     """A filled case's checks on a stored trial. A function that needs the live fixture keeps its stored score."""
 
     async def call(function: Callable[..., Any], transcript: Transcript, turn: int | None) -> Any:
         if not wants(function, 1, "fixture"):
-            value = function(transcript)
-            return await asyncio.wait_for(value, seconds) if inspect.isawaitable(value) else value
+            return await call_check(function, transcript, turn, seconds=seconds)
         if score := stored_score(trial, function_name(function), turn):
             return score
         raise TrialError("it needs the live fixture; run the case again")

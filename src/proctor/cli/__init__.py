@@ -30,6 +30,7 @@ COMMANDS = {
     "compare": "analysis",
     "merge": "running",
     "plan": "analysis",
+    "audit": "audit",
     "calibrate": "calibrate",
     "sweep": "running",
     "generate": "curate",

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from proctor.analysis.pairwise import Pairwise
     from proctor.analysis.plan import Plan
     from proctor.analysis.sweep import Sweep
+    from proctor.audit.record import Audit
     from proctor.calibration.calibrate import Calibrated
     from proctor.calibration.collect import Collected
     from proctor.curate.generate import Generated
@@ -99,6 +100,12 @@ def moves(found: list[Move], width: int | None) -> str:
 
 def pairwise(result: Pairwise) -> str:
     from proctor.analysis.pairwise import render
+
+    return render(result)
+
+
+def audit(result: Audit) -> str:
+    from proctor.audit.report import render
 
     return render(result)
 

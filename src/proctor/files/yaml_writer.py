@@ -43,6 +43,15 @@ def inline_yaml(value: Any, *, in_flow: bool = False) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def flow_yaml(value: Any) -> str:
+    """Write lists and mappings on one line too, with no more quotes than they need."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{flow_yaml(key)}: {flow_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(flow_yaml, value)) + "]"
+    return inline_yaml(value, in_flow=True)
+
+
 class _Dumper(yaml.SafeDumper):
     """Writes text of several lines as a block, quotes by `_can_be_plain`, and never writes an alias."""
 

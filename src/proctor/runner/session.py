@@ -153,12 +153,17 @@ async def lint_project(project: Project) -> list[Problem]:
         return (await loaded.workers.ask(Lint(advice=True), Linted)).problems
 
 
-async def start_session(loaded: LoadedProject, command: Command, request: RunRequest) -> Session:
+async def require_lint(loaded: LoadedProject) -> Linted:
     """Lint the project, and raise `SetupError` if that finds an error."""
-    project = loaded.project
     linted = await loaded.workers.ask(Lint(), Linted)
     if errors := [problem for problem in linted.problems if not problem.warning]:
         raise SetupError(*errors)
+    return linted
+
+
+async def start_session(loaded: LoadedProject, command: Command, request: RunRequest) -> Session:
+    """Lint the project, and raise `SetupError` if that finds an error."""
+    project, linted = loaded.project, await require_lint(loaded)
     request, resumed = resumption(project.store, command, request)
     if project.prompt_texts and (request.record or command == "gate"):
         raise swapped_prompt()

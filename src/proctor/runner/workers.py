@@ -262,14 +262,21 @@ class Workers:
         return (await self._stored.on_recording(job, job.trial.number, self._rescore)).trial
 
     async def _rescore(self, job: Rescore) -> Made:
+        try:
+            made = _decode_made(await self.do_apart(job))
+        except WorkerLost as lost:
+            return Made(_lost_trial(job.key, job.trial.number, lost), _no_account(job))
+        return Made(_decode_trial(made.trial), made.account or TapeAccount())
+
+    async def do_apart(self, job: Job) -> msgspec.Raw:
+        """Do a job that runs a case's checks. It raises `WorkerLost` only if it had that worker to itself."""
         while True:
             worker = await self._claim(_Needs(alone=self._one_at_a_time))
             try:
-                made = _decode_made(await worker.handle.do(job))
-                return Made(_decode_trial(made.trial), made.account or TapeAccount())
+                return await worker.handle.do(job)
             except WorkerLost as lost:
                 if not lost.had_neighbours:
-                    return Made(_lost_trial(job.key, job.trial.number, lost), _no_account(job))
+                    raise
                 self._go_one_at_a_time(f"a worker {lost}")
             finally:
                 self._release(worker)

@@ -134,7 +134,7 @@ class Attempt:
             if not self.result.done():
                 self.result.set_exception(error)
 
-    async def perform(self, fixture: Fixture | None) -> None:
+    async def prepare(self, fixture: Fixture | None) -> None:
         if self.case.files:
             self.context.files = [attachment(self.resources.project.root, name) for name in self.case.files]
         if fixture:
@@ -143,6 +143,9 @@ class Attempt:
                 self.context.fixture = await fixture.set_up(self.context)
         if self.selection.has_placeholders:
             self.context.case = self.case = filled_case(self.case, self.value_of)
+
+    async def perform(self, fixture: Fixture | None) -> None:
+        await self.prepare(fixture)
         await self.converse(fixture)
         self.agent.check_trial(self.context)
         self.begin(Stage.CHECK)

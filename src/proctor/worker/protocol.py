@@ -111,6 +111,12 @@ class ListTools(Job):
 class ToolNames(Struct):
     names: list[str] | None
     """None if they are unknown."""
+    parameters: dict[str, list[str]] = {}
+    """The names of each tool's arguments, where those are known."""
+    elsewhere: list[str] = []
+    """The handoffs, and the tools that the model's provider runs."""
+    answers: dict[str, str] = {}
+    """The output functions, each with its `AgentTool.answers`."""
 
 
 class MakeTrial(Job):
@@ -141,6 +147,16 @@ class Rescore(Job):
     """The trial's own verdicts of the judge hold."""
     fresh: bool = False
     playback: Playback | None = None
+
+
+class AuditCase(Job):
+    """The result is a `CaseFindings`. Its types are in audit/exchange.py, which other commands need not load."""
+
+    key: str
+    material: Raw
+    """A `Material`."""
+    without_code: bool = False
+    """Run neither the case's fixture nor its functions, since they have cost a worker."""
 
 
 class Interference(Enum):
@@ -208,7 +224,7 @@ class Logged(_Tagged):
 
 ToWorker = (
     Setup | Describe | Lint | CheckContract | Locate | LoadAgent | ListTools | MakeTrial | Rescore | Leave
-    | Permits | PlaceGiven | Secrets
+    | AuditCase | Permits | PlaceGiven | Secrets
 )  # fmt: skip
 ToRun = JobDone | JobFailed | StageBegun | Pulse | Logged | Spending | PlaceWanted | PlaceReturned | Secrets
 

@@ -15,6 +15,7 @@ from msgspec import Raw, structs
 
 from proctor.agents import ownership
 from proctor.agents.loading import list_tools
+from proctor.agents.tools import AgentTool
 from proctor.cases import Selection
 from proctor.cases.catalog import encoded_catalog
 from proctor.errors import ProctorError, RunStopped, SetupError, describe
@@ -134,6 +135,13 @@ class _Server:
                 return await self._make_trial(job)
             case protocol.Rescore():
                 return await self._rescore(job)
+            case protocol.AuditCase():
+                from proctor.worker.auditing import audited
+
+                selection = self._selection(job.key)
+                seconds = max(project.config.deadline_of(selection), LEAST_SETUP_SECONDS)
+                on_stage = partial(self._begin_stage, job.id)
+                return redacted(await audited(self.resources, selection, job, on_stage, seconds))
             case protocol.Describe():
                 return encoded_catalog(project.loader)
             case protocol.Lint():
@@ -155,7 +163,7 @@ class _Server:
                 self._require_own_code(job.agent)
             case protocol.ListTools():
                 tools = await list_tools(self.resources.agent(job.agent), project.config.agents[job.agent])
-                return protocol.ToolNames(None if tools is None else [tool.name for tool in tools])
+                return _names_of(tools)
         return None
 
     def _selection(self, key: str, hash: str = "") -> Selection:
@@ -212,6 +220,15 @@ class _Server:
         meter.fresh = job.fresh
         self.resources.put_tape(meter, job.playback, selection.agent)
         return _made(await rescored(self.resources, selection, job, meter, seconds), meter)
+
+
+def _names_of(tools: list[AgentTool] | None) -> protocol.ToolNames:
+    if tools is None:
+        return protocol.ToolNames(None)
+    parameters = {tool.name: sorted(tool.parameters) for tool in tools if tool.parameters is not None}
+    elsewhere = [tool.name for tool in tools if tool.runs == "elsewhere"]
+    answers: dict[str, str] = {tool.name: tool.answers for tool in tools if tool.answers}
+    return protocol.ToolNames([tool.name for tool in tools], parameters, elsewhere, answers)
 
 
 def _made(trial: Trial, meter: Meter) -> TrialResult:

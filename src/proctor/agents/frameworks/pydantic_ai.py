@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pydantic_ai
-from msgspec import UNSET
+from msgspec import UNSET, structs
 from pydantic_ai import messages as parts
 from pydantic_ai import toolsets
 from pydantic_ai.agent import AbstractAgent, AgentRunResult
@@ -38,7 +38,8 @@ class _OutputFunction(NamedTuple):
 
     def as_tool(self) -> AgentTool:
         schema = pydantic_ai.Tool(self.function).function_schema.json_schema
-        return tool_from_schema(self.name, schema, "in a framework")
+        tool = tool_from_schema(self.name, schema, "in a framework")
+        return structs.replace(tool, answers="from the text" if self.takes_text else "when chosen")
 
 
 def _output_name(offered: str | None, function: Any) -> str:
