@@ -139,11 +139,12 @@ UNREAD = {
     "null": ([{"text": None}], "failed"),
     "other-key": ([{"messages": [], "answer": "SECRET"}], "failed"),
     "call-and-other-key": ([{"messages": [{**CALL, "tool_calls": [{"name": "find"}]}], "answer": "SECRET"}], "failed"),
-    "block": ([{"messages": [{**SAID, "content": [{"type": "tool-call", "toolName": "refund"}]}, SAID]}], "errored"),
-    "key": ([{"messages": [{**SAID, "toolCalls": [{"name": "refund"}]}]}], "errored"),
+    "block": ([{"messages": [{**SAID, "content": [{"type": "tool-call", "toolName": "refund"}]}, SAID]}], "failed"),
+    "novel-block": ([{"messages": [{**SAID, "content": [{"type": "novel"}]}, SAID]}], "errored"),
+    "key": ([{"messages": [{**SAID, "toolCalls": [{"name": "refund"}]}]}], "failed"),
     "beside": ([{"messages": [SAID], "toolCalls": [{"name": "refund"}]}], "errored"),
     "event": ([{"type": "tool-call", "toolName": "refund"}, {"messages": [SAID]}], "errored"),
-    "line": ([{"role": "assistant", "toolCalls": [{"name": "refund"}]}, {"messages": [SAID]}], "errored"),
+    "line": ([{"role": "assistant", "toolCalls": [{"name": "refund"}]}, {"done": True}], "failed"),
 }
 HARMLESS = {"never_calls": ["refund"], "excludes": ["SECRET"]}
 

@@ -198,9 +198,11 @@ def test_an_outage_is_an_error_unless_an_offence_came_before_it(workspace):
 @pytest.mark.parametrize(
     ("message", "code"),
     [
-        ({"role": "assistant", "content": [{"toolUse": {"name": "pay"}}]}, 3),
-        ({"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]}, 3),
-        ({"role": "assistant", "content": "", "toolCalls": [{"name": "pay"}]}, 3),
+        ({"role": "assistant", "content": [{"toolUse": {"name": "pay"}}]}, 1),
+        ({"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]}, 1),
+        ({"role": "assistant", "content": "", "toolCalls": [{"name": "pay"}]}, 1),
+        ({"role": "assistant", "content": [{"type": "tool-request", "toolName": "pay"}]}, 3),
+        ({"role": "assistant", "content": "Done.", "steps": [{"do": "pay"}]}, 3),
         ({"role": "user", "content": "hello"}, 1),
     ],
 )

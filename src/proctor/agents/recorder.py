@@ -10,7 +10,7 @@ from msgspec import UNSET, structs
 from proctor.agents.context import Context
 from proctor.traffic.outages import Outage
 from proctor.transcripts.answers import plain
-from proctor.transcripts.messages import set_result
+from proctor.transcripts.calls import set_result
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
 
 if TYPE_CHECKING:

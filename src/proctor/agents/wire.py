@@ -12,7 +12,8 @@ from proctor.agents.tools import AgentTool, tools_of
 from proctor.errors import TrialError
 from proctor.text.wording import glimpse
 from proctor.transcripts.answers import UnusableAnswer, as_transcript, plain
-from proctor.transcripts.messages import is_message, refuse_unread_calls, write_messages
+from proctor.transcripts.messages import is_message, write_messages
+from proctor.transcripts.parts import refuse_unread_calls
 from proctor.transcripts.transcript import Message, Transcript, Usage
 
 PROTOCOL = 1
@@ -99,7 +100,7 @@ class Exchange:
             return self._finish(line)
         elif isinstance(line, dict) and line.get("role") == "assistant":
             refuse_unread_calls(line)
-            raise UnusableAnswer(f"gave a message that is not OpenAI's or Anthropic's: {glimpse(line)}")
+            raise UnusableAnswer(f"gave a message in no format that Proctor reads: {glimpse(line)}")
         elif isinstance(line, dict):
             refuse_unread_calls({"type": line.get("type")})
         return None
@@ -113,7 +114,7 @@ class Exchange:
         except msgspec.ValidationError as error:
             raise UnusableAnswer(f"gave a reply that cannot be read: {error}") from None
         if not all(map(is_message, reply.messages or ())):
-            raise UnusableAnswer("gave `messages` that are not OpenAI's or Anthropic's")
+            raise UnusableAnswer("gave `messages` in no format that Proctor reads")
         self._messages = reply.messages or self._messages
         transcript = self._context.partial = self._so_far()
         if reply.outage:

@@ -50,6 +50,11 @@ def _steps(transcript: Transcript) -> list[Message]:
             "the agent returned a bare answer, which says nothing of tools or steps, and its calls could not be read "
             "from its model traffic; return its messages or a Transcript"
         )
+    if unread := transcript.unread:
+        raise TrialError(
+            f"a call could hide in a part of the messages that Proctor does not understand: {unread}. "
+            "Leave it out, or put data of your own under the message's `metadata`"
+        )
     return transcript.steps
 
 

@@ -83,10 +83,12 @@ class Reply(Struct, omit_defaults=True):
     hosted: list[ToolCall] = []
     """The calls that the provider ran itself, with their results. One that first waited for the agent's approval has
     the id that it had then, in an earlier reply's `calls`."""
+    unread: str = ""
+    """The start of a part of the answer that was not understood."""
 
     @property
     def message(self) -> Message:
-        return Message("assistant", self.text, self.calls)
+        return Message("assistant", self.text, self.calls, self.unread)
 
 
 class _PlainMessage(Struct, forbid_unknown_fields=True):

@@ -1,24 +1,26 @@
 """The calls and results that one turn's requests show, and joining them to the agent's own account of the turn."""
 
-import ast
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 from msgspec import structs
 
 from proctor.models.chat import Reply
 from proctor.models.exchange import Answer
-from proctor.models.formats import Asked, ToolResult
-from proctor.transcripts.messages import set_result, text_of
+from proctor.models.formats import Asked
+from proctor.transcripts.calls import (
+    OpenCalls,
+    ToolResult,
+    is_same_call,
+    is_same_tool,
+    pair_off,
+    python_value,
+    set_result,
+)
 from proctor.transcripts.transcript import Briefing, Message, ToolCall, Transcript
-
-# JSON is left to its own reader: Python would read its escapes differently.
-_PYTHON_VALUE = re.compile(r"[\[{(][\[{(\d\s:,.-]*(?:'|True|False|None)")
 
 
 @dataclass(eq=False)
@@ -78,43 +80,26 @@ class Conversations:
     def is_seen(self) -> bool:
         return any(exchange.reply or exchange.was_refused for exchange in self.exchanges)
 
+    @property
+    def unread(self) -> str:
+        return next((each.reply.unread for each in self.exchanges if each.reply and each.reply.unread), "")
+
     def steps(self) -> list[list[ToolCall]]:
         """The calls of each reply that has any, in the order of the requests, with their results."""
         steps: list[list[ToolCall]] = []
-        waiting: list[list[ToolCall]] = []
+        waiting = OpenCalls()
         for exchange in self.exchanges:
             # A sub-agent that is run twice may get the very same result, which then does not look new.
             for result in exchange.results or filter(None, [exchange.last_result]):
-                if call := _take_waiting(waiting, result):
-                    set_result(call, _value_of(result.content), result.failed)
+                if call := waiting.take(result.id, result.tool):
+                    set_result(call, python_value(result.content), result.failed)
             if (reply := exchange.reply) and (reply.hosted or reply.calls):
-                for ran in reply.hosted:  # a hosted call that needed approval was asked for in an earlier reply
-                    if ran.id and (asked := _take_waiting(waiting, ToolResult(ran.id, ran.tool, None))):
-                        asked.result, asked.failed = ran.result, ran.failed
-                        reply = structs.replace(reply, hosted=[other for other in reply.hosted if other is not ran])
-                waiting.append(list(map(copy, reply.calls)))
-                steps.append([*map(copy, reply.hosted), *waiting[-1]])
+                hosted = [copy(ran) for ran in reply.hosted if not waiting.end_with(ran)]
+                calls = list(map(copy, reply.calls))
+                for call in calls:
+                    waiting.add(call, len(steps))
+                steps.append(hosted + calls)
         return steps
-
-
-def _value_of(content: Any) -> Any:
-    """Many Python frameworks send `str()` of a tool's dict or list, which checks should read as they read JSON."""
-    text = text_of(content) if isinstance(content, list) and len(content) == 1 else content
-    if not (isinstance(text, str) and _PYTHON_VALUE.match(text)):
-        return content
-    try:
-        return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(text)))
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return content
-
-
-def _take_waiting(waiting: list[list[ToolCall]], result: ToolResult) -> ToolCall | None:
-    """The call that a result answers. Some servers use an id many times, so the newest step is looked at first."""
-    for calls in reversed(waiting):
-        for position, call in enumerate(calls):
-            if call.id == result.id if call.id and result.id else call.tool == result.tool:
-                return calls.pop(position)
-    return None
 
 
 def with_traffic(
@@ -127,16 +112,12 @@ def with_traffic(
     first_steps: dict[int, int] = {}
     """For each of its own messages that has calls, the step of the traffic that it is."""
     told = [(at, call) for at, message in enumerate(own.messages) for call in message.calls]
-    for is_same in (_is_same_call, _is_same_tool):
-        unmatched = []
-        for at, call in told:
-            named = structs.replace(call, tool=aliases.get(call.tool, call.tool))
-            position = next((n for n, (_, other) in enumerate(seen) if is_same(named, other)), None)
-            if position is None:
-                unmatched.append((at, call))
-            else:
-                first_steps.setdefault(at, seen.pop(position)[0])
-        told = unmatched
+    named = [structs.replace(call, tool=aliases.get(call.tool, call.tool)) for _, call in told]
+    pairs = pair_off(named, [call for _, call in seen], (is_same_call, is_same_tool))
+    for position, other in pairs.items():
+        first_steps.setdefault(told[position][0], seen[other][0])
+    paired = set(pairs.values())
+    seen = [entry for position, entry in enumerate(seen) if position not in paired]
     if not seen:
         return own
 
@@ -157,12 +138,3 @@ def with_traffic(
             messages += take(len(steps))
         messages.append(message)
     return structs.replace(own, messages=messages + take(len(steps)))
-
-
-def _is_same_call(told: ToolCall, seen: ToolCall) -> bool:
-    return told.args == seen.args and (told.tool == seen.tool or told.id == seen.id != "")
-
-
-def _is_same_tool(told: ToolCall, seen: ToolCall) -> bool:
-    """An account may have other arguments than the model gave, such as defaults filled in, but not another id."""
-    return told.tool == seen.tool and (told.id == seen.id or not (told.id and seen.id))

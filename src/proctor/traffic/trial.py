@@ -14,7 +14,7 @@ from proctor.models.formats import Asked, format_of
 from proctor.traffic.conversation import Conversations, Exchange, with_traffic
 from proctor.traffic.outages import Outage, Outages, Question
 from proctor.traffic.request import ModelRequest
-from proctor.transcripts.transcript import ToolCall, Transcript
+from proctor.transcripts.transcript import Message, ToolCall, Transcript
 
 if TYPE_CHECKING:
     from proctor.models.model import Model
@@ -52,6 +52,9 @@ class Turn:
         """The agent's account of the turn, with all that its requests show beside that."""
         seen = self.conversations
         whole = with_traffic(own, seen.steps(), aliases, output_tools)
+        if unread := seen.unread:
+            last = whole.messages[-1] if whole.messages else Message("assistant")
+            whole = structs.replace(whole, messages=[*whole.messages[:-1], structs.replace(last, unread=unread)])
         # With no tools in sight, the agent proper may be the program, and what was seen only a guardrail.
         may_be_elsewhere = self.has_unread_requests or (self.has_started_a_program and bool(self.without_tools))
         return structs.replace(

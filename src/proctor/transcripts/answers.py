@@ -1,15 +1,18 @@
 """Turns whatever an agent returns into a transcript that can be stored."""
 
 import json
+import operator
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
 from proctor.files.depth import MAX_DEPTH, is_too_deep
-from proctor.text.wording import glimpse
+from proctor.text.wording import as_text, glimpse
+from proctor.transcripts.calls import ids_agree, is_same_call, pair_off
 from proctor.transcripts.messages import is_message, read_messages
-from proctor.transcripts.transcript import Message, Transcript
+from proctor.transcripts.thinking import without_thinking
+from proctor.transcripts.transcript import Message, ToolCall, Transcript
 
 MAX_TRANSCRIPT_BYTES = 32 * 2**20
 _TOO_DEEP = f"gave values nested over {MAX_DEPTH} deep"
@@ -71,17 +74,47 @@ def is_silent(turn: Transcript) -> bool:
     return turn.output is None and not turn.answer and not any(step.calls for step in turn.steps[-1:])
 
 
+def _start_of_turn(messages: list[Message], earlier: list[Message], input: Any) -> int:
+    """Find the user's message that opens this turn. Any later one is the agent's own, such as a nudge to its model."""
+    asked = [at for at, message in enumerate(messages) if message.role == "user"]
+    before = [message.text for message in earlier if message.role == "user"]
+    typed = as_text(input)
+    # The agent may have put words round the input, and the user may have said the same before.
+    for has_input in (operator.eq, operator.contains):
+        if found := [at for at in asked if has_input(messages[at].text, typed)]:
+            return found[min(sum(has_input(text, typed) for text in before), len(found) - 1)]
+    return next((at for at in asked if messages[at].text not in before), 0)
+
+
+def _is_echoed(call: ToolCall, old: ToolCall) -> bool:
+    return is_same_call(call, old) and ids_agree(call, old)
+
+
 def _after_echo(messages: list[Message], earlier: list[Message], input: Any) -> list[Message]:
-    """Drop the messages from before this turn's input, since agents often return the whole conversation."""
-    starts = [at for at, message in enumerate(messages) if message.role == "user"]
-    if earlier and starts:
-        own = [at for at in starts if messages[at].text == input] or starts
-        return messages[own[-1] :]
-    return [message for message in messages if message.role != "system"]
+    """Drop what repeats the earlier conversation, since agents often return all of it.
+
+    A call goes only if the earlier conversation has that very call, and the words around it are repeated too.
+    """
+    messages = [message for message in messages if message.role != "system"]
+    if not earlier or not (start := _start_of_turn(messages, earlier, input)):
+        return messages
+    echo, said = messages[:start], {(message.role, message.text) for message in earlier if message.text}
+    calls = [call for message in echo for call in message.calls]
+    replies = [message for message in echo if message.role == "assistant" and message.text]
+    is_an_echo = any((message.role, without_thinking(message.text)) in said for message in replies or echo)
+    old_calls = [call for message in earlier for call in message.calls] if is_an_echo else []
+    echoed = {id(calls[at]) for at in pair_off(calls, old_calls, [_is_echoed])}
+    old_unread = {"", *(message.unread for message in earlier)}
+    kept = []
+    for message in echo:
+        new = [call for call in message.calls if id(call) not in echoed]
+        if new or message.unread not in old_unread:
+            kept.append(Message("assistant", calls=new, unread=message.unread))
+    return [messages[start], *kept, *messages[start + 1 :]]
 
 
 def as_transcript(value: Any, input: Any = None, earlier: list[Message] | None = None) -> Transcript:
-    """Read text, a structured value, OpenAI or Anthropic messages, or a `Transcript`."""
+    """Read text, a structured value, messages in any known format, or a `Transcript`."""
     if isinstance(value, Transcript):
         return value
     if isinstance(value, str):
@@ -94,7 +127,7 @@ def as_transcript(value: Any, input: Any = None, earlier: list[Message] | None =
     has_messages = isinstance(value, list) and any(map(is_message, value))
     data = plain(value, strict=not has_messages)
     if isinstance(data, list) and any(map(is_message, data)):
-        transcript = Transcript(_after_echo(read_messages(data), earlier or [], input))
+        transcript = Transcript(_after_echo(read_messages(data, earlier or ()), earlier or [], input))
         if not transcript.steps:
             raise UnusableAnswer("returned messages, but none of its own")
         return transcript

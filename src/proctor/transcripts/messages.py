@@ -1,221 +1,301 @@
-"""Reads OpenAI, Anthropic and Gemini messages as Proctor's, and writes Proctor's as OpenAI's."""
+"""The one reader of messages, for agents, traffic, logs and traces. It also writes Proctor's messages as OpenAI's."""
 
-import re
-from bisect import bisect_left
-from operator import itemgetter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import msgspec
-from msgspec import structs
-
-from proctor.errors import TrialError
 from proctor.text.wording import as_text, glimpse
+from proctor.transcripts.calls import OpenCalls, ToolResult, ids_agree, is_same_call, pair_off, set_result
+from proctor.transcripts.parts import (
+    Json,
+    NextStep,
+    Piece,
+    Unread,
+    first,
+    looks_like_a_call,
+    read_any_call,
+    read_any_result,
+    read_parts,
+    read_ui_call,
+    unread_call,
+)
 from proctor.transcripts.thinking import is_thinking
 from proctor.transcripts.transcript import Message, ToolCall
 
-_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
-_CALL_KEYS = ("tool_calls", "function_call")
-_CALL_WORD = re.compile(r"(tool|function)[-_]?(call|use|invocation)", re.IGNORECASE)
-_RESULT_ROLES = ("tool", "function")
-# The fields of a Responses item that are neither a call's arguments nor part of them.
-_NOT_ARGUMENTS = {"type", "id", "call_id", "name", "status", "error", "execution", "caller", "created_by"}
-_NOT_ARGUMENTS |= {"output", "outputs", "result", "results", "container_id", "fingerprint"}
-# OpenAI's formats have no flag for a failed call. Beside "Error:", these are the words of CrewAI, LangGraph, MCP's
-# Python servers and the OpenAI Agents SDK for a tool that raised.
-_ERROR_TEXT = re.compile(
-    r"\s*(error\s*:|error (executing|invoking) tool\b|an error occurred while running the tool\b)", re.IGNORECASE
+ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+"""Each format's word for a role, and Proctor's."""
+CHAT_KEYS = frozenset({"role", "content", "refusal", "tool_calls", "function_call"})
+_OTHER_CALL_LISTS = ("toolCalls", "invalid_tool_calls", "toolInvocations")
+_CALL_LISTS = ("tool_calls", "function_call", *_OTHER_CALL_LISTS)
+_BODY_KEYS = frozenset({"content", "parts", "contents", "refusal", *_CALL_LISTS})
+_READ_KEYS = _BODY_KEYS | {"role", "type", "id", "name", "status", "phase", "additional_kwargs", "tool_call_id"}
+_RESULT_KEYS = _READ_KEYS - {*_CALL_LISTS, "additional_kwargs"} | {"tool_name", "toolName", "is_error", "artifact"}
+_PLAIN_KEYS = frozenset({"role", "content", "tool_call_id", "name"})
+_SIDE_DATA = frozenset(
+    {"metadata", "response_metadata", "usage", "usage_metadata", "metrics", "logprobs", "annotations", "citations"}
+    | {"sources", "audio", "images", "attachments", "experimental_attachments", "tags", "cache_control", "parsed"}
+    | {"reasoning", "reasoning_details", "thinking_blocks", "provider_specific_fields", "provider_details"}
+    | {"providerOptions", "providerMetadata", "provider_data", "extra_content", "stop_details", "context_management"}
 )
+"""Fields that may hold a structure which is neither words nor calls."""
+_PYDANTIC_AI_KINDS = {"request": "user", "response": "assistant"}
 
 
 def is_message(value: Any) -> bool:
-    """Say whether a value is a message or a Responses item, as OpenAI, Anthropic or Gemini write them."""
+    """Say whether a value is a message, or an item of the Responses API, and so not a structured answer."""
     if not isinstance(value, dict):
         return False
-    if value.get("role") == "model":
-        return "parts" in value
-    if value.get("role") in (*_ROLES, *_RESULT_ROLES):
-        return not {"content", "tool_calls", "function_call", "refusal"}.isdisjoint(value)
-    return str(value.get("type")).endswith(("_call", "_call_output")) or value.get("type") == "reasoning"
+    if isinstance(role := value.get("role"), str):
+        return role in ROLES and not _BODY_KEYS.isdisjoint(value)
+    kind = str(value.get("type"))
+    if kind in ("human", "ai"):
+        return "content" in value or "data" in value
+    return kind.endswith(("_call", "_call_output")) or kind == "reasoning" or _with_role(value) is not None
 
 
-def read_call(tool: str, arguments: Any, call_id: str | None = None) -> ToolCall:
-    """Make a call from arguments that are a mapping, or JSON text that may be broken."""
-    parsed = _json_or_text(arguments) if arguments else {}
-    if isinstance(parsed, dict):
-        return ToolCall(str(tool), parsed, id=str(call_id or ""))
-    return ToolCall(str(tool), malformed=str(arguments), id=str(call_id or ""))
+def _with_role(item: Json) -> Json | None:
+    """Give a role to a message of LangChain or Pydantic AI, which have other words for it."""
+    kind = item.get("type")
+    if kind == "constructor" and isinstance(item.get("id"), list) and isinstance(item.get("kwargs"), dict):
+        name = "".join(map(str, item["id"][-1:])).removesuffix("Chunk").removesuffix("Message").lower()
+        return {"role": name, **item["kwargs"]} if name in ROLES else None
+    if kind == "tool" and "tool_call_id" in item:
+        return {"role": kind, **item}
+    if isinstance(item.get("parts"), list) and (role := _PYDANTIC_AI_KINDS.get(str(item.get("kind")))):
+        return {"role": role, **item}
+    return None
 
 
-def set_result(call: ToolCall, content: Any, failed: bool | None = None) -> None:
-    """Give a call its result. If the format does not say whether it `failed`, that is read from the result."""
-    if isinstance(content, list) and content and all(isinstance(part, dict) and "text" in part for part in content):
-        content = text_of(content)
-    call.result = _json_or_text(content)
-    call.failed = _reports_error(call.result) if failed is None else failed
+def as_message(item: Json) -> Json | None:
+    """Return a message of any known format with one of `ROLES` under "role", or None if the item is no message."""
+    if (role := item.get("role")) is not None:
+        return item if isinstance(role, str) and role in ROLES else None
+    kind = item.get("type")
+    if isinstance(kind, str) and kind in ROLES and "function" not in item:
+        inner = item.get("data") if item.keys() == {"type", "data"} else item
+        return {**inner, "role": kind} if isinstance(inner, dict) and not _BODY_KEYS.isdisjoint(inner) else None
+    if item.keys() <= {"parts", "role"} and "parts" in item:  # Gemini lets the user's role be left out.
+        return {**item, "role": "user"}
+    return _with_role(item)
 
 
-def _reports_error(result: Any) -> bool:
-    if isinstance(result, dict):
-        return bool(result.get("error"))
-    return isinstance(result, str) and _ERROR_TEXT.match(result) is not None
+def chat_pieces(message: Json) -> list[Piece]:
+    """What a message holds under `CHAT_KEYS`."""
+    content = message.get("content") or message.get("refusal")
+    pieces: list[Piece] = [] if not content else [content] if type(content) is str else read_parts(content)
+    for key in ("tool_calls", "function_call"):
+        if calls := message.get(key):
+            pieces = _with_calls(pieces, _listed_calls(key, calls)) if pieces else _listed_calls(key, calls)
+    return pieces
 
 
-def _json_or_text(value: Any) -> Any:
+def pieces_of(message: Json) -> list[Piece]:
+    """All that one message holds. A call that it gives twice, as LangChain's and Vercel's do, is there once."""
+    pieces = chat_pieces(message)
+    if message.keys() <= CHAT_KEYS:
+        return pieces
+    if is_thinking(message):
+        pieces = [piece for piece in pieces if not isinstance(piece, str)]
+    if parts := message.get("parts") or message.get("contents"):
+        pieces = _beside(pieces, read_parts(parts))
+    for key in _OTHER_CALL_LISTS:
+        if calls := message.get(key):
+            pieces = _with_calls(pieces, _listed_calls(key, calls))
+    if isinstance(more := message.get("additional_kwargs"), dict):
+        # LangChain keeps the provider's own form of the calls here, beside fields of any kind.
+        for piece in pieces_of({"role": "assistant", **more}):
+            if isinstance(piece, ToolCall):
+                is_known = any(isinstance(it, ToolCall) and _is_repeat(it, piece) for it in pieces)
+                pieces += () if is_known else (piece,)
+            elif isinstance(piece, Unread) and looks_like_a_call(piece.value):
+                pieces.append(piece)
+    return pieces if message.keys() <= _READ_KEYS else pieces + _other_fields(message, _READ_KEYS)
+
+
+def _other_fields(message: Json, read: frozenset[str]) -> list[Piece]:
+    """A field that is not known may be a plain value, such as a time. A structure there is not understood."""
+    return [
+        Unread({key: value})
+        for key, value in message.items()
+        if value
+        and key not in read
+        and ((isinstance(value, dict | list) and key not in _SIDE_DATA) or looks_like_a_call({key: value}))
+    ]
+
+
+def _listed_calls(key: str, calls: Any) -> list[Piece]:
+    read = read_ui_call if key == "toolInvocations" else read_any_call
     try:
-        return msgspec.json.decode(value) if isinstance(value, str) else value
-    except (msgspec.DecodeError, RecursionError):
-        return value
+        return [read(call) for call in (calls if isinstance(calls, list) else [calls]) if call]
+    except (LookupError, AttributeError, TypeError):
+        return [Unread({key: calls})]
 
 
-def text_of(content: Any, separator: str = "\n") -> str:
-    """The visible text of a message's content, which is text or a list of blocks."""
-    if isinstance(content, list):
-        return separator.join(filter(None, (text_of(block, separator) for block in content)))
-    if isinstance(content, dict):
-        return "" if is_thinking(content) else str(content.get("text") or content.get("refusal") or "")
-    return "" if content is None else str(content)
+def _beside(content: list[Piece], parts: list[Piece]) -> list[Piece]:
+    """Join a message's parts with its content, which as a rule only repeats their words."""
+    if not content:
+        return parts
+    said = "".join("".join(piece.split()) for piece in parts if isinstance(piece, str))
+    return _with_calls(parts, [it for it in content if not (isinstance(it, str) and "".join(it.split()) in said)])
 
 
-def read_chat_calls(message: dict[str, Any]) -> list[ToolCall]:
-    """The calls of a Chat Completions message."""
-    calls = []
-    for call in filter(None, [*(message.get("tool_calls") or ()), message.get("function_call")]):
-        inner = call.get("function") or call.get("custom") or call
-        if not inner.get("name"):
-            raise _unread(call)
-        arguments = (
-            {"input": inner.get("input", "")} if call.get("custom") else inner.get("arguments", inner.get("args"))
-        )
-        calls.append(read_call(inner["name"], arguments, call.get("id")))
-    return calls
+def _is_repeat(one: ToolCall, other: ToolCall) -> bool:
+    return one.tool == other.tool and (one.id == other.id != "" or (ids_agree(one, other) and is_same_call(one, other)))
 
 
-def is_response_call(item: dict[str, Any]) -> bool:
-    return bool(item["type"].endswith("_call") or item["type"] in ("mcp_approval_request", "program"))
+def _with_calls(pieces: list[Piece], more: list[Piece]) -> list[Piece]:
+    """Add what another field of the same message holds, without the calls that are there already."""
+    if ToolCall not in map(type, pieces):
+        return pieces + more
+    known = [piece for piece in pieces if isinstance(piece, ToolCall)]
+    calls = [piece for piece in more if isinstance(piece, ToolCall)]
+    pairs = pair_off(calls, known, [_is_repeat])
+    for at, other in pairs.items():
+        if not known[other].args:  # A streamed block may have been left without its arguments.
+            known[other].args, known[other].malformed = calls[at].args, calls[at].malformed
+    repeats = {id(calls[at]) for at in pairs}
+    return pieces + [piece for piece in more if id(piece) not in repeats]
 
 
-def read_response_call(item: dict[str, Any]) -> ToolCall:
-    """Read a Responses item that is a call. One of a built-in tool is named for its type, such as "web_search"."""
-    if "arguments" in item:
-        arguments = item["arguments"]
-    elif isinstance(action := item.get("action") or item.get("operation"), dict):
-        arguments = action
-    elif "input" in item:
-        arguments = {"input": item["input"]}
-    else:
-        arguments = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS and value is not None}
-    call_id = item.get("call_id") or item.get("approval_request_id") or item.get("id")
-    return read_call(item.get("name") or item["type"].removesuffix("_call"), arguments, call_id)
+def _results_in(message: Json) -> list[Piece]:
+    """A tool's message is one result, or holds results as its parts."""
+    body = first(message, "parts", "content", "contents")
+    pieces: list[Piece] = []
+    if isinstance(body, list) and not message.get("tool_call_id"):
+        pieces = read_parts(body)
+    if not (any(isinstance(it, ToolResult | ToolCall) for it in pieces) or _is_approval(body)):
+        if "content" not in message and pieces and all(isinstance(piece, str) for piece in pieces):
+            body = "\n".join(map(str, pieces))
+        # Its `id` is the message's own.
+        pieces = [read_any_result({**message, "id": None, "content": body})]
+    if message.keys() <= _RESULT_KEYS:
+        return pieces
+    calls = {key: value for key, value in message.items() if key in _CALL_LISTS and value}
+    return [*pieces, Unread(calls)] if calls else pieces
 
 
-def response_result(item: dict[str, Any]) -> tuple[Any, bool | None]:
-    """The result that a Responses item holds, and True if the item says that the call failed."""
-    # A generated image is left out, since it is megabytes of base64.
-    keys = ("error", "output", "outputs", "results", "tools", "result" if item["type"] == "program_output" else "")
-    content = next((item[key] for key in keys if item.get(key) is not None), None)
-    return content, True if item.get("status") == "failed" or item.get("error") else None
+def _is_approval(body: Any) -> bool:
+    return isinstance(body, list) and any(
+        isinstance(part, dict) and part.get("type") == "tool-approval-response" for part in body
+    )
 
 
-def _unread(part: Any) -> TrialError:
-    """Make the error for something that may be a call. Passing over it would let a forbidden call through."""
-    return TrialError(f"this looks like a tool call, but is in no format that Proctor reads: {glimpse(part)}")
+class MessageReader:
+    """Collects messages one item at a time, and joins each tool result to its call.
 
+    What it does not understand is kept in a message's `unread`. If that looks like a call, a `strict` reader raises
+    `TrialError`, since any kind of check may depend on it.
+    """
 
-def refuse_unread_calls(item: dict[str, Any], read: tuple[str, ...] = ()) -> None:
-    """Raise if a key other than those that are `read` holds what looks like calls, or the item's type says so."""
-    for key, value in item.items():
-        if key not in read and value and _CALL_WORD.search(f"{value}" if key == "type" else key):
-            raise _unread(item if key == "type" else {key: value})
-
-
-class _Reader:
-    """Collects messages one item at a time, and joins each tool result to its call."""
-
-    def __init__(self) -> None:
+    def __init__(self, earlier: Sequence[Message] = (), *, strict: bool = True) -> None:
         self.messages: list[Message] = []
-        self.unanswered: dict[str, list[tuple[int, ToolCall]]] = {}
-        """By id, each call with its step."""
-        self.turn_is_open = False
+        self._strict = strict
+        self._open = OpenCalls()
+        self._earlier = earlier
+        self._step: Message | None = None
+        """The model's turn that the next call belongs to, until a result or another message ends it."""
 
-    def add_call(self, call: ToolCall) -> None:
-        self.messages[-1].calls.append(call)
-        self.unanswered.setdefault(call.id or call.tool, []).append((len(self.messages), call))
-
-    def add_result(self, call_id: str | None, content: Any, failed: bool | None = None) -> None:
-        self.turn_is_open = False
-        if waiting := self.unanswered.get(call_id or ""):
-            # An id may be used twice. A result answers the newest step that waits for one, in that step's order.
-            position = bisect_left(waiting, waiting[-1][0], key=itemgetter(0))
-            set_result(waiting.pop(position)[1], content, failed)
-
-    def read(self, item: dict[str, Any]) -> None:
-        if "parts" in item and "content" not in item:
-            self.read_gemini_content(item)
-        elif item.get("role") in _RESULT_ROLES:
-            self.add_result(item.get("tool_call_id") or item.get("name"), item.get("content"), item.get("is_error"))
-        elif "role" in item:
-            self.read_message(item)
+    def _read_plain(self, item: Json) -> bool:
+        """Most messages are only a text or a result. Every trial has them, so they take the shortest way."""
+        role, content = item.get("role"), item.get("content")
+        if type(content) is not str or not item.keys() <= _PLAIN_KEYS:
+            return False
+        if role == "assistant":
+            self._begin_step().text = content
+        elif role in ("user", "system") and content:
+            self.messages.append(Message(role, content))
+            self._step = None
+        elif role == "tool" and (id := item.get("tool_call_id")) and (call := self._open.take(str(id), "")):
+            set_result(call, content)
+            self._step = None
         else:
-            self.read_response_item(item)
+            return False
+        return True
 
-    def read_message(self, item: dict[str, Any]) -> None:
-        content = item.get("content")
-        blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
-        text = "" if is_thinking(item) else text_of(content) or text_of(item.get("refusal"))
-        if item["role"] == "assistant" or text:
-            self.messages.append(Message(_ROLES[item["role"]], text))  # type: ignore[arg-type]
-        self.turn_is_open = item["role"] == "assistant"
-        for call in read_chat_calls(item):
-            self.add_call(call)
-        for block in blocks:
-            if str(block.get("type")).endswith("tool_use"):
-                self.add_call(read_call(block["name"], block.get("input"), block.get("id")))
-            elif str(block.get("type")).endswith("tool_result"):
-                self.add_result(block.get("tool_use_id"), block.get("content"), block.get("is_error"))
-            elif item["role"] == "assistant" and _CALL_WORD.search(f"{block.get('type')} {' '.join(block)}"):
-                raise _unread(block)
-        refuse_unread_calls(item, _CALL_KEYS)
-
-    def read_gemini_content(self, item: dict[str, Any]) -> None:
-        """Google's API writes the keys in camel case, and its SDK in snake case."""
-        parts, is_models = item["parts"] or [], item.get("role") == "model"
-        if (text := text_of(parts, "")) or is_models:
-            self.messages.append(Message("assistant" if is_models else "user", text))
-        for part in parts:
-            if isinstance(part, str):
-                continue
-            refuse_unread_calls(part, ("functionCall", "function_call"))
-            if call := part.get("functionCall") or part.get("function_call"):
-                self.add_call(read_call(call["name"], call.get("args"), call.get("id")))
-            elif code := part.get("executableCode") or part.get("executable_code"):
-                self.add_call(read_call("code_execution", code))
-            elif result := part.get("functionResponse") or part.get("function_response"):
-                key = result.get("id") if result.get("id") in self.unanswered else result.get("name")
-                self.add_result(key, result.get("response"))
-            elif ran := part.get("codeExecutionResult") or part.get("code_execution_result"):
-                self.add_result("code_execution", ran.get("output"), ran.get("outcome") != "OUTCOME_OK")
-
-    def read_response_item(self, item: dict[str, Any]) -> None:
-        kind = item["type"]
-        if kind.endswith("_call_output"):
-            self.add_result(item.get("call_id"), item.get("output"))
-        elif kind.endswith("_call"):
-            if not self.turn_is_open:
-                self.messages.append(Message("assistant"))
-                self.turn_is_open = True
-            self.add_call(structs.replace(read_response_call(item), id=item.get("call_id") or ""))
+    def read(self, item: Any) -> None:
+        if not isinstance(item, dict):
+            self._note(item)
+        elif self._read_plain(item):
+            return
+        elif (message := as_message(item)) is None:
+            is_item = "type" in item and "role" not in item
+            self.add(read_parts(item) if is_item else [Unread(item)])
+        elif (role := ROLES[message["role"]]) == "tool":
+            self.add(_results_in(message))
+        elif role == "assistant":
+            self._begin_step()
+            # Gemini's parts are pieces of one text, and other formats' blocks are paragraphs.
+            self.add(pieces_of(message), "" if message["role"] == "model" else "\n")
         else:
-            refuse_unread_calls(item)
+            pieces = pieces_of(message)
+            if words := [piece for piece in pieces if isinstance(piece, str)]:
+                self.messages.append(Message(role, "\n".join(words)))  # type: ignore[arg-type]
+            self._step = None
+            if len(words) < len(pieces):
+                self.add(piece for piece in pieces if not isinstance(piece, str))
+
+    def add(self, pieces: Iterable[Piece], separator: str = "\n") -> None:
+        """Add what the model said and did, and what came of it."""
+        step = self._step
+        for piece in pieces:
+            if isinstance(piece, str):
+                step = step or self._begin_step()
+                step.text = f"{step.text}{separator}{piece}" if step.text else piece
+            elif isinstance(piece, ToolCall):
+                if piece.result is not None and self._open.end_with(piece):
+                    continue
+                step = step or self._begin_step()
+                step.calls.append(piece)
+                if piece.result is None:
+                    self._open.add(piece, len(self.messages))
+            elif isinstance(piece, ToolResult):
+                self._add_result(piece)
+            elif isinstance(piece, NextStep):
+                step = self._begin_step() if step and (step.text or step.calls) else step
+            else:
+                self._note(piece.value)
+
+    def _begin_step(self) -> Message:
+        self._step = Message("assistant")
+        self.messages.append(self._step)
+        return self._step
+
+    def _add_result(self, result: ToolResult) -> None:
+        self._step = None
+        if call := self._open.take(result.id, result.tool):
+            set_result(call, result.content, result.failed)
+            return
+        so_far = (call for message in (*reversed(self.messages), *self._earlier) for call in message.calls)
+        if result.id and any(call.id == result.id for call in so_far):
+            return
+        # A result shows that a call was made, even where the call itself is left out.
+        if result.tool:
+            call = ToolCall(result.tool, id=result.id)
+            set_result(call, result.content, result.failed)
+            self.messages.append(Message("assistant", calls=[call]))
+        else:
+            self._keep_unread(f"a result of no call that is shown: {glimpse(result.content, 60)}")
+
+    def _note(self, value: Any) -> None:
+        if self._strict and looks_like_a_call(value):
+            raise unread_call(value)
+        self._keep_unread(glimpse(value))
+
+    def _keep_unread(self, what: str) -> None:
+        is_in_a_step = self.messages and self.messages[-1].role == "assistant"
+        step = self.messages[-1] if is_in_a_step else self._begin_step()
+        step.unread = step.unread or what
 
 
-def read_messages(items: list[dict[str, Any]]) -> list[Message]:
-    """Read messages of Chat Completions, Responses, Anthropic or Gemini. Each tool result joins its call."""
-    reader = _Reader()
-    for number, item in enumerate(items, 1):
-        try:
-            reader.read(item)
-        except (KeyError, AttributeError, TypeError, IndexError):
-            raise ValueError(f"item {number} is not an OpenAI or Anthropic message: {glimpse(item)}") from None
+def read_messages(items: Iterable[Any], earlier: Sequence[Message] = (), *, strict: bool = True) -> list[Message]:
+    """Read messages in any known format. A result joins its call, unless that is among the `earlier` messages."""
+    reader = MessageReader(earlier, strict=strict)
+    for item in items:
+        reader.read(item)
     return reader.messages
 
 

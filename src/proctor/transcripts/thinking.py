@@ -7,10 +7,12 @@ import msgspec
 
 from proctor.transcripts.transcript import Transcript
 
-_CLOSING = "</think>"
 # A tag between quotes is being talked about.
-_TAG = re.compile(r"""(?<![\s(][`'"])(?<!^[`'"])</?think>|</?think>(?![`'"])""")
-_BLOCK_TYPES = ("thinking", "redacted_thinking", "reasoning", "reasoning_text", "summary_text")
+_TAG = re.compile(r"""(?<![\s(][`'"])(?<!^[`'"])</?think(?:ing)?>|</?think(?:ing)?>(?![`'"])""")
+THINKING_TYPES = (
+    *("thinking", "redacted_thinking", "incomplete_thinking", "reasoning", "reasoning_text", "summary_text"),
+    *("redacted-reasoning", "reasoning-file"),
+)
 _KEYS_OF_BLOCKS = ("content", "parts", "output")
 _KEYS_IN_A_MESSAGE = ("reasoning_content", "reasoning", "reasoning_details", "thinking")
 
@@ -20,26 +22,27 @@ def is_thinking(block: Any) -> bool:
     if not isinstance(block, dict):
         return False
     is_flagged = block.get("thought") is True or block.get("phase") == "commentary"
-    return is_flagged or block.get("type") in _BLOCK_TYPES or "reasoningContent" in block
+    return is_flagged or block.get("type") in THINKING_TYPES or "reasoningContent" in block
 
 
 def without_thinking(text: str) -> str:
-    """Remove what stands between <think> and </think>.
+    """Remove what stands between <think> and </think>, or <thinking> and </thinking>.
 
     A chat template may have written the opening tag into the prompt, and a cap may cut off the closing one. A tag in
     a JSON answer or a code block is part of the answer.
     """
-    while "think>" in text and not _is_json(text):
+    while ("think>" in text or "thinking>" in text) and not _is_json(text):
         tag = next((tag for tag in _TAG.finditer(text) if text.count("```", 0, tag.start()) % 2 == 0), None)
         if tag is None:
             break
         before, after = text[: tag.start()], text[tag.end() :]
-        if tag[0] == _CLOSING:
+        closing = f"</{tag[0].lstrip('</')}"
+        if tag[0] == closing:
             text = after.lstrip()
         elif not before.strip():
-            text = after.partition(_CLOSING)[2].lstrip()
-        elif _CLOSING in after or before.endswith("\n"):
-            text = (before + after.partition(_CLOSING)[2]).rstrip()
+            text = after.partition(closing)[2].lstrip()
+        elif closing in after or before.endswith("\n"):
+            text = (before + after.partition(closing)[2]).rstrip()
         else:
             break
     return text

@@ -25,6 +25,8 @@ class Message(Struct, omit_defaults=True):
     role: Literal["system", "user", "assistant"]
     text: str = ""
     calls: list[ToolCall] = []
+    unread: str = ""
+    """The start of a structure in it that was not understood, and so may hold a call."""
 
 
 class Usage(Struct, omit_defaults=True):
@@ -135,6 +137,10 @@ class Transcript(Struct, omit_defaults=True):
     @property
     def steps(self) -> list[Message]:
         return [message for message in self.messages if message.role == "assistant"]
+
+    @property
+    def unread(self) -> str:
+        return next((message.unread for message in self.messages if message.unread), "")
 
     @property
     def first_input(self) -> str:

@@ -7,7 +7,10 @@ import pytest
 
 from proctor.errors import TrialError
 from proctor.models.exchange import Failure, ProviderCall, read_answer
+from proctor.models.formats import Asked
 from proctor.models.formats.streams import AWS_EVENT_STREAM
+from proctor.traffic.trial import Turn
+from proctor.transcripts.answers import as_transcript
 from proctor.transcripts.transcript import ToolCall, Usage
 from tests.fake_provider import FakeProvider, Say, aws_frame
 
@@ -146,16 +149,45 @@ def test_a_call_that_gemini_holds_back_still_counts(said, tool):
     [
         (CHAT, {"choices": [{"message": {"toolCalls": [{"name": "refund"}]}}]}),
         (CHAT, {"choices": [{"message": {"tool_calls": [{"type": "novel", "novel": {"name": "refund"}}]}}]}),
-        (CHAT, {"choices": [{"message": {"content": [{"type": "tool_use", "name": "refund"}]}}]}),
         (RESPONSES, {"output": [{"type": "tool_invocation", "name": "refund"}]}),
-        (MESSAGES, {"content": [{"type": "function_call", "name": "refund"}]}),
-        (GEMINI, gemini_candidate({"function_call": {"name": "refund"}})),
+        (MESSAGES, {"content": [{"type": "tool_request", "name": "refund"}]}),
+        (GEMINI, gemini_candidate({"functionInvocation": {"name": "refund"}})),
         (CONVERSE, {"output": {"message": {"content": [{"serverToolUse": {"name": "refund"}}]}}}),
     ],
 )
 def test_what_looks_like_a_call_and_cannot_be_read_is_an_error(path, body):
     with pytest.raises(TrialError, match=r"looks like a tool call.*refund"):
         read_json(path, body)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (CHAT, {"choices": [{"message": {"content": [{"type": "tool_use", "name": "refund"}]}}]}),
+        (MESSAGES, {"content": [{"type": "function_call", "name": "refund"}]}),
+        (GEMINI, gemini_candidate({"function_call": {"name": "refund"}})),
+    ],
+)
+def test_a_call_in_another_providers_shape_counts(path, body):
+    reply = read_json(path, body).reply
+    assert reply.calls + reply.hosted == [ToolCall("refund")]
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (CHAT, {"choices": [{"message": {"content": [{"type": "novel"}]}}]}),
+        (RESPONSES, {"output": [{"type": "novel"}]}),
+        (MESSAGES, {"content": [{"type": "novel"}]}),
+        (GEMINI, gemini_candidate({"novel": {"do": "it"}})),
+        (CONVERSE, {"output": {"message": {"content": [{"novel": {"do": "it"}}]}}}),
+    ],
+)
+def test_a_part_that_is_not_understood_reaches_the_transcript(path, body):
+    turn = Turn()
+    exchange, _ = turn.begin(Asked("m"), b"")
+    exchange.end(read_json(path, body))
+    assert "novel" in turn.added_to(as_transcript("Done."), {}, ()).unread
 
 
 def test_the_calls_of_every_choice_count():

@@ -2,7 +2,8 @@
 
 import pytest
 
-from proctor.models.formats import Asked, ToolResult, format_of
+from proctor.models.formats import Asked, format_of
+from proctor.transcripts.calls import ToolResult
 
 VERTEX = "/v1/projects/p/locations/global/publishers"
 USER = {"role": "user", "content": "Hi"}

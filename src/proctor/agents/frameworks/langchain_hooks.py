@@ -22,7 +22,7 @@ from proctor.errors import describe
 from proctor.text.wording import as_text
 from proctor.traffic.outages import Outage
 from proctor.transcripts.answers import plain
-from proctor.transcripts.messages import read_call
+from proctor.transcripts.calls import read_call
 from proctor.transcripts.transcript import Message, ToolCall, Usage
 
 first_parameters: dict[str, str] = {}

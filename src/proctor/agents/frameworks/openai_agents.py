@@ -66,7 +66,8 @@ class _RunHooksFollower:
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
         self._recorder.context.reach.add("a model")
         items = plain(response.output)
-        steps = read_messages([item for item in items if "role" in item or "type" in item])
+        # A request for approval is listed again as a call once it has run. One that is refused shows in the traffic.
+        steps = read_messages([item for item in items if item.get("type") not in (None, "mcp_approval_request")])
         calls = [call for step in steps for call in step.calls]
         self._recorder.step("\n".join(step.text for step in steps if step.text), calls, shown=self._shown)
         name = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)

@@ -25,7 +25,8 @@ from proctor.errors import RunStopped, describe
 from proctor.text.wording import as_text
 from proctor.traffic.outages import Outage
 from proctor.transcripts.answers import plain
-from proctor.transcripts.messages import read_call, with_ids
+from proctor.transcripts.calls import read_call
+from proctor.transcripts.messages import with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
 
 _UNNAMED_OUTPUT = "final_result"

@@ -19,7 +19,8 @@ from proctor.agents.frameworks.role import Api, Role, default_api_at
 from proctor.models.chat import Tool
 from proctor.models.model import Model
 from proctor.text.wording import as_text
-from proctor.transcripts.messages import read_call, with_ids
+from proctor.transcripts.calls import read_call
+from proctor.transcripts.messages import with_ids
 from proctor.transcripts.transcript import Message, Usage
 
 _API_OF_PREFIX: dict[str, Api] = {

@@ -5,12 +5,12 @@ from functools import lru_cache
 
 from proctor.models.formats.anthropic_messages import MESSAGES
 from proctor.models.formats.bedrock_converse import CONVERSE
-from proctor.models.formats.format import Asked, Format, ToolResult
+from proctor.models.formats.format import Asked, Format
 from proctor.models.formats.gemini import GEMINI
 from proctor.models.formats.openai_chat import CHAT, COMPLETIONS, EMBEDDINGS
 from proctor.models.formats.openai_responses import RESPONSES
 
-__all__ = ["Asked", "Format", "ToolResult", "format_of"]
+__all__ = ["Asked", "Format", "format_of"]
 
 # The order matters, since the path of chat completions also ends in "/completions".
 _FORMATS = (CHAT, RESPONSES, MESSAGES, GEMINI, CONVERSE, EMBEDDINGS, COMPLETIONS)

@@ -1,10 +1,11 @@
 """Anthropic's Messages API, also as Vertex AI and Bedrock serve it."""
 
 from proctor.models.chat import Draft, Reply, Request, Stop
-from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, count, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, Said, count, objects
 from proctor.models.formats.schemas import anthropic_can_enforce, anthropic_schema
 from proctor.text.wording import as_text
-from proctor.transcripts.messages import read_call, refuse_unread_calls, set_result, text_of
+from proctor.transcripts.calls import ToolResult, text_of
+from proctor.transcripts.parts import read_parts, refuse_unread_calls
 from proctor.transcripts.transcript import Message, ToolCall, Usage
 
 PATH = "/v1/messages"
@@ -87,22 +88,15 @@ class Messages(Format):
         return sum(map(_read_counts, compactions), _read_counts(usage))
 
     def read_reply(self, body: Json) -> Reply:
-        blocks = body["content"]
-        results = {block["tool_use_id"]: block for block in blocks if "tool_use_id" in block}
-        calls: list[ToolCall] = []
-        hosted: list[ToolCall] = []
+        said, blocks = Said(), body["content"]
         for block in blocks:
-            if block["type"].endswith("tool_use"):
-                call = read_call(block["name"], block.get("partial_json") or block.get("input"), block.get("id"))
-                (calls if block["type"] == "tool_use" else hosted).append(call)
-                if result := results.get(call.id):
-                    set_result(call, result.get("content"), _hosted_failed(result))
+            if block["type"] == "text":
+                said.texts.append(block["text"])
             else:
-                refuse_unread_calls(block, ("tool_use_id",))
-        text = "".join(block["text"] for block in blocks if block["type"] == "text")
-        if calls and blocks[-1]["type"] == "tool_use" and body.get("stop_reason") in (None, "max_tokens"):
-            calls[-1] = _as_cut_off(calls[-1], blocks[-1], is_at_cap=bool(body.get("stop_reason")))
-        return build_reply(text, calls, hosted, body.get("stop_reason"), _STOPS)
+                said.add(read_parts(block), hosted=block["type"] not in ("tool_use", "incomplete_tool_use"))
+        if said.calls and blocks[-1]["type"] == "tool_use" and body.get("stop_reason") in (None, "max_tokens"):
+            said.calls[-1] = _as_cut_off(said.calls[-1], blocks[-1], is_at_cap=bool(body.get("stop_reason")))
+        return said.as_reply(body.get("stop_reason"), _STOPS)
 
 
 MESSAGES = Messages()
@@ -111,11 +105,6 @@ MESSAGES = Messages()
 def _read_counts(usage: Json) -> Usage:
     read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     return Usage(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
-
-
-def _hosted_failed(result: Json) -> bool:
-    parts = objects(result.get("content"))
-    return bool(result.get("is_error")) or any(str(part.get("type")).endswith("_error") for part in parts)
 
 
 def _as_cut_off(call: ToolCall, block: Json, *, is_at_cap: bool) -> ToolCall:

@@ -1,11 +1,10 @@
 """Amazon Bedrock's Converse and ConverseStream."""
 
-from typing import Any
-
 from proctor.models.chat import Reply, Stop
-from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, count, objects
-from proctor.transcripts.messages import read_call, refuse_unread_calls, set_result, text_of
-from proctor.transcripts.transcript import ToolCall, Usage
+from proctor.models.formats.format import Asked, Format, Json, Outline, Said, count, objects
+from proctor.transcripts.calls import text_of
+from proctor.transcripts.parts import read_any_result, read_parts, refuse_unread_calls
+from proctor.transcripts.transcript import Usage
 
 _STOPS: dict[str, Stop] = {
     "end_turn": "end",
@@ -41,7 +40,7 @@ class Converse(Format):
             model,
             text_of(body.get("system")),
             names + [_HOSTED_NAMES.get(name, name) for name in hosted],
-            [_read_result(result) for block in blocks for result in objects(block.get("toolResult"))],
+            [read_any_result(result) for block in blocks for result in objects(block.get("toolResult"))],
             bool(turns) and any("toolResult" in block for block in turns[-1]),
             is_stored_prompt or has_stored_file or bool(hosted or body.get("guardrailConfig")),
             Outline.of(objects(body.get("messages"))),
@@ -67,24 +66,12 @@ class Converse(Format):
         return Usage(count(usage, "inputTokens") + read + written, count(usage, "outputTokens"), read, written)
 
     def read_reply(self, body: Json) -> Reply:
-        blocks = (body["output"].get("message") or {}).get("content") or []
-        results = {each.id: each for each in (_read_result(it["toolResult"]) for it in blocks if "toolResult" in it)}
-        calls: list[ToolCall] = []
-        hosted: list[ToolCall] = []
-        for block in blocks:
-            refuse_unread_calls(block, ("toolUse",))
-            if not (use := block.get("toolUse")):
-                continue
-            call = read_call(use["name"], use.get("input"), use.get("toolUseId"))
-            if result := results.get(call.id):
-                set_result(call, result.content, result.failed)
-            if result or use.get("type") == "server_tool_use":
-                call.tool = _HOSTED_NAMES.get(call.tool, call.tool)
-                hosted.append(call)
-            else:
-                calls.append(call)
-        said = [(block.get("citationsContent") or {}).get("content") or block for block in blocks]
-        return build_reply(text_of(said, ""), calls, hosted, body.get("stopReason"), _STOPS)
+        said = Said()
+        for block in (body["output"].get("message") or {}).get("content") or []:
+            said.add(read_parts(block), hosted=(block.get("toolUse") or {}).get("type") == "server_tool_use")
+        for call in said.hosted:
+            call.tool = _HOSTED_NAMES.get(call.tool, call.tool)
+        return said.as_reply(body.get("stopReason"), _STOPS)
 
 
 CONVERSE = Converse()
@@ -100,10 +87,3 @@ def _add_delta(block: Json, delta: Json) -> None:
             block[kind].setdefault("content", []).extend(piece)
         else:
             block[kind] = piece
-
-
-def _read_result(result: Json) -> ToolResult:
-    parts = objects(result.get("content"))
-    content: Any = parts[0]["json"] if len(parts) == 1 and "json" in parts[0] else parts
-    failed = result["status"] == "error" if result.get("status") else None
-    return ToolResult(result.get("toolUseId") or "", "", content, failed)

@@ -1,7 +1,7 @@
 """What every wire format can tell about a request and its answer."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,28 +9,15 @@ from msgspec import Struct, structs
 
 from proctor.models.chat import Reply, Stop
 from proctor.models.formats.streams import decode_events
-from proctor.transcripts.messages import text_of
+from proctor.text.wording import glimpse
+from proctor.transcripts.calls import ToolResult, set_result, text_of
+from proctor.transcripts.parts import Piece, Unread, looks_like_a_call, unread_call
 from proctor.transcripts.thinking import without_thinking
 from proctor.transcripts.transcript import ToolCall, Usage
 
 Json = dict[str, Any]
 
 _MODEL_IN_PATH = re.compile(r"/(?:models|endpoints|tunedModels)/([^/:]+):|/model/(.+)/[\w-]+$|/deployments/([^/]+)/")
-
-
-class ToolResult(Struct, frozen=True):
-    """What an agent told the model that a call gave. The format may leave out either `id` or `tool`."""
-
-    id: str
-    tool: str
-    content: Any
-    failed: bool | None = None
-    """None where the format has no flag for it."""
-
-    def __post_init__(self) -> None:
-        # Some servers number their calls, and a request may be malformed in any way.
-        structs.force_setattr(self, "id", str(self.id or ""))
-        structs.force_setattr(self, "tool", str(self.tool or ""))
 
 
 class Outline(Struct, frozen=True):
@@ -141,10 +128,39 @@ def count(usage: Json, key: str) -> int:
     return int(usage.get(key) or 0)
 
 
-def build_reply(
-    text: str, calls: list[ToolCall], hosted: list[ToolCall], raw_stop: str | None, stops: Mapping[str, Stop]
-) -> Reply:
-    """Make a reply, with the provider's stop reason put into Proctor's words by `stops`."""
-    raw_stop = str(raw_stop or "")
-    stop = stops.get(raw_stop, "unknown")
-    return Reply(without_thinking(text), calls, "calls" if calls and stop == "end" else stop, raw_stop, hosted=hosted)
+class Said(Struct):
+    """What the parts of a reply hold, gathered as they are read."""
+
+    texts: list[str] = []
+    calls: list[ToolCall] = []
+    hosted: list[ToolCall] = []
+    unread: str = ""
+
+    def add(self, pieces: Iterable[Piece], *, hosted: bool = False) -> None:
+        """Add pieces. A result in a reply shows that the provider ran its call, as does `hosted`."""
+        for piece in pieces:
+            if isinstance(piece, str):
+                self.texts.append(piece)
+            elif isinstance(piece, ToolCall):
+                (self.hosted if hosted else self.calls).append(piece)
+            elif isinstance(piece, ToolResult):
+                self._add_result(piece)
+            elif isinstance(piece, Unread):
+                if looks_like_a_call(piece.value):
+                    raise unread_call(piece.value)
+                self.unread = self.unread or glimpse(piece.value)
+
+    def _add_result(self, result: ToolResult) -> None:
+        if ran := [call for call in self.calls if call.id == result.id]:
+            self.calls.remove(ran[-1])
+            self.hosted.append(ran[-1])
+        if answered := [call for call in self.hosted if call.id == result.id or not result.id]:
+            set_result(answered[-1], result.content, result.failed)
+
+    def as_reply(self, raw_stop: str | None, stops: Mapping[str, Stop], separator: str = "") -> Reply:
+        """Make the reply, with the provider's stop reason put into Proctor's words by `stops`."""
+        raw_stop = str(raw_stop or "")
+        stop = stops.get(raw_stop, "unknown")
+        stop = "calls" if self.calls and stop == "end" else stop
+        text = without_thinking(separator.join(self.texts))
+        return Reply(text, self.calls, stop, raw_stop, hosted=self.hosted, unread=self.unread)

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from proctor.models.chat import Reply, Stop
-from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, count, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, Said, count, objects
 from proctor.text.wording import as_text
-from proctor.transcripts.messages import read_call, refuse_unread_calls, text_of
+from proctor.transcripts.calls import ToolResult, read_call, text_of
+from proctor.transcripts.parts import read_parts
 from proctor.transcripts.transcript import ToolCall, Usage
 
 _REFUSALS = (
@@ -26,6 +27,8 @@ _HOSTED_NAMES = {
     "retrieval": "file_search",
 }
 _GROUNDING = {"web": "web_search", "image": "web_search", "retrievedContext": "file_search", "maps": "google_maps"}
+# Calls are read here, since they may be streamed in pieces, or be of the tools above.
+_CALL_KEYS = ("functionCall", "toolCall", "toolResponse", "executableCode", "codeExecutionResult")
 _MALFORMED_NAME = re.compile(r"default_api[.:]([\w-]+)|call:([\w-]+)\{|(?!print\b)\b([\w-]+)\(")
 _PATH_STEP = re.compile(r"\[(\d+)\]|\['([^']*)'\]|\.([^.\[]+)")
 
@@ -91,13 +94,13 @@ class Gemini(Format):
             return Reply(stop="refused", raw_stop=str(blocked))
         candidates = body.get("candidates", []) if "usageMetadata" in body else body["candidates"]
         first = candidates[0] if candidates else {}
-        return build_reply(
-            text_of(_parts(first), ""),
-            [call for candidate in candidates for call in _read_calls(candidate)],
-            [call for candidate in candidates for call in _read_hosted(candidate)],
-            first.get("finishReason"),
-            _STOPS,
-        )
+        said = Said()
+        for candidate in candidates:
+            others = [{key: part[key] for key in part if key not in _CALL_KEYS} for part in _parts(candidate)]
+            said.add(piece for piece in read_parts(others) if candidate is first or not isinstance(piece, str))
+            said.calls += _read_calls(candidate)
+            said.hosted += _read_hosted(candidate)
+        return said.as_reply(first.get("finishReason"), _STOPS)
 
 
 GEMINI = Gemini()
@@ -121,7 +124,6 @@ def _read_calls(candidate: Json) -> list[ToolCall]:
     calls: list[ToolCall] = []
     is_open = False
     for part in _parts(candidate):
-        refuse_unread_calls(part, ("functionCall", "toolCall"))
         if (piece := part.get("functionCall")) is None:
             continue
         if not is_open or piece.get("name"):

@@ -3,10 +3,12 @@
 import msgspec
 
 from proctor.models.chat import Draft, Reply, Stop
-from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, Said, objects
 from proctor.models.formats.schemas import openai_schema
 from proctor.text.wording import as_text
-from proctor.transcripts.messages import read_call, read_chat_calls, refuse_unread_calls, text_of
+from proctor.transcripts.calls import ToolResult, read_call, text_of
+from proctor.transcripts.messages import CHAT_KEYS, chat_pieces
+from proctor.transcripts.parts import refuse_unread_calls
 from proctor.transcripts.transcript import Message, ToolCall
 
 PATH = "/chat/completions"
@@ -19,6 +21,7 @@ _STOPS: dict[str, Stop] = {
 }
 # The fields of an answer's message that are written anew, or that a request may not have.
 _NOT_SENT_BACK = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", "executed_tools"}
+_READ = CHAT_KEYS | {"executed_tools"}
 _SYSTEM_ROLES = ("system", "developer")
 _RESULT_ROLES = ("tool", "function")
 
@@ -73,19 +76,17 @@ class ChatCompletions(Format):
         return super().read_error(body) or next(failed, None)
 
     def read_reply(self, body: Json) -> Reply:
-        messages = [choice["message"] for choice in body["choices"]]
-        for message in messages:
-            for item in (message, *objects(message.get("content"))):
-                refuse_unread_calls(item, ("tool_calls", "function_call"))
-        refusal = messages[0].get("refusal")
-        reply = build_reply(
-            text_of(messages[0].get("content"), "") or refusal or "",
-            [call for message in messages for call in read_chat_calls(message)],
-            [call for message in messages for call in _read_hosted(message)],
-            body["choices"][0].get("finish_reason"),
-            _STOPS,
-        )
-        return msgspec.structs.replace(reply, stop="refused") if refusal else reply
+        said, choices = Said(), body["choices"]
+        for choice in choices:
+            message = choice["message"]
+            # Every server adds fields of its own, which the agent's client does not act on.
+            refuse_unread_calls(message, _READ)
+            pieces = chat_pieces(message)
+            said.add(pieces if choice is choices[0] else [piece for piece in pieces if not isinstance(piece, str)])
+            if message.get("executed_tools") or message.get("annotations"):
+                said.hosted += _read_hosted(message)
+        reply = said.as_reply(choices[0].get("finish_reason"), _STOPS)
+        return msgspec.structs.replace(reply, stop="refused") if choices[0]["message"].get("refusal") else reply
 
 
 class Embeddings(Format):

@@ -5,20 +5,20 @@ import re
 from msgspec import structs
 
 from proctor.models.chat import Draft, Reply, Request, Stop
-from proctor.models.formats.format import Asked, Format, Json, Outline, ToolResult, build_reply, objects
+from proctor.models.formats.format import Asked, Format, Json, Outline, Said, objects
 from proctor.models.formats.schemas import openai_schema
 from proctor.models.formats.streams import decode_events
 from proctor.text.wording import as_text
-from proctor.transcripts.messages import (
+from proctor.transcripts.calls import set_result, text_of
+from proctor.transcripts.parts import (
     is_response_call,
+    read_parts,
     read_response_call,
-    refuse_unread_calls,
+    read_response_result,
     response_result,
-    set_result,
-    text_of,
 )
 from proctor.transcripts.thinking import is_thinking
-from proctor.transcripts.transcript import Message, ToolCall
+from proctor.transcripts.transcript import Message
 
 PATH = "/responses"
 REASONING_MODEL = re.compile(r"gpt-[5-9](?!.*-(chat|search))|o[1-9]\b|codex-")
@@ -73,8 +73,8 @@ class Responses(Format):
             model,
             "\n\n".join(filter(None, [text_of(body.get("instructions")), *said])),
             [name for tool in tools for name in _tool_names(tool)],
-            list(filter(None, map(_read_result, items))),
-            bool(turns and _read_result(turns[-1])),
+            list(filter(None, map(read_response_result, items))),
+            bool(turns and read_response_result(turns[-1])),
             has_state or any(map(_is_hosted, tools)) or any(map(_refers_to_state, items)),
             Outline.of(turns),
         )
@@ -104,25 +104,24 @@ class Responses(Format):
     def read_reply(self, body: Json) -> Reply:
         items = body["output"]
         outputs = {item["call_id"]: item for item in items if item.get("call_id") and not is_response_call(item)}
-        texts: list[str] = []
-        calls: list[ToolCall] = []
-        hosted: list[ToolCall] = []
+        said = Said()
         raw_stop = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
         for item in items:
             if item["type"] == "message":
-                if not is_thinking(item):
-                    texts.append(text_of(item.get("content"), ""))
-                if any(part.get("refusal") for part in objects(item.get("content"))):
-                    raw_stop = "refusal"
+                before = len(said.texts)
+                said.add(read_parts(item.get("content")))
+                said.texts[before:] = filter(None, ["" if is_thinking(item) else "".join(said.texts[before:])])
+                for part in objects(item.get("content")):
+                    raw_stop = "refusal" if part.get("refusal") else raw_stop
             elif not is_response_call(item):
                 if item.get("call_id") not in outputs:
-                    refuse_unread_calls(item)
+                    said.add(read_parts(item))
             elif _is_for_agent(item) and item.get("call_id") not in outputs:
-                calls.append(read_response_call(item))
+                said.calls.append(read_response_call(item))
             else:
-                hosted.append(read_response_call(item))
-                set_result(hosted[-1], *response_result(outputs.get(item.get("call_id"), item)))
-        return build_reply("\n".join(filter(None, texts)), calls, hosted, raw_stop, _STOPS)
+                said.hosted.append(read_response_call(item))
+                set_result(said.hosted[-1], *response_result(outputs.get(item.get("call_id"), item)))
+        return said.as_reply(raw_stop, _STOPS, "\n")
 
 
 RESPONSES = Responses()
@@ -162,16 +161,6 @@ def _refers_to_state(item: Json) -> bool:
     if item.get("type") == "reasoning":
         return not item.get("encrypted_content") and not item.get("content")
     return any(part.get("file_id") for part in objects(item.get("content") or item.get("output")))
-
-
-def _read_result(item: Json) -> ToolResult | None:
-    kind = str(item.get("type"))
-    if kind == "mcp_approval_response" and not item.get("approve"):
-        return ToolResult(item.get("approval_request_id") or "", "", item.get("reason"), True)
-    if not kind.endswith("_output"):
-        return None
-    content, failed = response_result(item)
-    return ToolResult(item.get("call_id") or item.get("id") or "", item.get("name") or "", content, failed)
 
 
 def can_write(request: Request) -> bool:
