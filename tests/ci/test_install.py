@@ -73,6 +73,7 @@ def test_a_member_of_a_uv_workspace_uses_its_lock_and_its_environment(workspace)
     lock = '[[package]]\nname = "shop-bot"\nsource = { editable = "apps/my bot" }'
     _, lines = written(workspace, {"uv.lock": lock, "apps/my bot/pyproject.toml": PROJECT}, "apps/my bot")
     assert f"(cd './apps/my bot' && {UV_SYNC})" in lines
+    assert lines[2].startswith(f"uv pip install --python .venv ./{WHEEL}")
     assert ". ./.venv/bin/activate" in lines
 
 

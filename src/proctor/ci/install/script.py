@@ -14,7 +14,8 @@ from proctor.ci.install.tree import Tree
 NOTE = "Yours to edit, and kept. It must install Proctor and all that the agent imports."
 
 _RENEWED = "  # renewed by `proctor ci init`"
-_RENEWED_LINE = re.compile(rf"(?<= install ).*{re.escape(_RENEWED)}$", re.MULTILINE)
+_RENEWED_WORD = re.compile(rf"('[^'\n]*'|[^\s']+){re.escape(_RENEWED)}$", re.MULTILINE)
+"""The last word of the marked line."""
 
 
 class InstallScript:
@@ -64,7 +65,7 @@ class InstallScript:
 
     def renewed(self, workflow: str) -> str:
         """Point a script that was written earlier at this copy of Proctor, whose commands the workflow now has."""
-        return _RENEWED_LINE.sub(lambda _: self._proctor + _RENEWED, workflow)
+        return _RENEWED_WORD.sub(lambda _: self._proctor + _RENEWED, workflow)
 
     def to_do(self) -> list[str]:
         steps = list(self.python.to_do)
