@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -41,6 +41,11 @@ class TreeState(Struct, frozen=True):
     untracked: list[str]
 
 
+class Commit(Struct, frozen=True):
+    hash: str
+    subject: str
+
+
 class FileVersion(Struct, frozen=True):
     """A file as one commit left it."""
 
@@ -59,13 +64,19 @@ class WrittenTree(Struct, frozen=True):
     """The commit that each is pinned to."""
 
 
-def _git(folder: Path, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> bytes:
+def _git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: dict[str, str] | None = None,
+    good_codes: Container[int] = (0,),
+) -> bytes:
     environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
     try:
         done = subprocess.run(["git", *arguments], cwd=folder, input=stdin, env=environment, capture_output=True)
     except FileNotFoundError:
         raise GitError.of("git is not installed.", "Install git, and put it on PATH.") from None
-    if done.returncode:
+    if done.returncode not in good_codes:
         command = next(argument for argument in arguments if not argument.startswith("-") and "=" not in argument)
         raise GitError.of(f"git {command} failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
@@ -77,6 +88,13 @@ def _split(output: bytes) -> list[str]:
 
 def _joined(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+def patch_between_folders(parent: Path) -> bytes:
+    """The patch for `git apply` that turns the files in the folder "a" of `parent` into those in its folder "b"."""
+    options = ("--no-index", "--binary", "--no-prefix", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color")
+    plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CEILING_DIRECTORIES": str(parent.parent)}
+    return _git(parent, "diff", *options, "a", "b", env=plain, good_codes=(0, 1))  # 1 says that they differ
 
 
 class ObjectStore(Struct, frozen=True):
@@ -189,8 +207,11 @@ class Repository(Struct, frozen=True):
     def changed_since(self, commit: str) -> set[str]:
         """Paths from the root that may differ between `commit` and the working tree."""
         state = self.state()
-        committed = self._paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", commit, "HEAD")
-        return {*committed, *state.modified, *state.untracked}
+        return {*self.changed_between(commit, "HEAD"), *state.modified, *state.untracked}
+
+    def changed_between(self, before: str, after: str) -> list[str]:
+        """Paths from the root that differ between two commits."""
+        return self._paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", before, after)
 
     def files(self, commit: str, path: str) -> dict[str, str]:
         """The blob of each file at or under a path of the project, by its path from the project."""
@@ -250,9 +271,15 @@ class Repository(Struct, frozen=True):
     def is_shallow(self) -> bool:
         return self._ask("rev-parse", "--is-shallow-repository") == "true"
 
-    def merge_base(self, commit: str) -> str | None:
-        """The newest commit that both `commit` and HEAD are built on."""
-        return self._ask("merge-base", commit, "HEAD")
+    def merge_base(self, commit: str, other: str = "HEAD") -> str | None:
+        """The newest commit that both are built on."""
+        return self._ask("merge-base", commit, other)
+
+    def landed_between(self, since: str, until: str) -> list[Commit]:
+        """The commits after `since` on the line of `until`, oldest first. A merged branch is its merge alone."""
+        options = ("--first-parent", "--reverse", "--no-show-signature", "-z", "--format=%H %s")
+        entries = self._run("log", *options, f"{since}..{until}", "--").decode(errors="replace").split("\0")
+        return [Commit(*entry.split(" ", 1)) for entry in entries if entry]
 
     def main_commits_with_change(self, base: str) -> set[str]:
         """If HEAD is already on the main branch, that branch's commits after `base`, which all hold some of it."""

@@ -56,6 +56,7 @@ from proctor.api.projects import (
 )
 from proctor.api.prompts import ablate, promote, prompt_diff, prompt_failures, prompt_log, roll_back
 from proctor.api.running import accept, gate, gate_async, merge, rescore, run, run_async, sweep, watch
+from proctor.api.why import why
 
 __all__ = [
     "ablate", "accept", "add_checks", "audit", "calibrate", "calibrate_table", "candidates", "cases_in_file",
@@ -64,7 +65,7 @@ __all__ = [
     "import_cases", "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge", "open_project",
     "pin", "plan", "plan_for_size", "promote", "prompt_diff", "prompt_failures", "prompt_log", "relabel", "rescore",
     "roll_back", "run", "run_async", "run_kept", "sample", "save_label", "serve_board", "show", "suite_schema", "sweep",
-    "unlabelled_replies", "watch", "weekly_queue", "worst_trial",
+    "unlabelled_replies", "watch", "weekly_queue", "why", "worst_trial",
 ]  # fmt: skip
 
 logging.getLogger("proctor").addHandler(logging.NullHandler())

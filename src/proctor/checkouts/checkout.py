@@ -170,15 +170,27 @@ def check_out_change_with(
     from_commit: Collection[str],
     setup: Sequence[str] | str | None,
     environment: Mapping[str, str],
+    change: str | None = None,
+    rewritten: Mapping[str, bytes] = {},
 ) -> Checkout:
-    """The working tree as it is now, but with the files and folders in `from_commit` as `commit` has them."""
+    """The change, but with the files and folders in `from_commit` as `commit` has them.
+
+    The change is the commit `change`, or else the working tree as it is now. Some of its files may be `rewritten`.
+    """
     paths = {"" if (normal := posixpath.normpath(path)) == "." else normal for path in from_commit}
     for path in paths:
         if path.partition("/")[0] == ".." or posixpath.isabs(path):
             raise CheckoutFailed(f"{path} is not a path inside the repository")
     with _empty_checkout(repository, commit, environment, is_base=False) as checkout:
-        checkout._copier.add_commit(repository.object_store(), commit, only=paths)
-        checkout._copier.add_working_files(but_not=paths)
+        store = repository.object_store()
+        if paths:
+            checkout._copier.add_commit(store, commit, only=paths)
+        if change:
+            checkout._copier.add_commit(store, change, but_not=paths)
+        else:
+            checkout._copier.add_working_files(but_not=paths)
+        for path, content in rewritten.items():
+            (checkout.root / path).write_bytes(content)
         checkout._copier.add_ignored()
         checkout._copier.redirect_links()
         checkout._finish(repository.prefix, setup)

@@ -7,7 +7,7 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,9 +58,20 @@ class Copier:
         self._bytes_left, self._files_left = MAX_BYTES, MAX_FILES
         self._can_clone = True
 
-    def add_commit(self, store: ObjectStore, commit: str, only: Collection[str] | None = None, at: str = "") -> None:
+    def add_commit(
+        self,
+        store: ObjectStore,
+        commit: str,
+        only: Collection[str] = ("",),
+        but_not: Collection[str] = (),
+        at: str = "",
+    ) -> None:
         """Write a commit, or `only` some files and folders of it. `at` is a submodule's folder, with a slash."""
-        exported = store.export(commit, self.trees.checkout / at, lambda path: only is None or _within(at + path, only))
+
+        def is_wanted(path: str) -> bool:
+            return _within(at + path, only) and not _within(at + path, but_not)
+
+        exported = store.export(commit, self.trees.checkout / at, is_wanted)
         self.committed += [at + path for path in exported.files]
         self._links += [
             (self.trees.working_tree / at / path, self.trees.checkout / at / path) for path in exported.links
@@ -71,10 +82,10 @@ class Copier:
                 self._add_large_file(objects, at + path)
         for path, pin in exported.submodules.items():
             name = at + path
-            if only is None or _within(name, only) or any(wanted.startswith(f"{name}/") for wanted in only):
+            if is_wanted(path) or any(wanted.startswith(f"{name}/") for wanted in only):
                 self._add_submodule(store.submodule_stores(commit, path), name, pin, only)
 
-    def _add_submodule(self, stores: list[ObjectStore], name: str, pin: str, only: Collection[str] | None) -> None:
+    def _add_submodule(self, stores: list[ObjectStore], name: str, pin: str, only: Collection[str]) -> None:
         original, copy = self.trees.working_tree / name, self.trees.checkout / name
         if (original / ".git").exists():
             with suppress(GitError):
@@ -82,7 +93,7 @@ class Copier:
         if original.is_dir() and not any(original.iterdir()):
             copy.mkdir(parents=True, exist_ok=True)  # it is not checked out, so the change runs without it too
         elif store := next((store for store in stores if store.has(pin)), None):
-            self.add_commit(store, pin, only, f"{name}/")
+            self.add_commit(store, pin, only, at=f"{name}/")
         else:
             self.lacking[copy] = f"the submodule {name}, whose commit {pin[:7]} is not on this machine"
 
@@ -116,7 +127,7 @@ class Copier:
                 if not _within(name, but_not) and not original.parent.is_symlink():
                     with suppress(FileNotFoundError, NotADirectoryError):  # deleted, and not yet committed
                         self._place([(str(original), original.lstat())], record=False)
-            untracked += [at + path.removesuffix("/") for path in _outside_environments(repository)]
+            untracked += [at + path.removesuffix("/") for path in needed_to_run(repository.untracked_files())]
         self._add_within_limits([self.trees.working_tree / name for name in untracked if not _within(name, but_not)])
 
     def add_ignored(self) -> None:
@@ -294,14 +305,14 @@ def _repositories(root: Path, at: str = "") -> Iterator[tuple[Repository, str]]:
             yield from _repositories(root / path, f"{at}{path}/")
 
 
-def _environments(paths: list[str]) -> list[str]:
+def _environments(paths: Iterable[str]) -> list[str]:
     return [path.removesuffix("/pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")]
 
 
-def _outside_environments(repository: Repository) -> list[str]:
-    untracked = repository.untracked_files()
-    environments = _environments(untracked)
-    return [path for path in untracked if not _within(path, environments)]
+def needed_to_run(paths: Collection[str]) -> list[str]:
+    """The paths that are in no cache and in no Python environment."""
+    environments = _environments(paths)
+    return [path for path in paths if _may_be_needed(path) and not _within(path, environments)]
 
 
 def _within(path: str, paths: Collection[str]) -> bool:

@@ -24,6 +24,7 @@ COMMANDS = {
     "list": "project",
     "run": "running",
     "gate": "running",
+    "why": "why",
     "accept": "running",
     "show": "analysis",
     "rescore": "running",
@@ -70,6 +71,8 @@ class _Commands(click.Group):
             message = "\nInterrupted."
             if ctx.invoked_subcommand in ("run", "gate", "sweep"):
                 message += " Finished trials are kept: add --resume to go on."
+            elif ctx.invoked_subcommand == "why":
+                message += " Finished trials are kept: run it again to go on."
             click.echo(message, err=True)
             ctx.exit(INTERRUPTED)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):

@@ -6,9 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from types import NoneType
-from typing import TypeVar, cast
-
-from msgspec import structs
+from typing import TypeVar
 
 from proctor.cases import Selection
 from proctor.cases.catalog import Catalog
@@ -19,59 +17,25 @@ from proctor.gate.base_commit import Base
 from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.results.trial import Outcome, Trial
+from proctor.runner.checkout_workers import check_out_in_background, host_and_setup
 from proctor.runner.session import LoadedProject
 from proctor.runner.stored_answers import Made
-from proctor.runner.workers import Workers, local_host, setup_for
+from proctor.runner.workers import Workers
 from proctor.text.wording import join
 from proctor.worker.protocol import Describe, ListTools, LoadAgent, Rescore, ToolNames
-from proctor.worker.threads import Threads, TrialThread
 
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
 
-def _with_commands_moved(config: Config, checkout: Checkout) -> Config:
-    """A command that names the working tree by its absolute path must run the checkout's files."""
-
-    def moved(command: list[str] | None) -> list[str] | None:
-        return command and [checkout.moved(word) for word in command]
-
-    agents = {
-        name: structs.replace(
-            agent,
-            command=moved(agent.command),
-            mcp={key: structs.replace(server, command=moved(server.command)) for key, server in agent.mcp.items()},
-        )
-        for name, agent in config.agents.items()
-    }
-    return structs.replace(config, agents=agents)
-
-
-async def _in_background(make: Callable[[], Checkout]) -> Checkout:
-    """On a thread that Ctrl-C need not wait for, since `setup` may take minutes."""
-    threads = Threads()
-    try:
-        return cast(Checkout, await TrialThread(threads, keeps_state=False).call(make))
-    finally:
-        threads.close()
-
-
 async def _workers_in(
     loaded: LoadedProject, make: Callable[[], Checkout], prefix: str, config: Config, concurrency: int, *, is_base: bool
 ) -> tuple[Checkout, Workers]:
-    checkout = await _in_background(make)
+    checkout = await check_out_in_background(make)
     loaded.stack.callback(checkout.close)
     _log.info("Checked out %s in %s.", "the base" if is_base else "the change with the base's cases", checkout.root)
-    folder = checkout.root / prefix
-    setup = structs.replace(
-        setup_for(loaded.project),
-        folder=str(folder),
-        config=_with_commands_moved(config, checkout),
-        copy_of=(str(checkout.working_tree), str(checkout.root)),
-        is_base=is_base,
-    )
-    host = local_host(folder, checkout.environment, concurrency, shows_output=False)
+    host, setup = host_and_setup(loaded.project, checkout, prefix, config, concurrency, is_base=is_base)
     return checkout, loaded.start_workers(host, setup, config, is_base=is_base)
 
 

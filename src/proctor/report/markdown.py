@@ -9,7 +9,8 @@ import shlex
 from collections.abc import Iterator
 from html import escape
 
-from proctor.report import outline
+from proctor.cases.selection import name_of
+from proctor.report import causes, outline
 from proctor.results.findings import Finding
 from proctor.results.run import CaseResult, GroupScore, Run, SuiteResult
 from proctor.text.display import inert, one_line
@@ -82,6 +83,18 @@ def _finding(finding: Finding, cases: dict[str, CaseResult], limit: int) -> str:
 
 def _folded(summary: str, lines: list[str]) -> str:
     return "\n".join([f"<details><summary>{escape(summary)}</summary>", "", *lines, "", "</details>"])
+
+
+def _causes(run: Run, limit: int) -> Iterator[str]:
+    """Yield what `why` has found: for each harm its edits, their diffs, the cases and the evidence."""
+    held_out = {name_of(key) for key, case in run.cases.items() if case.held_out}
+    for harm in causes.by_harm(run.causes)[:limit]:
+        yield f"### {prose(causes.heading(harm))}"
+        for cause in harm[:limit]:
+            yield ", ".join(filter(None, [code(str(cause)), prose(causes.origin(cause))]))
+            yield from [fenced(cause.diff, "diff")] if cause.diff else []
+            yield from filter(None, [prose(causes.evidence(cause, harm))])
+        yield prose(causes.cases_line(harm[0].cases, held_out))
 
 
 def _baseline_cell(suite: SuiteResult) -> str:
@@ -180,6 +193,7 @@ def _blocks(run: Run, prefix: str, limit: int) -> Iterator[str]:
     lane = f" {code(run.lane, 80)}" if run.lane else ""
     advisory = " (advisory)" if run.advisory else ""
     yield f"## {_MARKS[run.verdict]} {run.verdict.upper()}{advisory}: Proctor{lane}"
+    yield from _causes(run, limit)
     headline = outline.headline(run)
     findings = outline.ordered_findings(run)
     cases = run.cases

@@ -73,7 +73,7 @@ def headline(run: Run) -> str:
     return text if passing == len(cases) else f"{text}, of {len(cases):,}"
 
 
-def _bill(uses: Sequence[ModelUse]) -> str:
+def bill(uses: Sequence[ModelUse]) -> str:
     """Say what was paid for, such as "8 requests (412 reused), 9,300 tokens, $0.02"."""
     requests = RequestCounts.of(uses)
     parts = [counted(requests.live, "request") + (f" ({requests.reused:,} reused)" if requests.reused else "")]
@@ -91,7 +91,7 @@ def spending(run: Run) -> str:
     if run.control_calls:
         trials += f" ({run.control_calls:,} on the base)"
     seconds = f"{run.seconds:.0f} s" if run.seconds >= 10 else f"{run.seconds:.1f} s"
-    return ", ".join([trials, _bill(run.uses), seconds] if run.uses else [trials, seconds])
+    return ", ".join([trials, bill(run.uses), seconds] if run.uses else [trials, seconds])
 
 
 def _amount(spending: Spending, measure: Measure) -> str:
@@ -210,7 +210,7 @@ def has_risen_in_spending(run: Run, suite: SuiteResult) -> bool:
 def bills_by_role(run: Run) -> str:
     """Say what each role's requests cost. The text is empty unless there are several roles."""
     roles = dict.fromkeys(use.role for use in run.uses)
-    bills = (f"{role}: {_bill([use for use in run.uses if use.role == role])}" for role in roles)
+    bills = (f"{role}: {bill([use for use in run.uses if use.role == role])}" for role in roles)
     return f"Paid for the role {'; for '.join(bills)}." if len(roles) > 1 else ""
 
 
@@ -286,7 +286,7 @@ def first_to_look_at(run: Run) -> CaseResult | None:
 def next_commands(run: Run) -> list[list[str]]:
     """List the commands that lead on from a report, each as the arguments of `proctor`."""
     is_blamed_on_a_change = run.verdict == "fail" and bool(run.comparison and run.comparison.base)
-    commands = [["why"]] if is_blamed_on_a_change else []
+    commands = [["why"]] if is_blamed_on_a_change and not run.causes else []
     if case := first_to_look_at(run):
         commands.append(["show", case.key, *["--base"] * (is_blamed_on_a_change and not case.is_new)])
     return commands

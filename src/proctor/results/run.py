@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from proctor.results.causes import Cause
 from proctor.results.findings import Finding
 from proctor.results.spending import CaseSpending, SuiteSpending, TrialUse
 from proctor.stats.corrected import CorrectedScore
@@ -307,6 +308,8 @@ class Run(Struct, kw_only=True):
     comparison: Comparison | None = None
     findings: list[Finding] = []
     suites: list[SuiteResult] = []
+    causes: list[Cause] = []
+    """The edits behind a red verdict, once `why` has found them."""
 
     def __post_init__(self) -> None:
         self.model_requests = RequestCounts.of(self.uses)

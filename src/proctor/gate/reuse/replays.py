@@ -165,7 +165,7 @@ class CaseScreen:
 
     async def screen(self, *, is_paced: bool) -> Screened:
         # The order in which parallel answers come can decide what an agent does.
-        self._kept.chosen[0].is_paced |= is_paced or self._kept.chosen[0].has_parallel_requests
+        self._kept.chosen[0].is_paced = is_paced or self._kept.chosen[0].has_parallel_requests
         first = await self._first_replay()
         replays = [first]
         if first.made.account.used:
