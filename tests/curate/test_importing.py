@@ -1,3 +1,6 @@
+import csv
+import json
+
 import msgspec
 import pytest
 
@@ -77,9 +80,15 @@ def test_promptfoos_tests_are_converted_and_what_is_lost_is_listed(workspace):
     result, found = imported(workspace, config)
     day = {"contains": ["Tuesday"], "excludes": ["sorry"], "judge": ["Is polite"]}
     price = {"excludes": ["sorry"], "matches": [r"\A\$\{x\}"], "max_seconds": 1.5, "hard": ["max_seconds"]}
+    price["max_cost"] = 0.1
     last = {"excludes": ["sorry"], "matches": [r"\d+"]}
     assert found == [("When?", day), ("Which day?", day), ("Price?", price), ("From a file", last)]
-    for lost in (':7  the assertion javascript "output.length', ":13  the assertion cost", "transform", '"threshold"'):
+    for lost in (
+        ':7  the assertion javascript "output.length',
+        ":13  the assertion equals",
+        "transform",
+        '"threshold"',
+    ):
         assert lost in result.text
     assert ":20  these tests cannot be read" in result.text and "Add the role judge" in result.text
 
@@ -115,3 +124,53 @@ def test_a_file_that_gives_no_case_is_an_error_and_makes_no_suite(workspace, con
     workspace.write("../private.txt", "Not for a suite")
     result = workspace.proctor("import", workspace.write("old.yaml", content))
     assert result.code == 2 and message in result.text and not (workspace.root / "evals/old.yaml").exists()
+
+
+CARDS = "Customer text,Category,Urgency,input\nWhere is my card?,arrival,low,web\nIt was stolen,lost,high,app\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("cards.csv", CARDS),
+        ("cards.csv", "\ufeffExport of March\r\n\r\n" + CARDS.replace(",", "; ").replace("\n", "\r\n")),
+        ("cards.tsv", CARDS.replace(",", "\t")),
+        ("cards.json", json.dumps(list(csv.DictReader(CARDS.splitlines())), indent=1)),
+    ],
+)
+def test_text_and_labels_are_read_from_the_columns_that_are_named(workspace, name, content):
+    shop(workspace)
+    (workspace.root / name).write_bytes(content.encode())
+    result, found = imported(
+        workspace, workspace.root / name, "--column", "customer text", "--label-column", "Category"
+    )
+    assert found == [("Where is my card?", {"label": "arrival"}), ("It was stolen", {"label": "lost"})]
+    assert 'the column "input", since another gives the case its input. The same in 1 more place.' in result.text
+
+
+def test_several_label_columns_give_a_mapping(workspace):
+    shop(workspace)
+    arguments = "--column", "Customer text", "--label-column", "Category", "--label-column", "urgency"
+    _, found = imported(workspace, workspace.write("cards.csv", CARDS), *arguments)
+    assert found[0] == ("Where is my card?", {"label": {"Category": "arrival", "urgency": "low"}})
+
+
+@pytest.mark.parametrize(
+    ("header", "arguments", "words"),
+    [
+        ("text,category", (), "Name the column of labels with --label-column"),
+        ("sentence,label", (), "Name the column of messages with --column"),
+        ("text,category", ("--label-column", "categry"), 'There is no column "categry"'),
+        ("text,category", ("--column", "text", "--label-column", "text"), "both the message and its label"),
+        ("text,category", ("--input-var", "text"), "not promptfoo's tests"),
+        ("text,__expected", ("--label-column", "text"), "take no --column"),
+        ("text,tools", (), "And 295 more. --json lists them all."),
+        ("text,# notes", (), "The same in 299 more places."),
+    ],
+)
+def test_a_failed_import_says_so_in_a_few_lines(workspace, header, arguments, words):
+    shop(workspace)
+    sheet = workspace.write("cards.csv", header + "".join(f"\nWhere is card {n},topic_{n}" for n in range(300)))
+    result = workspace.proctor("import", sheet, *arguments)
+    assert (result.code, words in result.text) == (2, True), result.text
+    assert len(result.text.splitlines()) < 20

@@ -143,6 +143,8 @@ def import_cases(
     agent: str | None = None,
     intent_as: Literal["label", "kind"] = "label",
     input_var: str | None = None,
+    column: str | None = None,
+    label_column: str | Sequence[str] = (),
 ) -> "proctor.curate.importing.Imported":
     """Convert a flat list of rows, or promptfoo's tests, and add each case that lint would accept to a suite.
 
@@ -151,10 +153,21 @@ def import_cases(
         agent: The agent of a new suite.
         intent_as: Check a row's intent as a label, or only record it as the case's kind.
         input_var: The promptfoo variable that is the agent's input.
+        column: The column or field that holds the message.
+        label_column: The one that holds its label. Several give a mapping.
     """
     from proctor.curate.importing import import_cases
 
-    return import_cases(open_project(project), path, suite=suite, agent=agent, intent_as=intent_as, input_var=input_var)
+    return import_cases(
+        open_project(project),
+        path,
+        suite=suite,
+        agent=agent,
+        intent_as=intent_as,
+        input_var=input_var,
+        column=column,
+        label_column=label_column,
+    )
 
 
 def candidates(project: ProjectOrFolder, suite: str | None = None) -> "list[proctor.curate.review.Waiting]":

@@ -124,6 +124,8 @@ def pin_command(case: str, expect: str | None, json_file: Path | None, **options
     default="label",
     help="Check a row's intent as a label (the default), or only record it as the case's kind.",
 )
+@click.option("--column", metavar="NAME", help="The column or field that holds the message.")
+@click.option("--label-column", multiple=True, metavar="NAME", help="The one that holds its label. May be given again.")
 @click.option("--input-var", metavar="NAME", help="The promptfoo variable that is the agent's input.")
 @click.option("--agent", metavar="NAME", help="The agent of a new suite.")
 @json_option(OutputAmongInputs)

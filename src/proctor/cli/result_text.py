@@ -6,11 +6,13 @@ types and render functions. Each is imported when it is needed, so that no comma
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from proctor.errors import Problem
 from proctor.results.run import Run
@@ -217,12 +219,36 @@ def pinned(result: Pinned) -> str:
     )
 
 
+_MOST_OF_A_KIND = 5
+_MOST_LISTED = 40
+
+
+def _in_brief(problems: list[Problem]) -> list[str]:
+    """Say each problem once, with how many places have it, and only the first few of those that differ in a value."""
+    places: dict[tuple[str, str], list[Problem]] = {}
+    for problem in problems:
+        places.setdefault((problem.message, problem.fix), []).append(problem)
+    lines: list[str] = []
+    shown: Counter[str] = Counter()
+    for first, *others in places.values():
+        # A setting or a column is known by its name alone, so each is a kind of its own.
+        is_named = re.match(r"[^\"]*(?:setting|option|column) \"", first.message)
+        kind = first.message if is_named else re.sub(r'["\[{].*["\]}]|".*\.\.\.|\d+', "", first.message)
+        shown[kind] += 1
+        if shown[kind] <= _MOST_OF_A_KIND and len(lines) < _MOST_LISTED:
+            more = f" The same in {counted(len(others), 'more place')}." if others else ""
+            lines.append(str(structs.replace(first, message=first.message + more)))
+    if len(lines) < len(places):
+        lines.append(f"And {len(places) - len(lines):,} more. --json lists them all.")
+    return lines
+
+
 def imported(result: Imported) -> str:
     present = f" It had {result.present:,} already." if result.present else ""
     parts = [f"Added {counted(len(result.cases), 'case')} to {result.file}.{present}"]
     for heading, found in (("Not added:", result.refused), ("Not carried over:", result.lost)):
         if found:
-            parts.append("\n".join([heading, *map(str, found)]))
+            parts.append("\n".join([heading, *_in_brief(found)]))
     if result.waiting:
         parts.append(f"Kept {counted(len(result.waiting), 'row')} to mend: proctor review {result.suite}")
     return inert("\n\n".join([*parts, *result.notes]))
