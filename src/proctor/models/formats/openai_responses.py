@@ -44,6 +44,7 @@ _STOPS: dict[str, Stop] = {
 _STATE_KEYS = ("previous_response_id", "conversation", "prompt", "background")
 _AGENTS_TOOLS = {"function", "custom", "namespace", "computer", "computer_use_preview", "local_shell", "apply_patch"}
 _TOOL_VERSION = re.compile(r"(_use)?(_preview)?(_\d{4}_\d\d_\d\d)?$")
+_ENDINGS = {f"response.{status}": status for status in ("completed", "incomplete", "failed")}
 _STREAMED_FIELDS = {
     "response.function_call_arguments.delta": "arguments",
     "response.mcp_call_arguments.delta": "arguments",
@@ -94,7 +95,8 @@ class Responses(Format):
             elif "item" in event:
                 items[event.get("output_index", len(items))] = event["item"]
             elif "response" in event:
-                body = event["response"]
+                # A response need not have a status, but the event's type always says how far it has got.
+                body = {"status": _ENDINGS.get(event.get("type", ""))} | event["response"]
         return body | {"output": body.get("output") or list(items.values())}
 
     def read_error(self, body: Json) -> Json | None:
