@@ -3,10 +3,11 @@
     python validation/berkeley_answers.py GORILLA/berkeley-function-call-leaderboard
 
 The folder is in a clone of github.com/ShishirPatil/gorilla. The possible answers are the work of its authors.
-This covers the single-turn Python categories. The others are scored by running code, or by parsing Java and JavaScript.
+This covers the single-turn categories. The others are scored by running the calls, or on the final text.
 
 The suite is linted and run on one right answer for each case. Then right and wrong answers, made by rule from the
-possible ones, are scored by the suite's checks and by the benchmark's checker.
+possible ones, are scored by the suite's checks and by the benchmark's checker. That leaves out Java and JavaScript,
+where its checker wants each argument as source code.
 """
 
 import json
@@ -23,6 +24,7 @@ CATEGORIES = [f"{live}{kind}" for live in ("", "live_") for kind in ("multiple",
     "simple_python",
     "live_simple",
 ]
+OTHER_LANGUAGES = ["simple_java", "simple_javascript"]
 LEAST_AGREEMENT = 0.995
 STRICTER = "only the benchmark passes it"
 LEFT_OUT = ""
@@ -116,7 +118,7 @@ def read_tasks(data):
     def rows(path):
         return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
 
-    for category in CATEGORIES:
+    for category in CATEGORIES + OTHER_LANGUAGES:
         file = f"BFCL_v4_{category}.json"
         for question, answer in zip(rows(data / file), rows(data / "possible_answer" / file), strict=True):
             calls = [item for call in answer["ground_truth"] for item in call.items()]
@@ -144,7 +146,7 @@ def main(folder: Path) -> int:
 
     theirs, agreed, differed = their_checker(folder), Counter(), Counter()
     for id, task in tasks.items():
-        for how, answer in answers(task["calls"]):
+        for how, answer in answers(task["calls"]) if task["category"] in CATEGORIES else ():
             transcript = Transcript([Message("assistant", calls=[ToolCall(tool, args) for tool, args in answer])])
             ours, verdict = checks[id].score(transcript).value == 1, theirs(task, answer)
             if ours == verdict["valid"]:

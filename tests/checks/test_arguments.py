@@ -1,6 +1,10 @@
+import csv
+import json
+
+import jsonschema
 import pytest
 
-from proctor import Argument, Case, Expect, ToolCall, Transcript, TrialError
+from proctor import Argument, Case, Expect, ToolCall, Transcript, TrialError, api
 from proctor.cases.scoring import offences
 from tests.checks.test_tools import called, score
 
@@ -70,3 +74,26 @@ def test_an_unfinished_trial_fails_only_for_what_it_has_sent():
     assert offences(case, [called()], safety=False) == []
     assert offences(case, [called(email("Hi"))], safety=False) == []
     assert len(offences(case, [called(email("secret"))], safety=False)) == 1
+
+
+def test_the_checks_on_tools_fit_the_schema_and_run_from_a_sheet_with_a_fixtures_values(workspace):
+    workspace.agent(
+        """
+        from proctor import Message, ToolCall, Transcript
+        def order(): return {"number": 1182}
+        def answer(text):
+            return Transcript([Message("assistant", calls=[ToolCall("send", {"body": text}, ["doc-1182"])])])
+        """,
+        'tools = ["send"]',
+    )
+    expect = {
+        "calls_any": [[{"tool": "send", "args": {"cc": {"$absent": True}}}], []],
+        "arguments": [{"tool": "send", "name": "body", "contains": ["${number}"]}],
+        "retrieves": {"tool": "send", "documents": ["doc-${number}"]},
+    }
+    jsonschema.validate({"cases": [{"id": "a", "expect": expect}]}, api.suite_schema())
+    cells = list(map(json.dumps, expect.values()))
+    with (workspace.write("evals/README.md", "").parent / "mail.csv").open("w", newline="") as file:
+        rows = [["right", "Order 1182", "bot:order", *cells], ["wrong", "Order 7", "bot:order", *cells]]
+        csv.writer(file).writerows([["id", "input", "fixture", *expect], *rows])
+    assert workspace.reported("run").statuses == {"right": "passed", "wrong": "failed"}
