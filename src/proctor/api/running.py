@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from proctor.api.projects import ProjectOrFolder, open_project
 from proctor.models.settings import RecordingMode
+from proctor.project.project import Project
 from proctor.results.progress import OnProgress
 from proctor.results.run import Run
 from proctor.runner.last_failures import last_failures
@@ -115,12 +116,8 @@ async def run_async(
 
     project = open_project(project, in_process=in_process)
     request = RunRequest(
-        suites=_as_tuple(suites),
+        **_choice(project, suites, only, tags, kinds, failed=failed),
         smoke=smoke,
-        only=_as_tuple(only),
-        tags=_as_tuple(tags),
-        kinds=_as_tuple(kinds),
-        failed=last_failures(project.store) if failed else (),
         runs=runs,
         concurrency=concurrency,
         record=record or top_up,
@@ -161,12 +158,8 @@ def watch(
 
     project = open_project(project)
     request = RunRequest(
-        suites=_as_tuple(suites),
+        **_choice(project, suites, only, tags, kinds, failed=failed),
         smoke=smoke,
-        only=_as_tuple(only),
-        tags=_as_tuple(tags),
-        kinds=_as_tuple(kinds),
-        failed=last_failures(project.store) if failed else (),
         runs=runs,
         concurrency=concurrency,
         strict=strict,
@@ -261,12 +254,8 @@ async def gate_async(
         lane=lane,
         base=base,
         fresh=fresh,
-        suites=_as_tuple(suites),
+        **_choice(project, suites, only, tags, kinds, failed=failed),
         smoke=smoke,
-        only=_as_tuple(only),
-        tags=_as_tuple(tags),
-        kinds=_as_tuple(kinds),
-        failed=last_failures(project.store) if failed else (),
         runs=runs,
         concurrency=concurrency,
         record=record,
@@ -304,12 +293,8 @@ def sweep(
 
     project = open_project(project)
     request = RunRequest(
-        suites=_as_tuple(suites),
+        **_choice(project, suites, only, tags, kinds, failed=failed),
         smoke=smoke,
-        only=_as_tuple(only),
-        tags=_as_tuple(tags),
-        kinds=_as_tuple(kinds),
-        failed=last_failures(project.store) if failed else (),
         runs=runs,
         concurrency=concurrency,
         record=record,
@@ -364,6 +349,21 @@ def accept(
     from proctor.gate.accept import accept
 
     return run_sync(accept(open_project(project), cases, reason, days=days, base=base, cost=cost))
+
+
+def _choice(
+    project: Project,
+    suites: Sequence[str],
+    only: Sequence[str],
+    tags: Sequence[str],
+    kinds: Sequence[str],
+    *,
+    failed: bool,
+) -> dict[str, Any]:
+    """The fields of a request that name its cases."""
+    names = {"suites": suites, "only": only, "tags": tags, "kinds": kinds}
+    failures = last_failures(project.store) if failed else ()
+    return {field: _as_tuple(values) for field, values in names.items()} | {"failed": failures}
 
 
 def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
