@@ -46,11 +46,13 @@ from proctor.api.curation import (
 )
 from proctor.api.projects import (
     cases_in_file,
+    find_agents,
     find_project,
     init,
     lint,
     lint_async,
     list_suites,
+    new_project,
     open_project,
     suite_schema,
 )
@@ -61,11 +63,11 @@ from proctor.api.why import why
 __all__ = [
     "ablate", "accept", "add_checks", "audit", "calibrate", "calibrate_table", "candidates", "cases_in_file",
     "check_candidate", "ci_artifacts", "ci_comment", "ci_init", "ci_push", "ci_top_up", "collect_labels", "compare",
-    "drop", "edit", "export_board", "find_candidates", "find_project", "find_run", "gate", "gate_async", "generate",
-    "import_cases", "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge", "open_project",
-    "pin", "plan", "plan_for_size", "promote", "prompt_diff", "prompt_failures", "prompt_log", "relabel", "rescore",
-    "roll_back", "run", "run_async", "run_kept", "sample", "save_label", "serve_board", "show", "suite_schema", "sweep",
-    "unlabelled_replies", "watch", "weekly_queue", "why", "worst_trial",
+    "drop", "edit", "export_board", "find_agents", "find_candidates", "find_project", "find_run", "gate", "gate_async",
+    "generate", "import_cases", "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge",
+    "new_project", "open_project", "pin", "plan", "plan_for_size", "promote", "prompt_diff", "prompt_failures",
+    "prompt_log", "relabel", "rescore", "roll_back", "run", "run_async", "run_kept", "sample", "save_label",
+    "serve_board", "show", "suite_schema", "sweep", "unlabelled_replies", "watch", "weekly_queue", "why", "worst_trial",
 ]  # fmt: skip
 
 logging.getLogger("proctor").addHandler(logging.NullHandler())

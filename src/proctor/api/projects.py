@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from proctor.cases import Selection, schema
 from proctor.errors import Problem, SetupError
-from proctor.project import listing, scaffold
+from proctor.project import listing
 from proctor.project.listing import ListedSuite
 from proctor.project.project import Project, find_root
 from proctor.worker.loop import run_sync
+
+if TYPE_CHECKING:
+    from proctor.discovery.found import FoundAgent
+    from proctor.project.scaffold import Choose, NewProject
 
 ProjectOrFolder = Project | Path | str
 
@@ -35,7 +39,26 @@ class CaseInFile(Struct, frozen=True):
 
 def init(folder: Path | str = ".") -> list[Path]:
     """Write the starter project into `folder`, and return its files. Nothing that exists is replaced."""
-    return scaffold.init(folder)
+    return [Path(file) for file in new_project(folder, starter=True).files]
+
+
+def find_agents(folder: Path | str = ".") -> "list[FoundAgent]":
+    """List the agents in a folder and its subfolders. Their source is read, and nothing is imported or run."""
+    from proctor.discovery.search import Search
+
+    return Search(Path(folder)).agents
+
+
+def new_project(
+    folder: Path | str = ".", agents: Sequence[str] = (), *, starter: bool = False, choose: "Choose | None" = None
+) -> "NewProject":
+    """Write the config, a first suite and lanes for the agent in a folder, or the starter if it has none.
+
+    Where there are several, name some in `agents`, or give a function that picks from them. Nothing is replaced.
+    """
+    from proctor.project import scaffold
+
+    return scaffold.new_project(Path(folder), agents, starter=starter, choose=choose)
 
 
 def open_project(project: ProjectOrFolder = ".", *, in_process: bool = False) -> Project:

@@ -19,7 +19,7 @@ from proctor.text.display import inert
 
 # Each command, in the order of the help, and the module that has it as the function `<name>_command`.
 COMMANDS = {
-    "init": "project",
+    "init": "init",
     "lint": "project",
     "list": "project",
     "run": "running",

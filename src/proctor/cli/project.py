@@ -1,6 +1,5 @@
-"""The commands that make and inspect a project: `init`, `lint`, `list` and `schema`."""
+"""The commands that inspect a project: `lint`, `list` and `schema`."""
 
-import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -15,18 +14,6 @@ from proctor.cli.output import emit, json_option
 
 _MAX_CASES_LISTED = 40
 """`list` shows the cases of a larger project only for the suites that are named."""
-
-
-@click.command("init")
-@click.argument("directory", required=False, type=click.Path(file_okay=False, path_type=Path))
-@global_options
-def init_command(directory: Path | None) -> None:
-    """Write a small project that runs as it stands."""
-    root = folder() / (directory or "")
-    for path in api.init(root):
-        click.echo(f"Wrote {path}")
-    where = [] if root == Path() else ["-C", root.as_posix()]
-    click.echo("Next: " + shlex.join(["proctor", *where, "run"]))
 
 
 @click.command("lint")
