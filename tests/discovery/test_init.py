@@ -56,6 +56,34 @@ def test_lint_finds_no_error_in_what_was_just_written(workspace, model):
     workspace.proctor("init")
     result = workspace.proctor("lint")
     assert result.code == 0, result.text
+    assert "proctor ci init" in result.text
+
+
+def test_once_the_workflow_has_been_written_lint_misses_it(project, model):
+    project.commit()
+    assert project.proctor("ci", "init").code == project.proctor("lint").code == 0
+    (project.root / ".github/workflows/proctor.yml").unlink()
+    assert project.proctor("lint").code == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "line"),
+    [
+        (
+            {
+                "bot/shop.py": SHOP,
+                "bot/requirements.txt": "openai",
+                "bot/loop.py": FUNCTION.replace("(question)", "(question, user_id)"),
+            },
+            "-r ./bot/requirements.txt",
+        ),
+        (APPS["a CommonJS function"], "cd ./bot && npm install"),
+    ],
+)
+def test_the_workflow_installs_the_app_that_the_glue_leads_to(workspace, files, line):
+    workspace.commit()
+    assert initialised(workspace, files).proctor("ci", "init").code == 0
+    assert line in workspace.read(".github/workflows/proctor.yml")
 
 
 def test_a_model_that_calls_nothing_fails(project, model):

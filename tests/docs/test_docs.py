@@ -17,7 +17,9 @@ from proctor.checks.matchers import MATCHERS
 from proctor.files.documents import TomlDocument
 from proctor.files.yaml_reader import parse_yaml
 from proctor.project.config import Config, decode_config
+from tests.discovery.willing_model import willing
 from tests.docs import commands
+from tests.fake_provider import FakeProvider, Say
 
 pytestmark = pytest.mark.workers
 
@@ -47,11 +49,31 @@ def apply_diff(workspace, file, body):
 RUNNABLE = [page for page in MANUAL if any(title or language == "console" for language, title, _ in blocks(page))]
 
 
+def tutorials_model(seen):
+    if "Never use a tool" in str(seen.body):
+        return "I cannot say."
+    if seen.results:
+        return f"Here it is: {seen.last}"
+    return Say(calls=[("find_order", {"order_id": 1182})]) if "order 1182" in seen.last else willing(seen)
+
+
+@pytest.fixture
+def readers_repository(workspace, monkeypatch):
+    """What the tutorial's reader has at the start: a repository, and a model."""
+    workspace.commit()
+    with FakeProvider(tutorials_model) as fake:
+        monkeypatch.setenv("OPENAI_BASE_URL", fake.base_url())
+        monkeypatch.setenv("OPENAI_API_KEY", "not-needed")
+        yield
+
+
 @pytest.mark.parametrize("page", RUNNABLE, ids=name)
-def test_the_examples_of_a_page_run_in_a_new_project(workspace, monkeypatch, page):
+def test_the_examples_of_a_page_run_in_a_new_project(workspace, monkeypatch, request, page):
     """A titled block is a file, or a diff of one. A "$" line runs, and must exit 0 unless it ends in "# exit N"."""
     monkeypatch.chdir(workspace.root)
-    if "$ proctor init" not in read(page):
+    if "$ proctor init" in read(page):
+        request.getfixturevalue("readers_repository")
+    else:
         workspace.proctor("init")
         workspace.commit()
     for language, title, body in blocks(page):

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 
 from proctor.ci.event import current_event
 from proctor.errors import Problem
+from proctor.files.layout import AWAITS_WORKFLOW
 from proctor.project.project import Project
 from proctor.results.findings import Finding
+
+_NO_WORKFLOW = "No workflow runs the lanes yet. Write one with `proctor ci init`."
 
 
 def contract_problems(project: Project) -> list[Problem]:
@@ -19,7 +22,14 @@ def contract_problems(project: Project) -> list[Problem]:
     from proctor.ci.lanes.coverage import lane_problems
     from proctor.ci.workflows.check import workflow_problems
 
+    if _awaits_workflow(project):
+        return [*lane_problems(project), project.document.problem(("lanes",), _NO_WORKFLOW, warning=True)]
     return list(dict.fromkeys([*lane_problems(project), *workflow_problems(project)]))
+
+
+def _awaits_workflow(project: Project) -> bool:
+    """Whether `init` wrote the lanes here, and `ci init` has yet to be run."""
+    return (project.root / AWAITS_WORKFLOW).exists() and not current_event()
 
 
 def _has_workflows(project: Project) -> bool:
@@ -39,8 +49,8 @@ def contract_note(project: Project) -> Iterator[Finding]:
     """In a terminal, warn of the breaches that would stop a lane in CI."""
     if all(lane.external for lane in project.config.lanes.values()):
         return
-    if not _has_workflows(project):
-        yield Finding("contract", "info", "No workflow runs the lanes yet. Write one with `proctor ci init`.")
+    if not _has_workflows(project) or _awaits_workflow(project):
+        yield Finding("contract", "info", _NO_WORKFLOW)
     elif not current_event():
         errors = [problem for problem in contract_problems(project) if not problem.warning]
         if errors:

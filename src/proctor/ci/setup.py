@@ -9,7 +9,7 @@ from proctor.ci.workflows.editing import ExistingWorkflow
 from proctor.ci.workflows.plan import WorkflowPlan
 from proctor.errors import SetupError, suggest
 from proctor.files.io import read_text, write_whole
-from proctor.files.layout import CONFIG
+from proctor.files.layout import AWAITS_WORKFLOW, CONFIG
 from proctor.project.project import Project
 
 
@@ -60,6 +60,7 @@ def _write(plan: WorkflowPlan, forge: Forge) -> WrittenWorkflow:
     text = plan.install.renewed(forge.workflow_text(plan, ExistingWorkflow(file, before) if before else None))
     if text != before:
         write_whole(path, text.encode())
+    (plan.project.root / AWAITS_WORKFLOW).unlink(missing_ok=True)
     wheel = plan.install.wheel_file if plan.install.wheel_file in text else None
     on_the_wheel = _write_wheel(plan, wheel) if wheel else []
 

@@ -9,6 +9,8 @@ HISTORY = "evals/_history"
 ACCEPTED = "evals/_accepted"
 LABELS = "evals/_labels"
 ANSWERS = ".proctor/answers"
+AWAITS_WORKFLOW = ".proctor/awaits-workflow"
+"""`init` leaves this with its lanes, and `ci init` removes it. Git ignores it, so CI never has it."""
 RECORDINGS = "evals/_recordings"
 
 

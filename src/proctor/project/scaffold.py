@@ -12,8 +12,8 @@ from proctor.cases.schema import SCHEMA, suite_schema_json
 from proctor.discovery.found import IN_GLUE, SEARCHED_FOLDER, FoundAgent
 from proctor.discovery.search import Search
 from proctor.errors import Problem, SetupError
-from proctor.files.io import write_whole
-from proctor.files.layout import CONFIG, EVALS, FILES
+from proctor.files.io import private_folder, write_whole
+from proctor.files.layout import AWAITS_WORKFLOW, CONFIG, EVALS, FILES
 from proctor.project.first_suite import asked_tools, first_suite, stubbed_tools
 from proctor.text.wording import counted, join
 
@@ -69,9 +69,11 @@ def new_project(folder: Path, wanted: Sequence[str], *, starter: bool, choose: C
         if agent.glue:
             files[_glue_file(agent)] = agent.glue.replace(SEARCHED_FOLDER, layout.from_root(".", FILES))
     to_do = [*layout.notes, *(step for agent in agents for step in _to_do(agent))]
-    return NewProject(
-        root=str(folder / layout.root), files=_write(folder / layout.root, files), agents=agents, to_do=to_do
-    )
+    root = folder / layout.root
+    written = _write(root, files)
+    private_folder(root)
+    write_whole(root / AWAITS_WORKFLOW, b"")
+    return NewProject(root=str(root), files=written, agents=agents, to_do=to_do)
 
 
 def _chosen(search: Search, wanted: Sequence[str], choose: Choose | None) -> list[FoundAgent]:

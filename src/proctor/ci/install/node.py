@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from proctor.ci.install.shell_lines import in_folder
 from proctor.ci.install.tree import Tree, table, upwards
+from proctor.files.layout import EVALS
 
 _PYTHON_PROGRAM = re.compile(r"python[\d.]*|py|uvx?|poetry|pipx|.*\.py")
 _NODE_PROGRAM = re.compile(r"node|np[mx]|pnpm|yarn")
@@ -39,7 +40,8 @@ def node_install(tree: Tree) -> NodeInstall | None:
         if _PYTHON_PROGRAM.fullmatch(program):
             continue
         scripts = [PurePosixPath(posixpath.normpath(folder / word)) for word in words if _SCRIPT.fullmatch(word)]
-        package = tree.nearest(scripts[0].parent if scripts else folder, "package.json")
+        own = [script for script in scripts if not script.is_relative_to(tree.home / EVALS)]
+        package = tree.nearest(own[0].parent if own else folder, "package.json")
         needs_node = needs_node or bool(package or _NODE_PROGRAM.fullmatch(program))
         if package:
             packages.append(package)

@@ -1,5 +1,6 @@
 """The project's files as a clean clone will have them. Paths are from the repository's root."""
 
+import posixpath
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ from proctor.ci.lanes.watch import Watch
 from proctor.ci.workflows.simulation import as_mapping
 from proctor.files.documents import TomlDocument, parse_json
 from proctor.files.io import read_text
+from proctor.files.layout import EVALS
 from proctor.project.project import Project
 
 
@@ -66,7 +68,11 @@ class Tree:
     def code_folders(self) -> list[PurePosixPath]:
         """Where to look for the files that say what to install: by the agents' code first, then by the config."""
         entries = [PurePosixPath(file).parent for file in sorted(self.watch.agent_entry_points)]
-        return list(dict.fromkeys([*entries, *(folder for folder, _ in self.commands), self.home]))
+        # A module under evals/ only leads to the agent, which is then on the import path.
+        own = [folder for folder in entries if not folder.is_relative_to(self.home / EVALS)]
+        paths = [posixpath.normpath(self.home / folder) for folder in self.project.config.run.python_path]
+        imported = [PurePosixPath(path) for path in paths if not path.startswith("..")]
+        return list(dict.fromkeys([*own, *imported, *(folder for folder, _ in self.commands), self.home]))
 
 
 def upwards(folder: PurePosixPath) -> Iterable[PurePosixPath]:
