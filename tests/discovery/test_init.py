@@ -75,7 +75,7 @@ def test_once_the_workflow_has_been_written_lint_misses_it(project, model):
                 "bot/requirements.txt": "openai",
                 "bot/loop.py": FUNCTION.replace("(question)", "(question, user_id)"),
             },
-            "-r ./bot/requirements.txt",
+            "cd ./bot && python -m pip install",
         ),
         (APPS["a CommonJS function"], "cd ./bot && npm install"),
     ],
