@@ -16,7 +16,7 @@ def published(**fields):
 def test_no_field_is_left_out_of_the_history_by_oversight():
     left_out = {f"{kind.__name__}.{name}" for kind in KEPT for name in set(kind.__struct_fields__) ^ KEPT[kind]}
     of_cases = {f"CaseResult.{name}" for name in ("reason", "error", "file", "line", "spending")}
-    assert left_out == {*of_cases, "Finding.detail"}
+    assert left_out == {*of_cases, "Finding.detail", "Run.causes", "Run.contrasts"}
 
 
 def test_findings_keep_only_proctors_own_words():

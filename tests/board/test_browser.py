@@ -57,6 +57,29 @@ def test_from_the_overview_to_why_a_case_failed(shop, tab, opened):
     expect(tab.locator(".trial[open] .said").first).to_contain_text("not met Offers further help")
 
 
+def test_a_red_gate_has_its_evidence_and_a_trial_of_each_side(workspace, tab, opened):
+    source = """
+        def answer(text):
+            call = {"id": "1", "function": {"name": "find", "arguments": "{}"}}
+            return [
+                {"role": "assistant", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": "1", "content": "due on Tuesday"},
+                {"role": "assistant", "content": "It is due on Tuesday"},
+            ]
+    """
+    workspace.agent(source)
+    workspace.write("evals/s.yaml", [{"id": "late", "input": "When?", "expect": {"contains": ["Tuesday"]}}])
+    workspace.commit()
+    workspace.replace("bot.py", "Tuesday", "<img src=x>")
+    run_id = workspace.reported("gate").json["id"]
+    tab.goto(f"{opened(workspace)}runs/{run_id}.html")
+    expect(tab.locator(".diff pre")).to_have_text(["- due on Tuesday", "+ due on <img src=x>"])
+    tab.locator("#rows .name").click()
+    expect(tab.locator(".sides tr", has_text="Call").locator("mark")).to_have_count(0)
+    expect(tab.locator(".sides tr", has_text="Assistant").locator("mark")).to_have_text(["Tuesday", "<img src=x>"])
+    expect(tab.locator(".pair")).to_contain_text("not by itself a cause")
+
+
 def test_text_stays_text_and_many_trials_come_in_pages(workspace, tab, opened):
     text = "<img src=x onerror=alert(1)>\"'><script>alert(1)<\\script> &amp; é 100%"
     workspace.agent(f"def answer(input):\n    return {text!r} + '</script><!--'")

@@ -1,14 +1,16 @@
 """Finds a stored run, or a case's stored trials, for `proctor show` and the scoreboard."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
 from proctor.cases.selection import Selection, name_of
 from proctor.errors import Problem, SetupError, suggest
 from proctor.project.project import Project
+from proctor.results.contrast import SideBySide
 from proctor.results.run import CaseResult, Run
 from proctor.results.trial import Trial
 from proctor.store.trial_log import RunInProgress, TrialLog
@@ -43,8 +45,19 @@ def _is_held_out(key: str, project: Project, run: Run | None) -> bool:
     return bool((then and then.held_out) or (now and now.held_out))
 
 
+class _Found(NamedTuple):
+    trials: list[Trial]
+    kept: list[Trial]
+    """Main's kept trials, if a gate compared the case with those."""
+    run: Run | None
+
+
 def find_trials(project: Project, case: str, run: str | None = None, *, held_out: bool = False) -> list[Trial]:
     """Find a case's trials in `run` (an id, or the path of a .db file), or in the newest run that has any."""
+    return _find(project, case, run, held_out=held_out).trials
+
+
+def _find(project: Project, case: str, run: str | None, *, held_out: bool) -> _Found:
     known: set[str] = set()
     damage: list[Problem] = []
     for path, record in _logs(project, run):
@@ -53,6 +66,7 @@ def find_trials(project: Project, case: str, run: str | None = None, *, held_out
                 stored = set() if log.is_blank else {key for key, _ in log.slots()}
                 keys = _keys(case, stored, record)
                 trials = [trial for key in keys for trial in log.trials(key)]
+                kept = [trial for key in keys for trial in log.kept_trials(key)]
         except SetupError as error:
             if run:
                 raise
@@ -66,13 +80,42 @@ def find_trials(project: Project, case: str, run: str | None = None, *, held_out
             raise SetupError.of(f'"{case}" is held out.', fix)
         if keys:
             logger.info("Reading the trials of %s from run %s", ", ".join(keys), path.stem)
-            return trials
+            return _Found(trials, kept, record)
         known = known or stored
     if damage and not known:
         raise SetupError(*damage)
     raise SetupError.of(
         f'No stored run has a trial of "{case}".', suggest(case, known, "stored cases") if known else "Run it first."
     )
+
+
+def pair_of(trials: Sequence[Trial], run: Run | None, number: int | None = None) -> SideBySide | None:
+    """Put one of the change's trials beside one of the base's, or return None if the base has none."""
+    from proctor.contrast.pair import side_by_side
+    from proctor.contrast.sides import CaseSides
+
+    own = [trial for trial in trials if not trial.control]
+    if not own:
+        return None
+    chosen = next((trial for trial in own if trial.number == number), None)
+    if number and not chosen:
+        raise SetupError.of(f"There is no trial {number}.", f"This case has {len(own)}.")
+    # A case that several suites run in their own ways has a key for each.
+    key = (chosen or most_telling(own)).key
+    base = [trial for trial in trials if trial.key == key and trial.control and trial.outcome.status != "errored"]
+    group = next((one for one in (run.contrasts if run else ()) if key in one.cases), None)
+    sides = CaseSides(key, base, [one for one in own if one.key == key])
+    return side_by_side(sides, chosen, group) if base else None
+
+
+def find_pair(project: Project, case: str, run: str | None, number: int | None, *, held_out: bool) -> SideBySide:
+    trials, kept, record = _find(project, case, run, held_out=held_out)
+    if pair := pair_of([*trials, *kept], record and with_held_out(record, project.selections), number):
+        return pair
+    fix = (
+        "A gate tries a case on the base commit once it looks worse. Name such a gate with --run, or leave out --base."
+    )
+    raise SetupError.of(f'{"That run" if run else "The newest run with it"} has no trial of "{case}" on the base.', fix)
 
 
 def with_held_out(run: Run, selections: Mapping[str, Selection]) -> Run:
@@ -83,7 +126,8 @@ def with_held_out(run: Run, selections: Mapping[str, Selection]) -> Run:
         return structs.replace(case, held_out=True, reason="", error="") if is_newly_held else case
 
     suites = [structs.replace(suite, cases=list(map(as_now, suite.cases))) for suite in run.suites]
-    return structs.replace(run, suites=suites)
+    held = {case.key for suite in suites for case in suite.cases if case.held_out}
+    return structs.replace(run, suites=suites, contrasts=[one for one in run.contrasts if held.isdisjoint(one.cases)])
 
 
 def find_run(project: Project, reference: str = "last") -> Run:
@@ -91,7 +135,7 @@ def find_run(project: Project, reference: str = "last") -> Run:
     run = project.store.find_ended(reference)
     logger.info('"%s" is run %s', reference, run.id)
     # Loading the suites takes time, and a run that quotes no answer has nothing to hide.
-    quotes = any(case.reason for suite in run.suites for case in suite.cases)
+    quotes = run.contrasts or any(case.reason for suite in run.suites for case in suite.cases)
     return with_held_out(run, project.selections) if quotes else run
 
 

@@ -18,6 +18,7 @@ from proctor.api.analysis import (
     plan_for_size,
     serve_board,
     show,
+    show_beside_base,
     worst_trial,
 )
 from proctor.api.calibration import (
@@ -67,7 +68,8 @@ __all__ = [
     "generate", "import_cases", "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge",
     "new_project", "open_project", "pin", "plan", "plan_for_size", "promote", "prompt_diff", "prompt_failures",
     "prompt_log", "relabel", "rescore", "roll_back", "run", "run_async", "run_kept", "sample", "save_label",
-    "serve_board", "show", "suite_schema", "sweep", "unlabelled_replies", "watch", "weekly_queue", "why", "worst_trial",
+    "serve_board", "show", "show_beside_base", "suite_schema", "sweep", "unlabelled_replies", "watch", "weekly_queue",
+    "why", "worst_trial",
 ]  # fmt: skip
 
 logging.getLogger("proctor").addHandler(logging.NullHandler())

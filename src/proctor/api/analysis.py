@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proctor.api.projects import ProjectOrFolder, open_project
+from proctor.results.contrast import SideBySide
 from proctor.results.progress import OnProgress
 from proctor.results.run import Run
 from proctor.results.trial import Trial
@@ -28,6 +29,15 @@ def show(project: ProjectOrFolder, case: str, run: str | None = None, *, held_ou
     from proctor.analysis.show import find_trials
 
     return find_trials(open_project(project), case, run, held_out=held_out)
+
+
+def show_beside_base(
+    project: ProjectOrFolder, case: str, run: str | None = None, *, trial: int | None = None, held_out: bool = False
+) -> SideBySide:
+    """Return a trial of a case beside one of the base's, from a gate. By default it is a typical failure."""
+    from proctor.analysis.show import find_pair
+
+    return find_pair(open_project(project), case, run, trial, held_out=held_out)
 
 
 def worst_trial(trials: Sequence[Trial]) -> Trial:

@@ -14,7 +14,6 @@ from proctor.board.case_list import list_cases
 from proctor.board.catalog import RunEntry, RunIndex
 from proctor.board.rendering import STATIC
 from proctor.board.site import Site
-from proctor.board.trials import in_pages
 from proctor.errors import Problem, RunStopped, SetupError
 from proctor.files.io import decode_stored, read_bytes, write_whole
 from proctor.files.layout import EVALS
@@ -64,10 +63,7 @@ def _trial_files(site: Site, entry: RunEntry) -> Iterator[tuple[str, bytes]]:
     cases = run.cases
     with site.catalog.project.store.reader(run.id) as log:
         for part, rows in groupby(list_cases(run).rows, lambda row: row.part):
-            html = {}
-            for row in rows:
-                pages = in_pages(list(log.trials(row.key)))
-                html[row.key] = [site.trials(cases[row.key], pages, number) for number in range(len(pages) or 1)]
+            html = {row.key: site.trials(run, cases[row.key], log) for row in rows}
             packed = b64encode(gzip.compress(msgspec.json.encode(html), 6, mtime=0))
             yield trials_file(run.id, part), b'window.packedTrials = "%b";\n' % packed
 

@@ -10,8 +10,9 @@ import msgspec
 from markupsafe import Markup
 
 from proctor.board import addresses, grid, panels, trials
+from proctor.contrast.pair import marked
 from proctor.redaction import redact
-from proctor.report import outline
+from proctor.report import contrast, outline
 from proctor.text import wording
 from proctor.text.wording import as_text
 
@@ -94,6 +95,8 @@ def environment() -> jinja2.Environment:
         "compare_page": addresses.compare_page,
         "good_trials": grid.good_trials,
         "judge_sentences": trials.judge_sentences,
+        "contrast": contrast,
+        "marked": marked,
         "policy": POLICY,
         "run_page": addresses.run_page,
         "slug": addresses.slug,

@@ -20,7 +20,6 @@ from proctor.board.catalog import RunIndex, stamp_of
 from proctor.board.label_and_review import PostedLabel, PostedReview, label_page, review_page
 from proctor.board.rendering import POLICY, STATIC
 from proctor.board.site import Page, Site
-from proctor.board.trials import in_pages
 from proctor.errors import ProctorError, SetupError
 from proctor.files.layout import CONFIG, EVALS
 from proctor.project.project import Project
@@ -112,11 +111,12 @@ class Board:
         with self._lock:
             self._catch_up(runs_too=run not in self._catalog.by_slug)
             entry = self._catalog.by_slug.get(run)
-            case = self._site.whole(entry)[0].cases.get(key) if entry else None
-            if not entry or not case or case.held_out or not re.fullmatch(r"[0-9]{1,9}", page):
+            record = self._site.whole(entry)[0] if entry else None
+            case = record.cases.get(key) if record else None
+            if not record or not case or case.held_out or not re.fullmatch(r"[0-9]{1,9}", page):
                 return PlainTextResponse("There is no such case in this run.", 404)
-            with self._catalog.project.store.reader(entry.run.id) as log:
-                return HTMLResponse(self._site.trials(case, in_pages(list(log.trials(key))), int(page)))
+            with self._catalog.project.store.reader(record.id) as log:
+                return HTMLResponse(self._site.trials(record, case, log, int(page))[0])
 
     def save(self, body: bytes) -> Response:
         """Apply what the labelling page or the review page has sent."""

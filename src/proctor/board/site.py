@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from proctor.analysis import compare
-from proctor.analysis.show import with_held_out
+from proctor.analysis.show import pair_of, with_held_out
 from proctor.audit import report as audit_words
 from proctor.audit.record import LAST_AUDIT, last_audit
 from proctor.board import addresses, comparison, models_page
@@ -19,16 +19,18 @@ from proctor.board.panels import panel_title, read_panel
 from proctor.board.rendering import render
 from proctor.board.standings import Standing, direction_of, standings_of, summary_sentence
 from proctor.board.trends import Trend, find_trends
-from proctor.board.trials import call_tables
+from proctor.board.trials import call_tables, in_pages
 from proctor.calibration.labels import Labels
 from proctor.calibration.status import every_version
 from proctor.cases.selection import Selection, name_of
 from proctor.errors import Problem, ProctorError, SetupError
 from proctor.prompts.lookup import prompt_text
 from proctor.redaction import redacted
-from proctor.report import outline
+from proctor.report import contrast, outline
+from proctor.results.contrast import SideBySide
 from proctor.results.run import CaseResult, Run
 from proctor.results.trial import Trial
+from proctor.store.trial_log import TrialLog
 
 Page = Callable[[], str]
 """Renders a page's HTML when it is called."""
@@ -165,6 +167,7 @@ class Site:
             earlier=self._before.get(run.id),
             spending=outline.spending(run),
             findings=[(one, outline.sentence(one), named_cases(one, cases)) for one in outline.ordered_findings(run)],
+            groups=[part for one in run.findings for part in contrast.parts_of(one, run, cases) if part.contrast],
             notes=list(filter(None, [*outline.closing_notes(run), outline.bills_by_role(run)])),
             trends=self.trends,
             listing=listing,
@@ -174,11 +177,17 @@ class Site:
             given_labels=given_labels,
         )
 
-    def trials(self, case: CaseResult, pages: list[list[Trial]], page: int) -> str:
-        """Render one page of a case's trials, which the run page loads when the case is opened.
+    def trials(self, run: Run, case: CaseResult, log: TrialLog, only_page: int | None = None) -> list[str]:
+        """Render the pages of a case's trials, or just one. The run page loads them when the case is opened."""
+        trials = list(log.trials(case.key))
+        pages = in_pages(trials)
+        numbers = range(len(pages) or 1) if only_page is None else [only_page]
+        is_troubled = 0 in numbers and case.status != "passed"
+        pair = pair_of([*trials, *log.kept_trials(case.key)], run) if is_troubled else None
+        return [self._page_of_trials(case, pages, number, None if number else pair) for number in numbers]
 
-        The expected calls come from the suite, so they are shown only if the case has not been edited since.
-        """
+    def _page_of_trials(self, case: CaseResult, pages: list[list[Trial]], page: int, pair: SideBySide | None) -> str:
+        """The expected calls come from the suite, so they are shown only if the case has not been edited since."""
         selection = self.selections().get(case.key)
         if selection and selection.hash != case.hash:
             selection = None
@@ -192,6 +201,7 @@ class Site:
             movement=outline.movement(case),
             remark=_EDITED if checked_calls and not selection else "",
             trials=[(trial, call_tables(selection, trial) if selection else []) for trial in shown],
+            pair=pair,
             page=page,
             pages=len(pages),
         )

@@ -37,6 +37,12 @@ def refusal_to_keep_answers(project: Project) -> str | None:
     return None
 
 
+def may_quote_requests(config: Config) -> bool:
+    """Whether reports and artifacts may hold prompts and tools' results, which those of a public job show to anyone."""
+    event = current_event()
+    return event is None or bool(event.is_private) or config.ci.keep_answers == "always"
+
+
 def drop_forbidden_answers(project: Project) -> None:
     """Delete answers that the cache has from before the repository was opened, or the job would save them again."""
     event = current_event(project.config.ci.main_branch)

@@ -5,7 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec import structs
 
+from proctor.ci.answers import may_quote_requests
 from proctor.ci.workflows.plan import ARTIFACTS
 from proctor.errors import SetupError
 from proctor.files.io import private_folder, write_whole
@@ -35,6 +37,7 @@ def write_artifacts(project: Project, lane: str | None = None) -> list[Path]:
     # Held-out cases stay out of sight, and an artifact is open to all who can read the repository.
     keys = [key for key, case in run.cases.items() if (case.status != "passed" or case.errors) and not case.held_out]
     if keys:
+        may_quote = may_quote_requests(project.config)
         # The reports are worth keeping even if the trials are damaged, or are not on this machine.
         with (
             suppress(SetupError),
@@ -43,6 +46,6 @@ def write_artifacts(project: Project, lane: str | None = None) -> list[Path]:
         ):
             for key in keys:
                 for trial in log.trials(key):
-                    kept.add(trial)
+                    kept.add(trial if may_quote else structs.replace(trial, requests=[]))
             kept.index()
     return sorted(folder.iterdir())

@@ -28,16 +28,30 @@ _SPREAD = default_of(api.plan_for_size, "spread")
 @click.option("--run", metavar="RUN", help="A run's id, or a .db file of trials; by default the newest with the case.")
 @click.option("--trial", "number", type=int, metavar="N", help="This trial; by default the first that failed.")
 @click.option("--all", "every", is_flag=True, help="Every trial, those of the base commit too.")
+@click.option("--base", is_flag=True, help="Beside a trial of the base commit, with the differences marked.")
 @click.option("--held-out", is_flag=True, help="Show the case even if it is held out.")
 @json_option()
 @global_options
 def show_command(
-    case: str | None, run: str | None, number: int | None, every: bool, held_out: bool, json_file: Path | None
+    case: str | None,
+    run: str | None,
+    number: int | None,
+    every: bool,
+    base: bool,
+    held_out: bool,
+    json_file: Path | None,
 ) -> None:
     """Print a trial's transcript and scores, or with no CASE, a run's report."""
+    if base and (case is None or every):
+        raise click.UsageError("--base shows one trial of each side, so it takes a CASE, and not --all.")
     if case is None:
         record = api.find_run(folder(), run or "last")
         emit(report_text(record, err=json_file == STDOUT), record, json_file)
+        return
+    if base:
+        pair = api.show_beside_base(folder(), case, run, trial=number, held_out=held_out)
+        text = trial_report.render_pair(pair, terminal_width(err=json_file == STDOUT))
+        emit(text, {"format": 1} | structs.asdict(pair), json_file)
         return
     trials = api.show(folder(), case, run, held_out=held_out)
     own = [trial for trial in trials if not trial.control]

@@ -10,6 +10,7 @@ from proctor.ci.lanes import lane as lanes
 from proctor.errors import RunStopped, SetupError, TrialError
 from proctor.gate.base_commit import Base, find_base
 from proctor.gate.base_versions import TrialsOfTheBase, TrialsOfTheChange, base_version_findings
+from proctor.gate.contrasts import find_contrasts
 from proctor.gate.notes import comparison_of, measurement_notes
 from proctor.gate.plan import allowed_recordings, plan_gate
 from proctor.gate.reuse.replays import Replayer
@@ -75,6 +76,7 @@ async def _compare_with_base(
 ) -> tuple[Measurement, Run]:
     """The steps of a gate. `names` are the suites that were asked for, of which some may be on the base alone."""
     plan = await plan_gate(session, base, names)
+    session.loaded.share.notes_requests = True
     starts = Starts(lambda: bool(sides.base and not sides.base.broken and not sides.doubt()))
     of_the_change = TrialsOfTheChange(trial_workers(session), plan.base_runner, plan.edits, plan.versions, starts)
     of_the_base = TrialsOfTheBase(plan.base_runner, plan.versions, starts) if plan.base_runner else None
@@ -104,10 +106,13 @@ async def _compare_with_base(
         *plan.findings,
         *on_cases,
         *(() if plan.rules.is_shard else spending_findings(suites, blocks=plan.rules.cost_blocks)),
-        *reuse_notes(screening, sides.trials.selections),
-        *measurement_notes(session.project.config, plan, sides, evidence),
     ]
-    return measurement, await run_record(measurement, suites, findings, comparison_of(plan, evidence))
+    cases = {case.key: case for suite in suites for case in suite.cases}
+    contrasts = find_contrasts(measurement, plan, screening, cases, findings)
+    findings += reuse_notes(screening, sides.trials.selections, {diff.place for one in contrasts for diff in one.diffs})
+    findings += measurement_notes(session.project.config, plan, sides, evidence)
+    run = await run_record(measurement, suites, findings, comparison_of(plan, evidence))
+    return measurement, structs.replace(run, contrasts=contrasts)
 
 
 async def _gate_lane(

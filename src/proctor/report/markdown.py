@@ -6,13 +6,13 @@ at the start of a line, where GitLab would read a slash command.
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 
 from proctor.cases.selection import name_of
-from proctor.report import causes, outline
+from proctor.report import causes, contrast, outline
 from proctor.results.findings import Finding
-from proctor.results.run import CaseResult, GroupScore, Run, SuiteResult
+from proctor.results.run import GroupScore, Run, SuiteResult
 from proctor.text.display import inert, one_line
 from proctor.text.wording import counted
 
@@ -39,7 +39,10 @@ def fenced(text: str, language: str = "text") -> str:
     """Set text as a code block, in which no markup or mention takes effect, and no line starts a slash command."""
     longest = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * max(3, longest + 1)
-    return "\n".join([fence + language, *(f" {line}" for line in inert(text).split("\n")), fence])
+    # A diff is coloured by the sign that starts each line.
+    signs = ("- ", "+ ") if language == "diff" else ()
+    lines = (line if line.startswith(signs) else f" {line}" for line in inert(text).split("\n"))
+    return "\n".join([fence + language, *lines, fence])
 
 
 def code(text: str, width: int = 300) -> str:
@@ -68,17 +71,28 @@ def _case_item(case: outline.CaseLine) -> str:
     return item.rstrip()
 
 
-def _finding(finding: Finding, cases: dict[str, CaseResult], limit: int) -> str:
-    """Render a finding with its cases. One that is only for information is folded away."""
-    listed = outline.case_lines(finding, cases)
-    items = [_case_item(case) for case in listed[:limit]]
-    if len(listed) > limit:
-        items.append(f"- and {len(listed) - limit:,} more")
+def _evidence(point: contrast.Point) -> str:
+    lines = [*point.lines, *[f"and {counted(point.more, 'more line')}"] * bool(point.more)]
+    return "\n\n".join([prose(point.sentence), *[fenced("\n".join(lines), "diff")] * bool(lines)])
+
+
+def _finding(finding: Finding, run: Run, limit: int, diffs_shown: list[Sequence[str]]) -> str:
+    """Render a finding with its evidence and its cases. One that is only for information is folded away."""
+    blocks = []
+    for part in contrast.parts_of(finding, run, run.cases):
+        if part.title:
+            blocks.append(f"**{prose(part.title)}**")
+        if part.contrast and limit > 1:
+            blocks += map(_evidence, contrast.points(part.contrast, diffs_shown))
+        items = [_case_item(case) for case in part.cases[:limit]]
+        if len(part.cases) > limit:
+            items.append(f"- and {len(part.cases) - limit:,} more")
+        blocks += ["\n".join(items)] * bool(items)
     sentence = outline.sentence(finding)
-    if finding.level == "info" and listed and finding.kind != "acceptance":
-        return _folded(sentence, items)
+    if finding.level == "info" and blocks and finding.kind != "acceptance":
+        return _folded(sentence, blocks)
     mark = "ℹ️" if finding.level == "info" else _MARKS[finding.level]
-    return "\n".join([f"{mark} {prose(sentence)}", *items])
+    return "\n\n".join([f"{mark} {prose(sentence)}", *blocks])
 
 
 def _folded(summary: str, lines: list[str]) -> str:
@@ -196,16 +210,16 @@ def _blocks(run: Run, prefix: str, limit: int) -> Iterator[str]:
     yield from _causes(run, limit)
     headline = outline.headline(run)
     findings = outline.ordered_findings(run)
-    cases = run.cases
+    diffs_shown: list[Sequence[str]] = []
     if not findings or outline.sentence(findings[0]) != headline:
         yield f"**{prose(headline)}**"
     # What only informs comes after the commands, unless it says what the change did to its own rules.
     shown = findings[: 4 * limit]
     leading = [finding for finding in shown if finding.level != "info" or outline.is_about_the_rules(finding)]
-    yield from (_finding(finding, cases, limit) for finding in leading)
+    yield from (_finding(finding, run, limit, diffs_shown) for finding in leading)
     if run.verdict in ("fail", "error"):
         yield _reproduction(run, prefix)
-    yield from (_finding(finding, cases, limit) for finding in shown[len(leading) :])
+    yield from (_finding(finding, run, limit, diffs_shown) for finding in shown[len(leading) :])
     if len(findings) > 4 * limit:
         yield f"And {counted(len(findings) - 4 * limit, 'more finding')}."
     if run.suites:

@@ -1,11 +1,11 @@
 """A run for a terminal: the verdict, its cause, the cases, a line for each suite, and the way to look closer."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from proctor.report import outline
+from proctor.report import contrast, outline
 from proctor.results.run import LabelScores, Run, SuiteResult
-from proctor.text.display import one_line, table, wrapped
+from proctor.text.display import inert, one_line, table, wrapped
 from proctor.text.wording import counted, join
 
 MAX_CASES = 20
@@ -33,23 +33,40 @@ def _rows(rows: list[list[str]], indent: str, width: int | None) -> list[str]:
     return [part for line in lines if line.strip() for part in wrapped(line, width)]
 
 
+def evidence(points: Iterable[contrast.Point], indent: str, width: int | None) -> Iterator[str]:
+    for point in points:
+        yield from wrapped(indent + one_line(point.sentence, 600), width)
+        for line in [*point.lines, *[f"and {counted(point.more, 'more line')}"] * bool(point.more)]:
+            yield from wrapped(f"{indent}  {inert(line)}", width)
+
+
+def _cases(listed: list[outline.CaseLine], limit: int, indent: str, width: int | None) -> list[str]:
+    rows = [[one_line(cell, 200) for cell in (case.name, case.movement, case.reason)] for case in listed[:limit]]
+    return _rows(rows, indent, width) + [f"{indent}and {len(listed) - limit:,} more"] * (len(listed) > limit)
+
+
 def _findings(run: Run, headline: str, width: int | None, *, verbose: bool) -> Iterator[str]:
-    """Yield each finding with its cases. The one that is the headline is not said again."""
-    cases = run.cases
+    """Yield each finding with its evidence and its cases. The one that is the headline is not said again."""
+    cases, diffs_shown = run.cases, list[Sequence[str]]()
     for position, finding in enumerate(outline.ordered_findings(run)):
         sentence = outline.sentence(finding)
         is_said = sentence == headline and (position == 0 or not finding.cases)
-        listed = outline.case_lines(finding, cases)
-        if listed and not verbose and outline.is_beside_the_point(finding, run):
-            sentence, listed = f"{sentence}: {join((case.name for case in listed), most=3)}", []
+        parts = contrast.parts_of(finding, run, cases)
+        if parts[0].cases and not verbose and outline.is_beside_the_point(finding, run):
+            sentence, parts = f"{sentence}: {join((case.name for case in parts[0].cases), most=3)}", []
         lines = [] if is_said else wrapped(f"  {one_line(sentence, 600)}", width)
-        limit = MAX_CASES // 2 if finding.level == "info" else MAX_CASES
-        rows = [[one_line(cell, 200) for cell in (case.name, case.movement, case.reason)] for case in listed[:limit]]
-        lines += _rows(rows, "  " if is_said else "    ", width)
-        if len(listed) > limit:
-            lines.append(f"    and {len(listed) - limit:,} more")
+        limit = MAX_CASES // 2 if finding.level == "info" or len(parts) > 1 else MAX_CASES
+        for part in parts:
+            indent = "  " if is_said else "    "
+            if part.title:
+                lines += wrapped(f"{indent}{one_line(part.title)}", width)
+                indent += "  "
+            if part.contrast:
+                lines += [*evidence(contrast.points(part.contrast, diffs_shown), indent, width), ""]
+            if part.cases:
+                lines += [*_cases(part.cases, limit, indent, width), ""]
         if lines:
-            yield from (*lines, "")
+            yield from lines if lines[-1] == "" else (*lines, "")
 
 
 def _labels(scores: LabelScores) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from proctor.results.causes import Cause
+from proctor.results.contrast import Contrast
 from proctor.results.findings import Finding
 from proctor.results.spending import CaseSpending, SuiteSpending, TrialUse
 from proctor.stats.corrected import CorrectedScore
@@ -307,6 +308,8 @@ class Run(Struct, kw_only=True):
     """By agent."""
     comparison: Comparison | None = None
     findings: list[Finding] = []
+    contrasts: list[Contrast] = []
+    """In a red gate, what sets the change's trials apart from the base's."""
     suites: list[SuiteResult] = []
     causes: list[Cause] = []
     """The edits behind a red verdict, once `why` has found them."""

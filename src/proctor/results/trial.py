@@ -1,11 +1,15 @@
 """The record of one trial: its outcome, its checks and its transcript."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from proctor.models.answers.kept import Moment
+from proctor.models.answers.playback import Place
 from proctor.stats.protocol import Observation
-from proctor.transcripts.transcript import ModelUse, Transcript, join_turns
+from proctor.text.wording import as_text
+from proctor.transcripts.transcript import ModelUse, ToolCall, Transcript, join_turns
 
 TrialStatus = Literal["passed", "failed", "errored"]
 
@@ -68,6 +72,27 @@ class Outcome(Struct, omit_defaults=True):
         return None if self.status == "errored" else Observation(self.status == "passed", self.soft)
 
 
+class Told(Struct, frozen=True, array_like=True):
+    """A part of a request, such as its system prompt or the definition of one tool."""
+
+    where: Place
+    name: str
+    text: str
+    """Data is written as JSON."""
+
+
+class SeenRequest(Struct, omit_defaults=True):
+    """One of the agent's requests to a model."""
+
+    at: Moment
+    """By this, the time of day in a prompt is known for what it is."""
+    told: list[Told] = []
+    """The parts that no earlier request of the trial had."""
+    reply: str = ""
+    calls: list[ToolCall] = []
+    """Those in the reply, each with its result as the model was then given it."""
+
+
 class Trial(Struct, omit_defaults=True):
     """One run of one case."""
 
@@ -85,7 +110,25 @@ class Trial(Struct, omit_defaults=True):
     """A hash of what the agent was given, so that its answer is never scored as one to something else."""
     control: bool = False
     """Made by the base commit."""
+    requests: list[SeenRequest] = []
+    """Noted in a gate, for the trials that it may have to compare."""
+    is_kept: bool = False
+    """It was put together from main's kept answers, and has no more than they show."""
 
     @property
     def transcript(self) -> Transcript:
         return join_turns(self.turns)
+
+    def steps(self) -> Iterator[tuple[str, str]]:
+        """Yield all that happened, in order, each thing as a label and a text."""
+        for turn in self.turns:
+            for message in turn.messages:
+                if message.text:
+                    yield message.role, message.text
+                for call in message.calls:
+                    yield "call", f"{call.tool} {as_text(call.args) if call.malformed is None else call.malformed}"
+                    if call.failed or call.result is not None:
+                        yield "failed" if call.failed else "result", as_text(call.result)
+            for label, value in (("output", turn.output), ("state", turn.state)):
+                if value is not None:
+                    yield label, as_text(value)

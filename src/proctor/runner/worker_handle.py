@@ -50,6 +50,8 @@ class RunShare:
     """Set while a run that is to be a baseline keeps its answers."""
     placeholder_keys: dict[str, list[str]] = field(default_factory=dict)
     """By agent, the keys that its stored answers were made with, and that are missing here."""
+    notes_requests: bool = False
+    """Trials say what their model was told, as a gate needs them to."""
     has_replayed: bool = False
     """Some answer came from a recording."""
     has_own_clients: bool = False

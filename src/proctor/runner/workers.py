@@ -170,6 +170,7 @@ class Workers:
         return await self.make(selection, job)
 
     async def make(self, selection: Selection, job: MakeTrial) -> Made:
+        job.notes_requests = self._share.notes_requests
         return await self._stored.around_trial(job, partial(self._make, selection))
 
     async def _make(self, selection: Selection, job: MakeTrial) -> Made:

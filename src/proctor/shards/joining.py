@@ -8,6 +8,7 @@ from msgspec import structs
 
 from proctor.cases import Suite
 from proctor.cases.selection import SuitePlan
+from proctor.contrast.groups import joined
 from proctor.models.spending import total_uses
 from proctor.results.findings import Finding, FindingKind
 from proctor.results.run import Comparison, LabelScores, RequestCounts, Run, SuiteResult, SuiteShare
@@ -134,6 +135,7 @@ def merged(shards: Sequence[Run], run_id: str) -> Run:
         judge=next((run.judge for run in shards if run.judge), None),
         prompts={agent: version for run in shards for agent, version in run.prompts.items()},
         comparison=_comparison(shards),
+        contrasts=joined(contrast for run in shards for contrast in run.contrasts),
         suites=[suite for _, suite in suites],
     )
     if any(run.replayed for run in shards):

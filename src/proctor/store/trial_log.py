@@ -127,15 +127,25 @@ class TrialLog:
         with self._reading():
             return msgspec.json.decode(self._database.execute(query, (key, number)).fetchone()[0], type=Trial)
 
-    def trials(self, key: str | None = None, *, failing: bool = False) -> Iterator[Trial]:
+    def trials(self, key: str | None = None, *, failing: bool = False, control: bool | None = None) -> Iterator[Trial]:
         """The trials of one case in order, or all as they ended. Each is read only when it is reached."""
         decode = msgspec.json.Decoder(Trial).decode
         query = "SELECT body FROM trials WHERE " + ("status != 'passed'" if failing else "1")
+        if control is not None:
+            query += f" AND control = {control:d}"
         if key is not None:
             query += " AND key = ? ORDER BY control, number"
         with self._reading():
             for [body] in self._database.execute(query, () if key is None else (key,)):
                 yield redacted(decode(body))  # it may have been stored before a value was known to be secret
+
+    def set_kept_trials(self, key: str, trials: list[Trial]) -> None:
+        """Store main's trials of a case, which a gate compared with. They are none of the run's own."""
+        self.set_note(f"kept:{key}", self._encode(trials))
+
+    def kept_trials(self, key: str) -> list[Trial]:
+        with self._reading():
+            return redacted(msgspec.json.decode(self.note(f"kept:{key}") or b"[]", type=list[Trial]))
 
     def close(self) -> None:
         self._database.close()

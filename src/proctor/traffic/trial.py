@@ -19,6 +19,7 @@ from proctor.transcripts.transcript import Message, ToolCall, Transcript
 if TYPE_CHECKING:
     from proctor.models.model import Model
     from proctor.models.pool import Meter
+    from proctor.traffic.notes import RequestNotes
     from proctor.traffic.passage import Passage
 
 _making_a_turn = Lock()
@@ -107,6 +108,8 @@ class TrialTraffic:
         """The variables in which an agent that is a program gets a placeholder, if they are empty."""
         self.sought_prompt: str | None = None
         """A text to look for in the requests, until one has it."""
+        self.notes: RequestNotes | None = None
+        """Set in a gate."""
         self._turn: Turn | None = None
 
     @cached_property
@@ -143,7 +146,11 @@ class TrialTraffic:
         self.asked_a_model = True
         if self.sought_prompt and _holds(body, self.sought_prompt):
             self.sought_prompt = None
-        return self.turn.begin(asked, body)
+        turn = self.turn
+        exchange, retried = turn.begin(asked, body)
+        if self.notes:
+            self.notes.add(asked, body, exchange, turn.conversations)
+        return exchange, retried
 
     def saw_role_call(self, call: ProviderCall, answer: Answer | None) -> None:
         """Note a call to a role. Its meter has counted it."""

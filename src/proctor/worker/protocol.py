@@ -136,6 +136,8 @@ class MakeTrial(Job):
     unredacted: bool = False
     """Also send the trial as the checks saw it, for another worker to score."""
     playback: Playback | None = None
+    notes_requests: bool = False
+    """The trial is to say what its model was told, if it may have to be compared with another."""
 
 
 class Rescore(Job):

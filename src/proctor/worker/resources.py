@@ -23,6 +23,7 @@ from proctor.worker.threads import Threads
 
 if TYPE_CHECKING:
     from proctor.judge.judge import Judge
+    from proctor.traffic.notes import RequestNotes
 
 _CLEAN_UP_SECONDS = 2
 _SDKS = ("openai", "anthropic", "google.genai")
@@ -57,6 +58,11 @@ class TrialResources:
             from proctor.models.answers.tape import Tape  # Most runs have no use for it.
 
             meter.tape = Tape(playback, meter.case, meter.trial, meter.note, self._loaded_at.get(agent, time.time()))
+
+    def request_notes(self, agent: str) -> "RequestNotes":
+        from proctor.traffic.notes import RequestNotes  # Only a gate has a use for it.
+
+        return RequestNotes(self._loaded_at.get(agent, time.time()))
 
     def key_names(self, agent: str, credentials: set[str] | None) -> list[str]:
         """The variables of the keys that an agent's own clients may need, given what those sent in a trial."""

@@ -93,6 +93,7 @@ class _Server:
         self.resources = resources
         self.project = resources.project
         self.outbox = outbox
+        self.is_base = setup.is_base
         self.isolation = isolation if setup.is_base else None
         self.ledger = resources.pool.ledger = RemoteLedger(outbox.send, setup.budget)
         self.places = resources.pool.places = RemotePlaces(outbox.send)
@@ -192,6 +193,8 @@ class _Server:
         attempt = Attempt(self.resources, selection, job.number, partial(self._begin_stage, job.id))
         attempt.meter.fresh = job.fresh
         self.resources.put_tape(attempt.meter, job.playback, job.agent)
+        if job.notes_requests:
+            attempt.traffic.notes = self.resources.request_notes(job.agent)
         attempt.context.runs_alone = job.alone
         attempt.traffic.placeholder_keys = self.placeholder_keys.get(job.agent, ())
         try:
@@ -201,6 +204,8 @@ class _Server:
         self._require_own_code(job.agent)
         if self.isolation and trial.outcome.score != 1:
             trial.outcome.doubt = self.isolation.doubt() or ""
+        if attempt.traffic.notes and (self.is_base or _may_be_of_a_suspect(trial)):
+            trial.requests = attempt.traffic.notes.requests()
         made = _made(trial, attempt.meter)
         made.unredacted = trial if job.unredacted else None
         if made.account and made.account.kept and made.account.live:
@@ -229,6 +234,12 @@ def _names_of(tools: list[AgentTool] | None) -> protocol.ToolNames:
     elsewhere = [tool.name for tool in tools if tool.runs == "elsewhere"]
     answers: dict[str, str] = {tool.name: tool.answers for tool in tools if tool.answers}
     return protocol.ToolNames([tool.name for tool in tools], parameters, elsewhere, answers)
+
+
+def _may_be_of_a_suspect(trial: Trial) -> bool:
+    """Most of a gate's trials are first ones or replays that do perfectly, and no report compares those."""
+    is_a_rerun = trial.number > 1 and any(use.live_calls for use in trial.outcome.uses)
+    return is_a_rerun or trial.outcome.score != 1 or bool(trial.outcome.failed_tools)
 
 
 def _made(trial: Trial, meter: Meter) -> TrialResult:

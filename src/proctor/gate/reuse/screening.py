@@ -99,7 +99,7 @@ async def screen(
             for number, trial in enumerate(made, 1):
                 slots.append(Slot(key, number, control))
                 trials.keep(slots[-1], trial)
-                trial.turns = []  # only outcomes stay in memory
+                trial.turns, trial.requests = [], []  # only outcomes stay in memory
 
     slots: list[Slot] = []
     slowest = sorted(screens, key=lambda key: -screening.kept[key].chosen[0].model_seconds)
@@ -178,12 +178,19 @@ def _narrowed(baseline: Baseline, like: list[Kept], selection: Selection, *, is_
     return structs.replace(baseline, trials=trials, tools=tools, errors=0, used=trial_uses(selection, outcomes))
 
 
-def reuse_notes(screening: Screening, selections: dict[str, Selection]) -> Iterator[Finding]:
-    """Say why cases were tested live: where their requests first differ, or what is wrong with their answers."""
+def reuse_notes(screening: Screening, selections: dict[str, Selection], shown: Collection[str]) -> Iterator[Finding]:
+    """Say why cases were tested live: where their requests first differ, or what is wrong with their answers.
+
+    `shown` are the places of which the report already has a diff.
+    """
     differing = {key: case.difference for key, case in screening.cases.items() if case.difference}
     if count := sum(difference.role == "judge" for difference in differing.values()):
         yield Finding("note", "info", f"In {counted(count, 'case')}, only what the judge is asked is not as on main.")
-    differing = {key: difference for key, difference in differing.items() if difference.role != "judge"}
+    differing = {
+        key: difference
+        for key, difference in differing.items()
+        if difference.role != "judge" and difference.place not in shown
+    }
     for place, count in Counter(difference.place for difference in differing.values()).most_common(_MOST_PLACES):
         examples = (str(one) for key, one in differing.items() if one.place == place and not selections[key].held_out)
         message = f"In {counted(count, 'case')}, the first request that is not main's differs in"

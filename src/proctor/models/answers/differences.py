@@ -16,8 +16,8 @@ from proctor.text.wording import as_text
 _BEFORE, _AFTER = 30, 50
 """The characters of an excerpt on each side of the place where two texts part."""
 
-_SYSTEM_FIELDS = {"system", "instructions", "systemInstruction", "system_instruction"}
-_TOOL_FIELDS = {"tools", "functions"}
+SYSTEM_FIELDS = {"system", "instructions", "systemInstruction", "system_instruction"}
+TOOL_FIELDS = {"tools", "functions"}
 _RESULT_FIELDS = {"functionResponse", "function_response", "toolResult", "result"}
 _CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolUseId")
 
@@ -52,12 +52,12 @@ def _place(mismatch: Mismatch, kept: KeptRequest, now: KeptRequest) -> tuple[Pla
         return "setting", str(path[0])
     if part != "body":
         return "address", ""
-    if path[0] in _SYSTEM_FIELDS:
+    if path[0] in SYSTEM_FIELDS:
         return "system", ""
     request = kept if mismatch.now is UNSET else now
     nodes = _objects_along(request.body, path)
     if path[0] not in HISTORIES:
-        return ("tool", _first_name(nodes[1:])) if _TOOL_FIELDS & set(path[:2]) else ("setting", str(path[0]))
+        return ("tool", _first_name(nodes[1:])) if TOOL_FIELDS & set(path[:2]) else ("setting", str(path[0]))
     if any(node.get("role") in ("system", "developer") for node in nodes[1:2]):
         return "system", ""
     if _RESULT_FIELDS & set(path) or any(map(_is_result, nodes[1:])):

@@ -34,6 +34,11 @@ _DIGITS = re.compile(r"\d+")
 _Place = tuple[str, str, int]
 
 
+def looks_drawn(text: str) -> bool:
+    """Whether a text has an id in it of a form that is usually drawn by chance."""
+    return _ID.search(text) is not None
+
+
 def mark_fresh_ids(trials: Sequence[KeptTrial]) -> None:
     """Set each trial's `fresh_ids`: those that it has in a place where every trial has one of its own."""
     found = [_own_ids(trial) if len(trials) > 1 else {} for trial in trials]

@@ -39,6 +39,16 @@ class KeptRequest(Struct, frozen=True, omit_defaults=True):
         return not self.destination.address
 
 
+class Moment(Struct, frozen=True, array_like=True):
+    """When a request was made, in seconds since the epoch."""
+
+    asked: float
+    trial_began: float
+    agent_loaded: float
+    local_zone: int
+    """The machine's offset from UTC, in seconds."""
+
+
 class Exchange(Struct, frozen=True, omit_defaults=True):
     """A request and its answer."""
 
@@ -54,6 +64,11 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     """The seconds since the trial began, and since the agent was loaded. A request may tell the time of either."""
     not_reusable: str = ""
     """Why a gate may not reuse it. A recording replays it all the same."""
+
+    @property
+    def moment(self) -> Moment:
+        asked, zone = self.asked.timestamp(), self.asked.utcoffset()
+        return Moment(asked, asked - self.trial_age, asked - self.agent_age, int(zone.total_seconds()) if zone else 0)
 
 
 class KeptTrial(Struct, omit_defaults=True):

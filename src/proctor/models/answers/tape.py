@@ -11,12 +11,20 @@ from typing import NamedTuple
 from proctor.errors import TrialError
 from proctor.models.answers.differences import difference_of, nearness
 from proctor.models.answers.ids import FreshIds
-from proctor.models.answers.kept import OVERLAP_SECONDS, Destination, Exchange, KeptRequest, KeptTrial, model_seconds
+from proctor.models.answers.kept import (
+    OVERLAP_SECONDS,
+    Destination,
+    Exchange,
+    KeptRequest,
+    KeptTrial,
+    Moment,
+    model_seconds,
+)
 from proctor.models.answers.matching import BodyComparison, Mismatch, envelope_mismatch, history_of
 from proctor.models.answers.playback import Difference, Playback, TapeAccount
 from proctor.models.answers.requests import kept_request, request_hash
 from proctor.models.answers.rewriting import with_new_ids, without_secrets
-from proctor.models.answers.times import Moment, TimeShift
+from proctor.models.answers.times import TimeShift
 from proctor.models.chat_calls import in_one_of
 from proctor.models.exchange import Answer, ProviderCall
 from proctor.models.format_1_calls import as_in_format_1
@@ -197,13 +205,11 @@ class Tape:
         )
 
     def _mismatch(self, kept: Exchange, request: KeptRequest, now: Moment, ids: FreshIds) -> Mismatch | None:
-        asked, zone = kept.asked.timestamp(), kept.asked.utcoffset()
-        then = Moment(asked, asked - kept.trial_age, asked - kept.agent_age, int(zone.total_seconds()) if zone else 0)
         is_recording = self.playback.is_recording
         has_envelope = not kept.request.is_of_first_format
         if has_envelope and (found := envelope_mismatch(kept.request, request, is_recording=is_recording)):
             return found
-        return BodyComparison(TimeShift(then, now), ids).mismatch(kept.request.body, request.body)
+        return BodyComparison(TimeShift(kept.moment, now), ids).mismatch(kept.request.body, request.body)
 
     def _explain(self, role: str, request: KeptRequest, call: ProviderCall, now: Moment) -> Difference:
         """Find how a request differs from the nearest one that is left."""

@@ -11,6 +11,9 @@ from itertools import product
 from math import ceil, floor
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
+from proctor.models.answers.kept import Moment
 from proctor.text.comparing import shared_start
 
 _DAY = 86_400
@@ -45,16 +48,6 @@ _HAS_A_YEAR = re.compile(r"[a-z]*[,.]?[ -]\d{4}\b")
 
 Ends = tuple[int, int]
 """Where a value that may differ ends, in the old text and in the new."""
-
-
-class Moment(NamedTuple):
-    """When a request was made, in seconds since the epoch."""
-
-    asked: float
-    trial_began: float
-    agent_loaded: float
-    local_zone: int
-    """The machine's offset from UTC, in seconds."""
 
 
 class _Spelling(NamedTuple):
@@ -106,7 +99,7 @@ class TimeShift:
         )
 
     def _skip_date(self, old: str, at: int, new: str, new_at: int, zones: set[int]) -> Ends | None:
-        instants = list(zip(self._then[:3], self._now[:3], strict=True))
+        instants = list(zip(astuple(self._then)[:3], astuple(self._now)[:3], strict=True))
         for days in {
             (int((then + zone) // _DAY), int((now + zone) // _DAY)) for zone in zones for then, now in instants
         }:

@@ -1,0 +1,1 @@
+from tests.gate.reuse.conftest import fake  # noqa: F401
