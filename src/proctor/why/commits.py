@@ -1,6 +1,7 @@
 """Finding the commit at which cases began to fail, for a red run that no one change is behind."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from proctor.git import Commit, Repository
@@ -9,11 +10,12 @@ from proctor.text.wording import counted
 from proctor.why.change import Version
 from proctor.why.inquiry import DeadEnd
 from proctor.why.lab import CannotRun
-from proctor.why.symptoms import Symptom
-from proctor.why.trials import Failure, Trials
+from proctor.why.symptoms import Symptom, count
+from proctor.why.trials import Failure, Trials, symptoms_of
 
 _PROVIDER_MOVED = 0.2
 _SURPRISE = 0.02
+_SURE = 0.995
 
 
 class Step(NamedTuple):
@@ -55,9 +57,15 @@ async def find_commit(
         starts = [failure.start(one.shared) for failure, one in zip(hunt.failures, replays, strict=True)]
     except CannotRun:
         starts = [failure.start(()) for failure in hunt.failures]
-    span = await trials.first_harmed(versions[: last + 1], prior, starts, list({one.symptom for one in hunt.failures}))
-    if span.last == 0 or span.first > last:
-        return DeadEnd(symptoms, "not-reproduced" if span.last else "base-as-bad", hunt)
+    search = partial(trials.first_harmed, versions[: last + 1], prior, starts, symptoms_of(hunt.failures))
+    span = await search()
+    if span.last == 0:  # No pairs will check this answer, so the search itself must be sure of it.
+        span = await search(_SURE)
+    if span.last == 0:
+        on_base = count(trials.seen(versions[0], (start.name for start in starts)))
+        return DeadEnd(symptoms, "base-as-bad", hunt, on_base=on_base)
+    if span.first > last:
+        return DeadEnd(symptoms, "not-reproduced", hunt)
     return Step(versions[max(span.first - 1, 0)].name, commits[min(span.last, last) - 1])
 
 

@@ -34,6 +34,8 @@ def _not_reproduced(dead_end: DeadEnd) -> Unexplained:
 
 
 def _as_bad(dead_end: DeadEnd, version: str) -> str:
+    if seen := dead_end.on_base:
+        return f"{version} failed {seen.failures:.0f} of {counted(int(sum(seen)), 'trial')} just now."
     if dead_end.hunt.failures:
         return f"{version} fails as well, in trials made just now."
     trials = counted(dead_end.hunt.same_on_the_base, "new trial")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from proctor.files.layout import EVALS
 from proctor.results.causes import Pairs, Reason
-from proctor.stats.harm import PairedBet
+from proctor.stats.harm import Counts, PairedBet
 from proctor.text.wording import join
 from proctor.why.change import Change, Version
 from proctor.why.edits import Edit, Part
@@ -49,6 +49,8 @@ class DeadEnd(NamedTuple):
     reason: Reason
     hunt: Hunt
     suspect: Harm | None = None
+    on_base: Counts | None = None
+    """The base's own trials, where those show it to be as bad."""
 
 
 class Inquiry:
@@ -110,7 +112,8 @@ class Inquiry:
                 await self._confirm(harm, may_be_hidden=False)
             if not harm.confirmed:
                 self.harms.remove(harm)
-                dead_end = DeadEnd(harm.symptoms, "unconfirmed", Hunt(harm.failures, 0, 0), harm)
+                if not (dead_end and dead_end.reason == "base-as-bad"):
+                    dead_end = DeadEnd(harm.symptoms, "unconfirmed", Hunt(harm.failures, 0, 0), harm)
         explained = {symptom for harm in self.harms for symptom in harm.symptoms}
         unexplained = [symptom for symptom in symptoms if symptom not in explained]
         return dead_end._replace(symptoms=unexplained) if dead_end and unexplained else None

@@ -137,7 +137,7 @@ class Lab:
         return msgspec.json.decode(note, type=Draw) if note else None
 
     async def _make(self, running: _Running, start: Start, number: int, playback: Playback) -> Draw:
-        if self._budget.calls is not None and self._unmetered_trials >= self._budget.calls:
+        if self._budget.calls is not None and self._unmetered_trials >= max(self._budget.calls, 1):
             raise OverBudget(f"The budget of {self._budget.calls:,} trials is spent.")
         try:
             made = await running.workers.trial_on(running.selections[start.key], number, playback, fresh=True)

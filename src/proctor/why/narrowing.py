@@ -9,7 +9,7 @@ from proctor.why.change import Change
 from proctor.why.edits import Edit, Part
 from proctor.why.lab import CannotRun, Start
 from proctor.why.parts import new_phrases
-from proctor.why.trials import Failure, Trials
+from proctor.why.trials import Failure, Trials, symptoms_of
 
 _MOST_REPLAYED_VERSIONS = 48
 """Each takes a checkout and a worker. What they leave open is left to the live search, which halves it at each step."""
@@ -87,7 +87,7 @@ class Narrowing:
         start late too, on the failures' own answers, which is cheap and reaches paths that the model seldom takes.
         """
         stages = [list(stage) for _, stage in groupby(suspects, key=lambda suspect: suspect.depth)]
-        symptoms = list({failure.symptom: None for failure in self._failures})
+        symptoms = symptoms_of(self._failures)
         needed: list[Part] = []
         while stages:
             stage = stages.pop()

@@ -20,14 +20,16 @@ from proctor.why.change import Version
 from proctor.why.lab import CannotRun, Draw, Lab, Start
 from proctor.why.symptoms import Symptom, count, rates_of
 
-CERTAINTY = 0.9
+_CERTAINTY = 0.9
+"""Fresh pairs check what a search finds, so a surer search would cost more trials than it saves."""
 _FAILURES_WANTED = 3
 _ENOUGH_WITH_ONE, _MOST_LIVE_ATTEMPTS = 8, 20
 """Live trials to spend on finding failures: once there is one, and in all."""
 _SAME_ON_THE_BASE = 5
 _CASES_SEARCHED, _CASES_CHECKED = 8, 40
 _LEAST_CHECKS = 4
-_UNCLEAR_IN_A_ROW = 3
+_UNCLEAR_TRIALS = 3
+"""A version whose trials only error, or crash in new ways, is taken as broken after this many."""
 _NEARLY_AS_GOOD = 0.15
 """A version that was tried before is tried in place of the best one, if it halves the chances within this."""
 
@@ -49,6 +51,10 @@ class Failure:
     @cached_property
     def first_request(self) -> bytes:
         return to_json(self.answers.exchanges[0].request.body) if self.answers else b""
+
+
+def symptoms_of(failures: Iterable[Failure]) -> list[Symptom]:
+    return list(dict.fromkeys(failure.symptom for failure in failures))
 
 
 class Replayed(NamedTuple):
@@ -168,28 +174,22 @@ class Trials:
         return [shown for name in set(start_names) for shown in self._seen.get((version, name), ())]
 
     async def first_harmed(
-        self, versions: Sequence[Version], prior: Sequence[float], starts: Sequence[Start], symptoms: Sequence[Symptom]
-    ) -> Span:
-        """A bisection that allows for noise. `prior` has a weight for each version, and last one for "none"."""
-        has_answers = all(start.answers for start in starts)
-        rates = rates_of(symptoms, near_the_harm=has_answers)
-        return await self._bisect(versions, prior, starts, symptoms, rates)
-
-    async def _bisect(
         self,
         versions: Sequence[Version],
         prior: Sequence[float],
         starts: Sequence[Start],
         symptoms: Sequence[Symptom],
-        rates: Rates,
+        certainty: float = _CERTAINTY,
     ) -> Span:
+        """A bisection that allows for noise. `prior` has a weight for each version, and last one for "none"."""
+        rates = rates_of(symptoms, near_the_harm=all(start.answers for start in starts))
         names, cannot_run = [start.name for start in starts], set[int]()
         for _ in range(int(30 + 10 * log2(len(versions)))):
             seen = [self.seen(version, names) for version in versions]
             cannot_run |= {at for at, shown in enumerate(seen) if _is_all_unclear(shown)}
             chances = where_harm_begins(prior, list(map(count, seen)), rates)
             span = likeliest_span(chances, cannot_run)
-            if span.chance >= CERTAINTY:
+            if span.chance >= certainty:
                 break
             at = self._most_telling(versions, chances, cannot_run)
             # While much is open a second trial is seldom wasted, and two at once halve the wait.
@@ -224,7 +224,7 @@ class Trials:
             tried = self._starts_tried.get((version, symptom.key), {})
             if any(shown is not False for shown in self.seen(version, tried)):
                 own = [Start(symptom.key), *tried.values()]
-                span = await self._bisect([version], [1, 4], own, [symptom], rates_of([symptom]))
+                span = await self.first_harmed([version], [1, 4], own, [symptom])
                 failing += [symptom] if span.first == 0 else []
         return failing
 
@@ -246,7 +246,7 @@ class Trials:
                     unclear += 1
                 else:
                     bet.add(fails_with=fails_with, fails_without=fails_without)
-            if unclear >= _UNCLEAR_IN_A_ROW and unclear > 3 * bet.pairs:
+            if unclear >= _UNCLEAR_TRIALS and unclear > 3 * bet.pairs:
                 raise CannotRun(sides[0][-1].outcome.reason)
         return Pairs(bet.pairs, bet.failed_with, bet.failed_without, same_answers=is_all_free)
 
@@ -262,4 +262,4 @@ def _breaks_anew(symptom: Symptom, draw: Draw) -> bool:
 
 
 def _is_all_unclear(shown: list[bool | None]) -> bool:
-    return len(shown) >= _UNCLEAR_IN_A_ROW and count(shown) == Counts()
+    return len(shown) >= _UNCLEAR_TRIALS and count(shown) == Counts()
