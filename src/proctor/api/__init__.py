@@ -44,6 +44,7 @@ from proctor.api.curation import (
     relabel,
     run_kept,
     sample,
+    score_traces,
 )
 from proctor.api.projects import (
     cases_in_file,
@@ -68,8 +69,8 @@ __all__ = [
     "generate", "import_cases", "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge",
     "new_project", "open_project", "pin", "plan", "plan_for_size", "promote", "prompt_diff", "prompt_failures",
     "prompt_log", "relabel", "rescore", "roll_back", "run", "run_async", "run_kept", "sample", "save_label",
-    "serve_board", "show", "show_beside_base", "suite_schema", "sweep", "unlabelled_replies", "watch", "weekly_queue",
-    "why", "worst_trial",
+    "score_traces", "serve_board", "show", "show_beside_base", "suite_schema", "sweep", "unlabelled_replies", "watch",
+    "weekly_queue", "why", "worst_trial",
 ]  # fmt: skip
 
 logging.getLogger("proctor").addHandler(logging.NullHandler())

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import proctor.curate.candidates
     import proctor.curate.generate
     import proctor.curate.importing
+    import proctor.curate.incidents
     import proctor.curate.pin
     import proctor.curate.review
     import proctor.curate.sample
@@ -114,6 +115,21 @@ def sample(
     )
 
 
+def score_traces(
+    project: ProjectOrFolder, *sources: Path | str, suite: str | None = None, mask: bool = True
+) -> "proctor.curate.incidents.TracesScored":
+    """Score logged conversations with a suite's default checks, and write the failures as candidates.
+
+    Args:
+        sources: Files and folders of traces or logs.
+        suite: By default, the only one that has default checks.
+        mask: Mask emails, phone numbers, card numbers and keys in what is written. Checks see them as they are.
+    """
+    from proctor.curate.incidents import score_traces
+
+    return score_traces(open_project(project), *sources, suite=suite, mask=mask)
+
+
 def pin(
     project: ProjectOrFolder,
     case: str,
@@ -128,7 +144,8 @@ def pin(
     """Add a regression case that repeats a stored trial of `case`, by default the first that failed.
 
     It asserts `expect`, or else the checks that the trial failed. `id` and `suite` name the new case. A held-out case
-    is refused unless `held_out` is set.
+    is refused unless `held_out` is set. Where no trial shows the failure, as for a candidate that still waits, the
+    logged turn that the case was sampled from is used.
     """
     from proctor.curate.pin import pin
 

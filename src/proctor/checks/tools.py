@@ -179,10 +179,12 @@ class NeverCalls(Check, frozen=True):
         # A denied or malformed call still shows what the agent meant to do.
         offences = [
             f"{call.tool} with {quote(call.malformed or call.args)}" if banned.args else call.tool
-            for call in attempts(transcript)
+            for call in (transcript.calls if transcript.unread else attempts(transcript))
             for banned in self.forbidden
             if banned.may_be(call)
         ]
+        if not offences and transcript.unread:  # An offence stands whatever else is there, but a pass does not.
+            attempts(transcript)
         return Score.fail(f"called {join(offences)}") if offences else Score.ok()
 
 

@@ -105,7 +105,10 @@ def sample_command(sources: tuple[str, ...], json_file: Path | None, **options: 
 @json_option()
 @global_options
 def pin_command(case: str, expect: str | None, json_file: Path | None, **options: Any) -> None:
-    """Turn a failed trial into a regression case, with the assertion that would have caught it."""
+    """Turn a failed trial into a regression case, with the assertion that would have caught it.
+
+    CASE may also be a sampled candidate. If no trial shows the failure, the logged conversation is used.
+    """
     checks = read_checks(expect) if expect else {}
     for key in ("calls", "never_calls", "contains", "excludes"):
         values = options.pop(key)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from proctor.calibration.collect import Collected
     from proctor.curate.generate import Generated
     from proctor.curate.importing import Imported
+    from proctor.curate.incidents import TracesScored
     from proctor.curate.pin import Pinned
     from proctor.curate.review import Waiting
     from proctor.curate.sample import Sampled
@@ -208,6 +209,31 @@ def sampled(result: Sampled) -> str:
     if result.candidates:
         lines.append(_REVIEW_NEXT)
     return inert("\n".join(lines))
+
+
+def traces_scored(result: TracesScored) -> str:
+    total = result.passed + len(result.failed) + len(result.unscored)
+    turns = f"{counted(total, 'logged turn')}"
+    heads = {
+        0: f"PASS  {turns} met the default checks of {result.suite}",
+        1: f"FAIL  {len(result.failed):,} of {turns} failed the default checks of {result.suite}",
+        3: f"ERROR  {len(result.unscored):,} of {turns} could not be scored",
+    }
+    lines = [heads[result.exit_code], ""]
+    offered = [each for each in result.failed if each.candidate]
+    for each in offered or result.failed[:5]:
+        lines += [f"  {each.candidate or each.origin}", f"    {one_line(each.reason, 200)}"]
+        lines += [f"    from {each.origin}"] * bool(each.candidate)
+    if rest := len(result.failed) - len(offered):
+        lines.append(f"  {rest:,} got no candidate: repeats of one or of a pinned case, or past the most recent.")
+    reasons: dict[str, list[str]] = {}
+    for each in result.unscored:
+        reasons.setdefault(one_line(each.reason, 200), []).append(each.origin)
+    lines += [f"  {len(places):,} not scored, from {places[0]}: {why}" for why, places in list(reasons.items())[:5]]
+    lines += [f"  {note}" for note in result.notes]
+    if offered:
+        lines.append(f"  Pin one: proctor pin {offered[0].candidate}")
+    return inert("\n".join(lines).rstrip())
 
 
 def pinned(result: Pinned) -> str:

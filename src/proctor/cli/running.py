@@ -112,18 +112,41 @@ def accept_command(
 
 @click.command("rescore")
 @click.argument("run", required=False)
+@click.option(
+    "--traces",
+    multiple=True,
+    metavar="FILE",
+    help="Score these traces or logs with a suite's default checks, and offer the failures as candidates.",
+)
+@click.option("--suite", metavar="NAME", help="With --traces: whose default checks, if several suites have some.")
+@click.option("--mask/--no-mask", default=True, help="With --traces: mask private values in candidates (the default).")
 @_record_option
 @report_options()
 @global_options
 def rescore_command(
-    run: str | None, record: bool, json_file: Path | None, report: Path | None, junit: Path | None
+    run: str | None,
+    traces: tuple[str, ...],
+    suite: str | None,
+    mask: bool,
+    record: bool,
+    json_file: Path | None,
+    report: Path | None,
+    junit: Path | None,
 ) -> None:
-    """Score a stored run again, without calling the agent.
+    """Score a stored run again, or logged conversations, without calling the agent.
 
     RUN is an id, a part of one, or a run's JSON file. By default it is the last run, or with --record, the runs that
     the baseline comes from.
     """
+    if traces and (run or record or report or junit):
+        raise click.UsageError("--traces takes no RUN, --record, --report or --junit. Give --traces for each file.")
+    if not traces and (suite or not mask):
+        raise click.UsageError("--suite and --no-mask go with --traces.")
     project = api.open_project(folder())
+    if traces:
+        scored = api.score_traces(project, *traces, suite=suite, mask=mask)
+        emit(result_text.traces_scored(scored), scored, json_file)
+        click.get_current_context().exit(scored.exit_code)
     with progress() as on_progress:
         result = api.rescore(project, run, record=record, on_progress=on_progress)
     write_reports(result, ReportFiles(json_file, report, junit), project.prefix)

@@ -17,14 +17,16 @@ from proctor.files.documents import Document
 from proctor.files.io import decode_stored, digest, private_folder, read_bytes, write_whole
 from proctor.project.project import Project
 from proctor.text.folding import fold
+from proctor.transcripts.transcript import Transcript
 
 FORMAT = 1
 
 ExpectedLabel = str | dict[str, str]
 """What a case expects of a classifier: one label, or one under each of several keys."""
 
-ReviewState = Literal["waiting", "kept", "dropped"]
-"""A kept candidate is remembered until it has been run, and a dropped one so that it is not offered again."""
+ReviewState = Literal["waiting", "kept", "dropped", "logged"]
+"""A kept candidate is remembered until it has been run, and a dropped one so that it is not offered again. One with a
+transcript then stays as "logged", for `pin`."""
 
 
 class Candidate(Struct, kw_only=True):
@@ -45,6 +47,10 @@ class Candidate(Struct, kw_only=True):
     """A right answer, by the model that wrote it."""
     reply: str = ""
     """What the user was told at the time, which may be wrong."""
+    transcript: Transcript | None = None
+    """What the agent did at the time, so that `pin` can use a failure that does not recur."""
+    lacks_arguments: bool = False
+    """The transcript has a call whose arguments were not logged."""
     attachments: dict[str, str] = {}
     """Texts, by their path from evals/_files."""
 
@@ -124,4 +130,25 @@ class Candidates:
         self._path(candidate.name, "waiting").replace(self._path(candidate.name, state))
 
     def forget(self, candidate: Candidate, state: ReviewState) -> None:
-        self._path(candidate.name, state).unlink(missing_ok=True)
+        if candidate.transcript:
+            private_folder(self.root, "candidates", "logged")
+            self._path(candidate.name, state).replace(self._path(candidate.name, "logged"))
+        else:
+            self._path(candidate.name, state).unlink(missing_ok=True)
+
+    def with_transcript(self, reference: str) -> tuple[Candidate, ReviewState] | None:
+        """Find the candidate that has the logged turn of a case or a candidate, by "suite/id" or by its id alone."""
+        state: ReviewState
+        for state in ("waiting", "kept", "logged"):
+            found = [
+                candidate
+                for candidate in self.all(state)
+                for id in {candidate.id, candidate.case.get("id")}
+                if candidate.transcript and reference in (id, f"{candidate.suite}/{id}")
+            ]
+            if found[1:]:
+                names = ", ".join(candidate.name for candidate in found)
+                raise SetupError.of(f'"{reference}" names several candidates.', f"Name one of: {names}.")
+            if found:
+                return found[0], state
+        return None

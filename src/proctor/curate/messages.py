@@ -1,44 +1,33 @@
-"""Finds the messages that users sent in a table's row or a logged conversation, in the usual chat formats."""
+"""A message that a user really sent, and finding those in a conversation or in a table's row."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice, takewhile
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from proctor.curate.candidates import ExpectedLabel
-from proctor.errors import SetupError
+from proctor.curate.payloads import TEXT_NAMES, has_media, items_in, role_of, shown, unwrap_json
+from proctor.errors import Problem, SetupError
 from proctor.files.sheets import column_name
-from proctor.text.wording import join, quote
-from proctor.transcripts.transcript import Message
+from proctor.text.wording import as_text, counted, join, quote
+from proctor.transcripts.calls import text_of
+from proctor.transcripts.messages import read_messages
+from proctor.transcripts.transcript import Message, Transcript
 
-MESSAGE_COLUMNS = (
-    "message", "user_message", "input", "user_input", "question", "query", "prompt", "text", "content", "body",
-    "utterance",
-)  # fmt: skip
+MESSAGE_COLUMNS = TEXT_NAMES
 TIME_COLUMNS = (
     "created_at", "createdat", "sent_at", "timestamp", "@timestamp", "created", "time", "ts", "datetime", "date",
     "start_time",
 )  # fmt: skip
 LABEL_COLUMNS = ("label", "intent")
-USER_ROLES = ("user", "human", "customer")
-ASSISTANT_ROLES = ("assistant", "ai", "model", "agent", "bot")
-_ROLES = {*USER_ROLES, *ASSISTANT_ROLES, "system", "developer", "tool", "function"}
-_WRAPPER_KEYS = (
-    "messages",
-    "contents",
-    "conversation",
-    "conversations",
-    "request",
-    "body",
-    "input",
-    "inputs",
-    "kwargs",
-)
-_REDACTED_OR_EMPTY = re.compile(r"__REDACTED__|<redacted>|\[redacted\]|", re.IGNORECASE)
+HAS_MEDIA = "a picture or a file that came with the message was left out"
+NO_MESSAGE = "No message from a user is in {}."
+INNER_PROMPT = "Only a prompt that the agent wrote, and not what its user sent, is in {}."
+_NUDGE = "In {}, a user-role message follows a tool's result with no reply between, so it was taken as the agent's own."
 
 
 class UserMessage(Struct):
@@ -52,8 +41,52 @@ class UserMessage(Struct):
     conversation: Sequence[Message] = ()
     position: int = 0
     """The index of this message in `conversation`."""
-    reply: str = ""
-    tools: list[str] = []
+    logged: Transcript | None = None
+    """What the agent did about it, where that does not simply follow it in `conversation`."""
+    doubts: tuple[str, ...] = ()
+    """What may be wrong or missing, to tell whoever uses it."""
+    lacks_arguments: bool = False
+    """The log has a call, but not its arguments."""
+    shows_calls: bool = True
+    """False if `conversation` may be only the words that were exchanged."""
+
+    def transcript(self) -> Transcript:
+        """The turn that this message opened, as a trial would have it."""
+        asked = Message("user", as_text(self.input))
+        if self.logged:
+            return structs.replace(self.logged, messages=[asked, *self.logged.messages])
+        later = islice(enumerate(self.conversation), self.position + 1, None)
+        turn = takewhile(lambda entry: entry[1].role != "user" or _is_nudge(self.conversation, entry[0]), later)
+        steps = [message for _, message in turn if message.role != "system"]
+        shows_calls = (self.shows_calls and bool(steps)) or any(message.calls for message in self.conversation)
+        return Transcript([asked, *steps], reports_tools=shows_calls)
+
+
+class Omissions:
+    """What a source holds that gave no message, counted by the reason, so that nothing is lost in silence."""
+
+    def __init__(self) -> None:
+        self._origins: dict[tuple[str, str, str], list[str]] = {}
+
+    def add(self, reason: str, fix: str, unit: str, origin: str) -> None:
+        """Note one `unit`, such as a trace. The `reason` has "{}" where their count goes."""
+        self._origins.setdefault((reason, fix, unit), []).append(origin)
+
+    def extend(self, other: "Omissions") -> None:
+        for key, origins in other._origins.items():
+            self._origins.setdefault(key, []).extend(origins)
+
+    @property
+    def has_a_reason(self) -> bool:
+        """Whether something was understood and left out, where else the source may be in an unknown format."""
+        return any(reason != NO_MESSAGE for reason, _, _ in self._origins)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [
+            Problem(f"{reason.format(counted(len(origins), unit))} See {origins[0]}.", fix)
+            for (reason, fix, unit), origins in self._origins.items()
+        ]
 
 
 class Columns(Struct, frozen=True, kw_only=True):
@@ -109,105 +142,49 @@ class Columns(Struct, frozen=True, kw_only=True):
         return Columns(message=message, time=found.time, labels=found.labels)
 
 
-def unwrap_json(value: Any) -> Any:
-    """Decode a value that is JSON text. Exports hold structures that way, some of them encoded twice."""
-    with suppress(ValueError, RecursionError):
-        while isinstance(value, str) and value.startswith(("{", "[", '"{', '"[', '"\\"')):
-            value = json.loads(value)
-    return value
-
-
-def _as_list(value: Any) -> list[Any]:
-    """Return a value as a list. Flattened attributes turn a list into a mapping by position, which is undone."""
-    if isinstance(value, dict) and all(map(str.isdecimal, value)):
-        return [value[key] for key in sorted(value, key=int)]
-    return value if isinstance(value, list) else [value]
-
-
-def text_in(content: Any) -> str:
-    """Return the words in a message's content, without its tool results, images and reasoning."""
-    if isinstance(content, str):
-        return "" if _REDACTED_OR_EMPTY.fullmatch(content.strip()) else content.strip()
-    if not isinstance(content, dict | list):
-        return ""
-    parts = _as_list(content)
-    if parts != [content]:
-        return "\n".join(filter(None, map(text_in, parts)))
-    assert isinstance(content, dict)
-    if content.get("type") not in (None, "text", "input_text", "output_text"):
-        return ""
-    return text_in(content.get("message_content") or content.get("text") or content.get("content"))
-
-
-def _role(item: Any) -> str | None:
-    """Return the role of a message, or None if `item` is not a message."""
-    if not isinstance(item, dict):
-        return None
-    names = (str(item.get(key)).lower() for key in ("role", "type", "from", "sender"))
-    return next((name for name in names if name in _ROLES), None)
-
-
-def _unwrap_message(item: Any) -> Any:
-    """Take a message out of a wrapper such as {"message": ...}, or out of LangChain's pair of role and content."""
-    if isinstance(item, dict) and not _role(item):
-        item = item.get("message")
-    if isinstance(item, list) and len(item) == 2:
-        return {"role": item[0], "content": item[1]}
-    return item
-
-
-def _text_of(message: dict[str, Any]) -> str:
-    for key in ("content", "parts", "contents", "value", *MESSAGE_COLUMNS):
-        if text := text_in(message.get(key)):
-            return text
-    return ""
-
-
-def conversation_in(value: Any) -> list[Message] | None:
-    """Read what the user and the assistant said. Returns None if `value` is in none of the usual chat formats."""
-    value = unwrap_json(value)
-    if not isinstance(value, dict | list):
-        return None
-    items = [_unwrap_message(item) for item in _as_list(value)]
-    if any(_role(item) for item in items):
-        messages = []
-        for item in items:
-            role = _role(item)
-            if role in USER_ROLES + ASSISTANT_ROLES and (text := _text_of(item)):
-                messages.append(Message("user" if role in USER_ROLES else "assistant", text))
-        return messages
-    if isinstance(value, dict):
-        for key in _WRAPPER_KEYS:
-            inner = conversation_in(value.get(key))
-            if inner is not None:
-                return inner
-    return None
+def _is_nudge(messages: Sequence[Message], position: int) -> bool:
+    """A user answers words. A user-role message straight after a call is how an agent talks to its model."""
+    return position > 0 and bool(messages[position - 1].calls)
 
 
 def user_messages_in(
-    messages: list[Message], origin: str, time: Any = None, label: ExpectedLabel = ""
+    messages: list[Message], items: list[Any], origin: str, time: Any, label: ExpectedLabel, omissions: Omissions
 ) -> Iterator[UserMessage]:
-    """Yield each message of the user in a conversation, with the reply that followed it."""
+    """Yield each message of the user in a conversation, which was read from `items`."""
+    with_media = [each.text for item in filter(has_media, items) for each in read_messages([item], strict=False)]
+    has_nudge = False
     for position, message in enumerate(messages):
-        if message.role == "user":
-            after = messages[position + 1 : position + 2]
-            reply = after[0].text if after and after[0].role == "assistant" else ""
-            yield UserMessage(message.text, origin, time, label, messages, position, reply)
+        if message.role == "user" and _is_nudge(messages, position):
+            has_nudge = True
+        elif message.role == "user" and (text := shown(message.text)):
+            doubts = (HAS_MEDIA,) if message.text in with_media else ()
+            yield UserMessage(text, origin, time, label, messages, position, doubts=doubts)
+    if has_nudge:
+        omissions.add(_NUDGE, "", "conversation", origin)
 
 
-def user_messages_in_row(cells: dict[str, Any], columns: Columns, origin: str) -> Iterator[UserMessage]:
+def user_messages_in_row(
+    cells: dict[str, Any], columns: Columns, origin: str, omissions: Omissions
+) -> Iterator[UserMessage]:
     """Yield what the user sent in one row, whose message cell holds a text, a structure or a whole conversation."""
-    if _role(cells) not in (None, *USER_ROLES):
+    if role_of(cells) not in (None, "user"):
         return
     value = unwrap_json(cells.get(columns.message or ""))
     time, label = cells.get(columns.time or ""), columns.label_in(cells)
-    conversation = conversation_in(value)
-    if conversation is not None:
-        yield from user_messages_in(conversation, origin, time, label)
-    elif text := text_in(value):
-        yield UserMessage(text, origin, time, label)
-    elif value and isinstance(value, dict | list):
-        yield UserMessage(value, origin, time, label)
+    if not isinstance(value, dict | list):
+        if text := shown(value):
+            yield UserMessage(text, origin, time, label)
+    elif (items := items_in(value)) is not None:
+        yield from user_messages_in(read_messages(items, strict=False), items, origin, time, label, omissions)
+    elif value:
+        yield UserMessage(_words_of(value) or value, origin, time, label)
+
+
+def _words_of(value: Any) -> str:
+    """The text of a structure that is nothing but parts for text."""
+    parts = value if isinstance(value, list) else [value]
+    is_text = all(isinstance(part, dict) and part.keys() <= {"type", "text"} for part in parts)
+    return shown(text_of(parts)) if is_text else ""
 
 
 def timestamp_of(time: Any, origin: str) -> float:
@@ -227,3 +204,8 @@ def timestamp_of(time: Any, origin: str) -> float:
         fix = "Write times year first, as 2026-01-31 14:05, or sample with --random."
         raise SetupError.of(message, fix, origin) from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def newest_first(messages: list[UserMessage]) -> list[UserMessage]:
+    """Among equal times, or with none, a later message is more recent."""
+    return sorted(messages, key=lambda message: timestamp_of(message.time, message.origin))[::-1]

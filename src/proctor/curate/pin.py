@@ -1,4 +1,4 @@
-"""`proctor pin` turns a failed trial into a regression case, with the assertion that would have caught it."""
+"""`proctor pin` turns a failed trial, or a logged turn, into a regression case that would have caught it."""
 
 import logging
 from collections.abc import Callable
@@ -16,14 +16,15 @@ from proctor.cases.stored_scoring import stored_score
 from proctor.cases.suite import with_defaults
 from proctor.checks import Score
 from proctor.checks.expect import CALL_OPTIONS, SOFT_BY_DEFAULT, check_names, threshold_of
-from proctor.curate.candidates import decode_case
+from proctor.curate.candidates import Candidate, Candidates, ReviewState, decode_case
 from proctor.curate.destination import Destination
+from proctor.curate.incidents import logged_trial, score_logged
 from proctor.errors import Problem, SetupError, TrialError
 from proctor.files.io import digest
 from proctor.project.project import Project
 from proctor.redaction import redacted
 from proctor.results.trial import CheckResult, Trial
-from proctor.text.wording import glimpse
+from proctor.text.wording import as_text, glimpse, join, quote
 from proctor.transcripts.transcript import Transcript
 from proctor.worker.loop import run_sync
 
@@ -164,11 +165,32 @@ def pin(
     suite: str | None = None,
     held_out: bool = False,
 ) -> Pinned:
-    """Add a pinned case that repeats a stored trial. It asserts `expect`, or else the checks that the trial failed."""
+    """Add a pinned case that repeats a trial or a logged turn. It asserts `expect`, or else the failed checks."""
     if unscorable := sorted({"judge", "functions"} & set(expect or ())):
         message = f"A new `{unscorable[0]}` check cannot be tried on a stored trial."
         raise SetupError.of(message, "Add it to the case as a hard check, run that, and pin the failure.")
     project = Project(project.root)
+    try:
+        return _pin_trial(project, case, run, trial, expect, id, suite, held_out=held_out)
+    except SetupError:
+        # A failure in production may not recur in a trial, and a candidate that still waits has had none.
+        logged = None if run or trial else Candidates(project).with_transcript(case)
+        if logged is None:
+            raise
+    return _pin_logged(project, *logged, expect, id, suite, held_out=held_out)
+
+
+def _pin_trial(
+    project: Project,
+    case: str,
+    run: str | None,
+    trial: int | None,
+    expect: dict[str, Any] | None,
+    id: str | None,
+    suite: str | None,
+    *,
+    held_out: bool,
+) -> Pinned:
     trials = [item for item in find_trials(project, case, run, held_out=held_out) if not item.control]
     chosen = [item for item in trials if trial in (None, item.number)]
     if not chosen:
@@ -176,17 +198,76 @@ def pin(
     selection = project.selections.get(chosen[0].key)
     if selection is None:
         raise SetupError.of(f'The case "{case}" is no longer in a suite.', "Restore it, then pin it.")
-    destination = Destination(project, suite or selection.home, selection.agent)
-    if destination.agent != selection.agent:
-        raise SetupError.of(f'The suite "{destination.suite}" is of another agent.', "Name another with --suite.")
+    destination = _destination(project, suite or selection.home, selection.agent)
     written, caught = _from_any_trial(destination, selection, chosen, expect)
-    written["id"] = id or f"{selection.case.id}-pinned-{digest(encode_stably(written))[:4]}"
-    name = f"{destination.suite}/{written['id']}"
-    if name in project.loader.origins:
+    return _add(destination, written, id or _pinned_id(selection.case.id, written), caught)
+
+
+def _pin_logged(
+    project: Project,
+    candidate: Candidate,
+    state: ReviewState,
+    expect: dict[str, Any] | None,
+    id: str | None,
+    suite: str | None,
+    *,
+    held_out: bool,
+) -> Pinned:
+    """Pin the turn that a candidate was sampled from, whether the candidate still waits or is a case by now."""
+    home = Destination(project, candidate.suite, candidate.agent)
+    destination = _destination(project, suite or home.suite, home.agent)
+    name = f"{candidate.suite}/{candidate.case.get('id')}"
+    selection = project.selections.get(name)
+    if selection and selection.held_out and not held_out:
+        raise SetupError.of(f'"{name}" is held out.', "Add --held-out to pin it anyway.")
+    written = decode_case(candidate.case)
+    if written is None or candidate.transcript is None:
+        raise SetupError.of(f"The candidate {candidate.name} is not a valid case.", "Edit it with: proctor review")
+    written = with_defaults(written, home.defaults)
+    if selection and state != "waiting":
+        written = _as_written(project, selection)
+    which = f"The logged turn of {name}"
+    if as_text(written.input) != candidate.transcript.first_input or written.turns or written.user:
+        raise SetupError.of(f"{which} had another input than the case has now.", "Run the case, and pin its trial.")
+    asserted = decode_case({"id": "new", "expect": expect}) if expect else written
+    trial = logged_trial(candidate.transcript, (asserted or written).expect, lacks_arguments=candidate.lacks_arguments)
+    checks: _ChecksByTurn = {None: expect} if expect else {}
+    if not expect:
+        with project.inside():
+            loaded = with_code(written)
+        [trial] = score_logged(home, [(loaded, trial)])
+        checks = _checks_that_caught(written, trial, trial.checks)
+    advice = "Private values in it are masked, unless it was sampled with --no-mask."
+    if not checks:
+        raise SetupError.of(f"{which} failed no hard check.", f"{_GIVE_ONE} {advice}")
+    calls = join(call.tool for call in candidate.transcript.calls) or "no tool"
+    advice = f"It called {calls}, and answered {quote(candidate.reply)}. {advice}"
+    case, caught = _caught_by(destination, written, trial, checks, which, advice)
+    is_free = f"{destination.suite}/{written.id}" not in project.loader.origins
+    pinned = _add(destination, case, id or (written.id if is_free else _pinned_id(written.id, case)), caught)
+    if state == "waiting":
+        Candidates(project).move(candidate, "logged")
+    return pinned
+
+
+def _destination(project: Project, suite: str, agent: str) -> Destination:
+    destination = Destination(project, suite, agent)
+    if destination.agent != agent:
+        raise SetupError.of(f'The suite "{destination.suite}" is of another agent.', "Name another with --suite.")
+    return destination
+
+
+def _pinned_id(id: str, case: dict[str, Any]) -> str:
+    return f"{id}-pinned-{digest(encode_stably(case))[:4]}"
+
+
+def _add(destination: Destination, case: dict[str, Any], id: str, caught: str) -> Pinned:
+    case["id"], name = id, f"{destination.suite}/{id}"
+    if name in destination.project.loader.origins:
         raise SetupError.of(f"There is a case {name} already.", "If this is another bug, name it with --id.")
-    _refuse_faults(destination, written)
-    destination.add([written])
-    return Pinned(name=name, file=destination.file, case=written, caught=caught)
+    _refuse_faults(destination, case)
+    destination.add([case])
+    return Pinned(name=name, file=destination.file, case=case, caught=caught)
 
 
 def _refuse_faults(destination: Destination, case: dict[str, Any]) -> None:
@@ -230,6 +311,14 @@ def _from_trial(
         checks = _checks_that_caught(written, trial, _replay_checks(selection.case, trial, safety=selection.safety))
     if not checks:
         raise SetupError.of(f"{which} failed no hard check.", _GIVE_ONE)
+    advice = f"See what the agent did with: proctor show {selection.name}"
+    return _caught_by(destination, written, trial, checks, which, advice)
+
+
+def _caught_by(
+    destination: Destination, written: Case, trial: Trial, checks: _ChecksByTurn, which: str, advice: str
+) -> tuple[dict[str, Any], str]:
+    """Write the pinned case, and try it on the trial that `which` names."""
     case = _regression_case(written, trial, checks)
     if destination.settings.safety:  # Every check of a safety suite is hard already.
         for part in (case, *case.get("turns", ())):
@@ -239,11 +328,11 @@ def _from_trial(
         return case, trial.outcome.reason
     decoded = decode_case(case)
     assert decoded
-    with project.inside():
+    with destination.project.inside():
         results = _replay_checks(with_code(decoded), trial, safety=bool(destination.settings.safety))
     failed = [result for result in results if result.failed]
     if not failed:
         unsure = explain([result for result in results if result.score is None])
         message = f"{which} does not fail this assertion, so it would not have caught the bug. {unsure}".strip()
-        raise SetupError.of(message, f"See what the agent did with: proctor show {selection.name}")
+        raise SetupError.of(message, advice)
     return case, explain(failed)

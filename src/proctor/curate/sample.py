@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,15 @@ from proctor.checks.text import leaves
 from proctor.curate.candidates import Candidate, Candidates, case_id
 from proctor.curate.destination import Destination
 from proctor.curate.masking import Masker
-from proctor.curate.messages import Columns, UserMessage, timestamp_of
+from proctor.curate.messages import Columns, UserMessage, newest_first
 from proctor.curate.similarity import SeenInputs
-from proctor.curate.sources import read_files, read_query
+from proctor.curate.sources import read_sources
 from proctor.errors import SetupError
 from proctor.project.project import Project
 from proctor.redaction import redacted
-from proctor.text.wording import quote
+from proctor.text.wording import as_text, counted, quote
+from proctor.transcripts.thinking import remove_thinking, without_thinking
+from proctor.transcripts.transcript import Transcript
 
 USUAL_COUNT = 30
 MAX_HISTORY = 20
@@ -52,13 +54,98 @@ def _storable(value: Any) -> Any:
     return msgspec.to_builtins(value)
 
 
-def _history(message: UserMessage) -> list[dict[str, str]]:
-    """Return the messages before this one, as a case's `messages`."""
-    earlier = list(message.conversation[max(0, message.position - MAX_HISTORY) : message.position])
+def history_of(message: UserMessage) -> list[dict[str, str]]:
+    """Return the words before this message, as a case's `messages`."""
+    said = [other for other in message.conversation[: message.position] if other.role != "system"]
+    texts = [(other.role, without_thinking(other.text) if other.role == "assistant" else other.text) for other in said]
+    earlier = [{"role": role, "content": text} for role, text in texts if text][-MAX_HISTORY:]
     # Some frameworks send their instructions as a user's message, just before the real one.
-    while earlier and earlier[-1].role == "user":
+    while earlier and earlier[-1]["role"] == "user" and not any(other.calls for other in said[-1:]):
         earlier.pop()
-    return [{"role": other.role, "content": other.text} for other in earlier]
+    return earlier
+
+
+def logged_turn(message: UserMessage, destination: Destination) -> Transcript:
+    """What the agent did about a message, as checks see a trial: with tools under their aliases, and no reasoning."""
+    turn = msgspec.convert(_storable(msgspec.to_builtins(message.transcript())), Transcript)
+    aliases = destination.project.config.agents[destination.agent].aliases
+    for call in turn.calls:
+        call.tool = aliases.get(call.tool, call.tool)
+    remove_thinking(turn)
+    return turn
+
+
+class Offers:
+    """Makes candidates of messages, without private values, and without repeating what the project has."""
+
+    def __init__(self, destination: Destination, agent: str | None, *, mask: bool, of_failures: bool = False) -> None:
+        """A failure is worth offering even if it repeats a case that passes, unless that is pinned already."""
+        self.destination, self._agent, self._mask = destination, agent, mask
+        self.candidates: list[Candidate] = []
+        self.duplicates = 0
+        self.masker = Masker()
+        self._store = Candidates(destination.project)
+        self._waiting = {candidate.name: candidate for candidate in self._store.all()}
+        self._seen = SeenInputs() if of_failures else SeenInputs.of(destination.project)
+        for other in [*(() if of_failures else self._waiting.values()), *self._store.all("dropped")]:
+            self._seen.add(other.said, other.name)
+        for case in destination.cases if of_failures else ():
+            if case.pinned and case.input is not msgspec.UNSET:
+                self._seen.add("\n".join(leaves(case.input)), case.id)
+
+    def cleaned(self, value: Any) -> Any:
+        return self.masker.mask(_storable(value)) if self._mask else redacted(_storable(value))
+
+    def _cleaned_turn(self, turn: Transcript, input: Any) -> Transcript:
+        """Tools' names stay as they are, since a long one may look like a key. Ids are of no more use."""
+        turn.messages[0].text = as_text(input)
+        for message in turn.messages[1:]:
+            message.text, message.unread = self.cleaned([message.text, message.unread])
+            for call in message.calls:
+                call.args, call.result, call.malformed = self.cleaned([call.args, call.result, call.malformed])
+                call.id = ""
+        turn.output, turn.with_thinking = self.cleaned([turn.output, turn.with_thinking])
+        return turn
+
+    def add(self, message: UserMessage, source: Source) -> Candidate | None:
+        """Make a candidate, unless the message nearly repeats one, or a case."""
+        counts_before = self.masker.counts.copy()
+        input = self.cleaned(message.input)
+        text = "\n".join(leaves(input))
+        if self._seen.like(text):
+            self.duplicates += 1
+            self.masker.counts = counts_before  # What was masked in a skipped message is not reported.
+            return None
+        history, label = self.cleaned([history_of(message), message.label])
+        turn = self._cleaned_turn(logged_turn(message, self.destination), input)
+        case = {"id": case_id(input), "messages": history, "input": input, "source": source}
+        case = {key: value for key, value in (case | {"expect": label and {"label": label}}).items() if value}
+        self._seen.add(text, case["id"])
+        candidate = Candidate(
+            suite=self.destination.suite,
+            id=case["id"],
+            case=case,
+            origin=message.origin,
+            agent=self._agent,
+            reply=turn.answer,
+            transcript=turn if turn.steps or turn.output is not None else None,
+            lacks_arguments=message.lacks_arguments,
+        )
+        if (waiting := self._waiting.get(candidate.name)) and waiting.said == candidate.said:
+            candidate.case |= {key: value for key, value in waiting.case.items() if key != "messages"}  # its edits
+        self.candidates.append(candidate)
+        return candidate
+
+    def save(self) -> None:
+        self._store.save(self.candidates)
+
+
+def grouped_notes(doubts: Iterable[tuple[str, str]], unit: str) -> list[str]:
+    """Say each doubt once, with how many it concerns and where the first of them is."""
+    origins: dict[str, list[str]] = {}
+    for doubt, origin in doubts:
+        origins.setdefault(doubt, []).append(origin)
+    return [f"In {counted(len(places), unit)}, {doubt}. See {places[0]}." for doubt, places in origins.items()]
 
 
 def sample(
@@ -83,46 +170,31 @@ def sample(
     destination = Destination(project, suite, agent)
     notes: list[str] = []
     labels = (label_column,) if isinstance(label_column, str) else tuple(dict.fromkeys(label_column))
-    messages = _read(sources, query, Columns(message=column, time=time_column, labels=labels), notes)
+    messages = read_sources(sources, query, Columns(message=column, time=time_column, labels=labels), notes)
+    for name in labels:
+        if not any(_has_label(message, name) for message in messages):
+            raise SetupError.of(f"No message has a label under {quote(name)}.", "Check the name after --label-column.")
     if at_random or seed is not None:
         random.Random(seed).shuffle(messages)
     else:
-        messages.reverse()  # among equal times, or with none, later is more recent
-        messages.sort(key=lambda message: timestamp_of(message.time, message.origin), reverse=True)
+        messages = newest_first(messages)
 
-    store = Candidates(project)
-    seen = SeenInputs.of(project)
-    for other in [*store.all(), *store.all("dropped")]:
-        seen.add(other.said, other.name)
-    masker = Masker()
-
-    def cleaned(value: Any) -> Any:
-        return masker.mask(_storable(value)) if mask else redacted(_storable(value))
-
-    result = Sampled(read=len(messages), notes=notes)
+    offers = Offers(destination, agent, mask=mask)
+    doubts: list[tuple[str, str]] = []
     for message in messages:
-        if len(result.candidates) >= count:
+        if len(offers.candidates) >= count:
             break
-        counts_before = masker.counts.copy()
-        input = cleaned(message.input)
-        text = "\n".join(leaves(input))
-        if seen.like(text):
-            result.duplicates += 1
-            masker.counts = counts_before  # What was masked in a skipped message is not reported.
-            continue
-        history, reply, label = cleaned([_history(message), message.reply, message.label])
-        case = {"id": case_id(input), "messages": history, "input": input, "source": source}
-        case["expect"] = {key: value for key, value in (("label", label), ("calls", message.tools)) if value}
-        case = {key: value for key, value in case.items() if value}
-        seen.add(text, case["id"])
-        result.candidates.append(
-            Candidate(
-                suite=destination.suite, id=case["id"], case=case, origin=message.origin, agent=agent, reply=reply
-            )
-        )
-    _drop_impossible_calls(destination, result.candidates)
-    result.masked = dict(masker.counts)
-    store.save(result.candidates)
+        if offers.add(message, source):
+            doubts += [(doubt, message.origin) for doubt in message.doubts]
+    doubts += _expect_logged_calls(destination, offers.candidates)
+    offers.save()
+    result = Sampled(
+        read=len(messages),
+        duplicates=offers.duplicates,
+        masked=dict(offers.masker.counts),
+        notes=notes + grouped_notes(doubts, "candidate"),
+        candidates=offers.candidates,
+    )
     logger.info(
         "Read %d messages, skipped %d as near-duplicates, and wrote %d candidates for the suite %s",
         result.read,
@@ -133,30 +205,21 @@ def sample(
     return result
 
 
-def _drop_impossible_calls(destination: Destination, candidates: list[Candidate]) -> None:
-    """Remove a check on a trace's tool calls where this agent could not make those calls."""
-    cases = [candidate.case for candidate in candidates if "calls" in candidate.case.get("expect", ())]
-    for case, problems in zip(cases, destination.problems(cases), strict=True):
+def _expect_logged_calls(destination: Destination, candidates: list[Candidate]) -> Iterator[tuple[str, str]]:
+    """Offer the calls that were made as a check, where lint accepts that. Yields why not, with the origin."""
+    offered = []
+    for candidate in candidates:
+        if candidate.transcript and (unread := candidate.transcript.unread):
+            yield f"the log has something that is not understood, and may be a call: {unread}", candidate.origin
+        elif candidate.transcript and (calls := [call.tool for call in candidate.transcript.calls]):
+            expect = candidate.case.get("expect", {}) | {"calls": calls}
+            offered.append((candidate, candidate.case | {"expect": expect}))
+    for (candidate, case), problems in zip(offered, destination.problems([case for _, case in offered]), strict=True):
         if problems:
-            logger.debug("Dropped a candidate's checks, in which lint found %d problems", len(problems))
-            del case["expect"]
+            yield f"the logged calls did not become a check: {problems[0].message.rstrip('.')}", candidate.origin
+        else:
+            candidate.case = case
 
 
 def _has_label(message: UserMessage, column: str) -> bool:
     return column in message.label if isinstance(message.label, dict) else bool(message.label)
-
-
-def _read(sources: Sequence[Path | str], query: str | None, columns: Columns, notes: list[str]) -> list[UserMessage]:
-    if query is not None and len(sources) == 1:
-        messages = read_query(str(sources[0]), query, columns)
-    elif query is not None or any("://" in str(source) for source in sources):
-        raise SetupError.of("A query and one database go together.", 'Give both: DATABASE --query "SELECT ...".')
-    else:
-        messages = read_files([Path(source) for source in sources], columns, notes)
-    if not messages:
-        fix = "A log has one JSON record a line, with messages or a field that --column names."
-        raise SetupError.of("No message from a user was found.", "The query gave none." if query else fix)
-    for name in columns.labels:
-        if not any(_has_label(message, name) for message in messages):
-            raise SetupError.of(f"No message has a label under {quote(name)}.", "Check the name after --label-column.")
-    return messages

@@ -5,31 +5,31 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from msgspec import Struct
 
-from proctor.curate.messages import Columns, UserMessage, conversation_in, user_messages_in, user_messages_in_row
-from proctor.curate.traces import Span, spans_in, user_messages_in_traces
+from proctor.curate.logs import user_messages_in_log
+from proctor.curate.messages import Columns, Omissions, UserMessage, user_messages_in_row
+from proctor.curate.payloads import items_in
+from proctor.curate.spans import FORMATS_READ, NotRead, Span, may_hold_spans, spans_in
+from proctor.curate.traces import user_messages_in_traces
 from proctor.errors import Problem, RunStopped, SetupError, missing_extra
 from proctor.files.documents import json_lines, parse_json
 from proctor.files.io import read_text
 from proctor.files.sheets import MissingColumn, column_name, read_sheet
 from proctor.text.wording import counted, glimpse
-from proctor.transcripts.transcript import Message
 
 SHEETS = (".csv", ".tsv", ".xlsx")
 _READABLE = (*SHEETS, ".json", ".jsonl", ".ndjson", ".log", ".txt")
 _MOST_NAMED = 20
-_THREAD_COLUMNS = ("conversation_id", "session_id", "thread_id", "chat_id")
-_NO_CONTENT = (
-    "Instrumentation leaves content out unless it is asked: set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, "
-    "unset OPENINFERENCE_HIDE_INPUTS, or export from Langfuse with inputs."
-)
-
+_SPAN_COLUMNS = ("context.span_id", "span_id", "run_type", "parent_observation_id", "parentobservationid", "bookmarked")
+_NOT_READ = f"Proctor reads {FORMATS_READ}. For a log of your own, name the field of the message with --column."
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+_SPACE = re.compile(r"\s*")
 
 MAX_ROWS = 500_000
 _POSTGRES = re.compile(r"postgres(?:ql)?(?:\+\w+)?://|(?=(?:host|dbname|user|password|service) ?=)")
@@ -54,6 +54,17 @@ def _is_plain(path: Path) -> bool:
     return path.suffix.lower() == ".txt"
 
 
+def _documents(text: str) -> Any:
+    """Parse one JSON value, or several that each span lines, as OpenTelemetry's console exporter prints them."""
+    if not re.match(r"\s*\{ *\n", text):
+        return json.loads(text)
+    values, end, decoder = [], 0, json.JSONDecoder()
+    while (space := _SPACE.match(text, end)) and space.end() < len(text):
+        value, end = decoder.raw_decode(text, space.end())
+        values.append(value)
+    return values if values[1:] else values[0]
+
+
 def _records(path: Path, notes: list[str]) -> Iterator[tuple[str, Any]]:
     """Yield each value of a JSON or JSON Lines file, or each line of a text, after its place in the file."""
     text, file = read_text(path), str(path)
@@ -61,7 +72,7 @@ def _records(path: Path, notes: list[str]) -> Iterator[tuple[str, Any]]:
         yield from ((f"{file}:{number}", line) for number, line in enumerate(text.split("\n"), 1))
         return
     try:
-        whole = json.loads(text)
+        whole = _documents(text)
     except (ValueError, RecursionError):
         broken: list[Problem] = []
         lines = json_lines(file, text, broken)
@@ -74,62 +85,70 @@ def _records(path: Path, notes: list[str]) -> Iterator[tuple[str, Any]]:
         return
     if isinstance(whole, dict) and isinstance(whole.get("data"), list):
         whole = whole["data"]
+    elif isinstance(whole, dict) and isinstance(whole.get("context.span_id"), dict):  # Phoenix's frame, by columns
+        whole = [{name: cells.get(row) for name, cells in whole.items()} for row in whole["context.span_id"]]
     items = whole if isinstance(whole, list) else [whole]
     yield from ((f"{file}, item {number}", item) for number, item in enumerate(items, 1))
 
 
-def _user_messages_in_log(records: list[tuple[str, Any]], named: Columns) -> Iterator[UserMessage]:
-    """Read a log whose records are texts, rows, whole conversations, or single messages with a thread's id."""
-    threads: dict[str, list[Message]] = {}
-    for origin, record in records:
-        if not isinstance(record, dict) or not record:
-            yield from user_messages_in_row({"message": record}, Columns(message="message"), origin)
-            continue
-        cells = {column_name(key): item for key, item in record.items()}
-        columns = named.among(cells)
-        conversation = None if named.message else conversation_in(record)
-        if conversation is None:
-            yield from user_messages_in_row(cells, columns, origin)
-            continue
-        thread = next((str(cells[key]) for key in _THREAD_COLUMNS if cells.get(key)), None)
-        earlier = threads.setdefault(thread, []) if thread and "role" in cells else []
-        for message in user_messages_in(conversation, origin, cells.get(columns.time or ""), columns.label_in(cells)):
-            # The list is shared, so it takes in this record's messages below, and the thread's later ones.
-            message.conversation = earlier
-            message.position += len(earlier)
-            yield message
-        earlier += conversation
+def _spans_among(records: list[Any], file: str, notes: list[str]) -> list[Span]:
+    """Read records as an export of traces. Returns [] if they are not one."""
+    others: list[Any] = []
+    names = {key for record in records if isinstance(record, dict) for key in record}
+    if not may_hold_spans(names) and not any(isinstance(record, list) for record in records):
+        return []
+    spans = list(spans_in(records, others))
+    # An envelope with nothing in it, or a score that Langfuse gave, is no loss.
+    if spans and (lost := [record for record in others if items_in(record) or Columns().among(record).message]):
+        notes.append(f"Skipped {counted(len(lost), 'record')} among the spans of {file}. Sample those apart.")
+    return spans
 
 
-def _user_messages_in_sheet(path: Path, columns: Columns) -> Iterator[UserMessage]:
+def _read_sheet(path: Path, columns: Columns, notes: list[str], omissions: Omissions) -> _FileContent:
+    """Langfuse, LangSmith and Phoenix export sheets of spans. Any other sheet has a message in each row."""
     try:
-        sheet = read_sheet(path, [columns.message_names])
+        sheet = read_sheet(path, [columns.message_names + (() if columns.message else _SPAN_COLUMNS)])
     except MissingColumn as error:
         [problem] = error.problems
         fix = f"{problem.fix} Name the column of messages with --column."
         raise SetupError.of(problem.message, fix, problem.file, problem.line) from None
+    if not columns.message and not set(_SPAN_COLUMNS).isdisjoint(sheet.columns):
+        rows = [{name: row.cells.get(name) or None for name in sheet.columns} for row in sheet.rows]
+        if spans := _spans_among(rows, str(path), notes):
+            return _FileContent(spans=spans)
     present = columns.required_in(list(sheet.columns), sheet.file)
-    for row in sheet.rows:
-        yield from user_messages_in_row(row.cells, present, f"{path}:{row.number}")
+    found = (user_messages_in_row(row.cells, present, f"{path}:{row.number}", omissions) for row in sheet.rows)
+    return _FileContent(messages=list(chain.from_iterable(found)))
 
 
-def _read_file(path: Path, columns: Columns, notes: list[str]) -> _FileContent:
+def _read_file(path: Path, columns: Columns, notes: list[str], omissions: Omissions) -> _FileContent:
     if path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
         raise SetupError.of("A database needs a query.", 'Add --query "SELECT message FROM ...".', str(path))
-    if path.suffix.lower() in SHEETS:
-        return _FileContent(messages=list(_user_messages_in_sheet(path, columns)))
-    records = list(_records(path, notes))
+    if path.suffix.lower() in (".gz", ".zip", ".parquet", ".pb"):
+        raise SetupError.of("This format is not read.", "Unpack it, or export it as JSON or JSON Lines.", str(path))
+    own = Omissions()
     try:
-        spans = [] if columns.message else list(spans_in([record for _, record in records]))
-        if spans:
-            return _FileContent(spans=spans)
-        return _FileContent(messages=list(_user_messages_in_log(records, columns)))
-    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        fix = "Export it again, as OTLP JSON or from Langfuse."
-        raise SetupError.of(f"This export is malformed ({glimpse(error, 80)}).", fix, str(path)) from None
+        if path.suffix.lower() in SHEETS:
+            content = _read_sheet(path, columns, notes, own)
+        else:
+            records = list(_records(path, notes))
+            spans = [] if columns.message else _spans_among([record for _, record in records], str(path), notes)
+            content = _FileContent([] if spans else list(user_messages_in_log(records, columns, own)), spans)
+            if not (content.messages or spans or columns.message) and records and not own.has_a_reason:
+                raise NotRead
+    except NotRead:
+        raise SetupError.of("This format is not read.", _NOT_READ, str(path)) from None
+    except _MALFORMED as error:
+        raise _malformed(error, str(path)) from None
+    omissions.extend(own)
+    return content
 
 
-def _read_folder(folder: Path, columns: Columns, notes: list[str]) -> list[_FileContent]:
+def _malformed(error: Exception, file: str = "") -> SetupError:
+    return SetupError.of(f"This export is malformed ({glimpse(error, 80)}).", "Export it again.", file)
+
+
+def _read_folder(folder: Path, columns: Columns, notes: list[str], omissions: Omissions) -> list[_FileContent]:
     """Read every file under a folder.
 
     A folder holds other things too, so a file with no message is only noted, as long as another file has some.
@@ -141,7 +160,7 @@ def _read_folder(folder: Path, columns: Columns, notes: list[str]) -> list[_File
             # Any text would pass for messages, a licence or a readme too.
             if structured and _is_plain(path):
                 raise SetupError.of("Beside sheets or logs, a text file is read only if you name it.", file=str(path))
-            content = _read_file(path, columns, notes)
+            content = _read_file(path, columns, notes, omissions)
             if not content.messages and not content.spans:
                 raise SetupError.of("No message from a user was found in it.", file=str(path))
         except SetupError as error:
@@ -157,22 +176,19 @@ def _read_folder(folder: Path, columns: Columns, notes: list[str]) -> list[_File
     return found
 
 
-def read_files(paths: Sequence[Path], columns: Columns, notes: list[str]) -> list[UserMessage]:
-    """Read the users' messages in files and folders, in order. What was skipped is added to `notes`."""
+def read_files(paths: Sequence[Path], columns: Columns, notes: list[str], omissions: Omissions) -> list[UserMessage]:
+    """Read the users' messages in files and folders, in order. Files that were skipped are added to `notes`."""
     found: list[UserMessage] = []
     spans: list[Span] = []
     for path in paths:
-        contents = _read_folder(path, columns, notes) if path.is_dir() else [_read_file(path, columns, notes)]
-        for content in contents:
+        read = (path, columns, notes, omissions)
+        for content in _read_folder(*read) if path.is_dir() else [_read_file(*read)]:
             found += content.messages
             spans += content.spans
-    from_traces, empty = user_messages_in_traces(spans)
-    if empty:
-        message = f"There is no message content in {counted(empty, 'trace')}."
-        if not found and not from_traces:
-            raise SetupError.of(message, _NO_CONTENT)
-        notes.append(f"{message} {_NO_CONTENT}")
-    return found + from_traces
+    try:
+        return [*found, *user_messages_in_traces(spans, omissions)]
+    except _MALFORMED as error:
+        raise _malformed(error) from None
 
 
 @contextmanager
@@ -228,7 +244,7 @@ def _postgres(url: str, query: str) -> Iterator[Any]:
         raise SetupError.of(f"The query failed: {cause(error)}.", _QUERY_FIX) from None
 
 
-def read_query(database: str, query: str, columns: Columns) -> list[UserMessage]:
+def read_query(database: str, query: str, columns: Columns, omissions: Omissions) -> list[UserMessage]:
     """Read the users' messages that a query gives: oldest first, as far as the query's own order tells."""
     if "://" in database and not _POSTGRES.match(database) and not database.startswith("sqlite:///"):
         fix = "Give a SQLite file, or a postgresql:// address."
@@ -241,6 +257,26 @@ def read_query(database: str, query: str, columns: Columns) -> list[UserMessage]
         for number, row in enumerate(islice(cursor, MAX_ROWS + 1), 1):
             if number > MAX_ROWS:
                 raise SetupError.of(f"The query gives over {MAX_ROWS:,} rows.", "Narrow it with WHERE or LIMIT.")
-            found += user_messages_in_row(dict(zip(names, row, strict=True)), columns, f"row {number} of the query")
+            cells = dict(zip(names, row, strict=True))
+            found += user_messages_in_row(cells, columns, f"row {number} of the query", omissions)
     newest_first = re.search(r"\border\s+by\s+[^\s,]+\s+desc\b", query, re.IGNORECASE)
     return found[::-1] if newest_first else found
+
+
+def read_sources(
+    sources: Sequence[Path | str], query: str | None, columns: Columns, notes: list[str]
+) -> list[UserMessage]:
+    """Read files and folders, or with `query`, one database. Whatever gave no message is added to `notes`."""
+    omissions = Omissions()
+    if query is not None and len(sources) == 1:
+        messages = read_query(str(sources[0]), query, columns, omissions)
+    elif query is not None or any("://" in str(source) for source in sources):
+        raise SetupError.of("A query and one database go together.", 'Give both: DATABASE --query "SELECT ...".')
+    else:
+        messages = read_files([Path(source) for source in sources], columns, notes, omissions)
+    if not messages:
+        fix = "A log has one JSON record a line, with messages or a field that --column names."
+        nothing = Problem("No message from a user was found.", "The query gave none." if query else fix)
+        raise SetupError(*omissions.problems or [nothing])
+    notes += [f"{problem.message} {problem.fix}".strip() for problem in omissions.problems]
+    return messages

@@ -1,189 +1,502 @@
-"""Finds what users sent in traces: OTLP with OpenTelemetry GenAI or OpenInference attributes, and Langfuse exports."""
+"""Turns the spans of a trace into what its user sent, the calls that followed, and the reply."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
 from typing import Any
 
-from msgspec import Struct
-
-from proctor.curate.messages import (
-    MESSAGE_COLUMNS,
-    UserMessage,
-    conversation_in,
-    text_in,
-    timestamp_of,
-    unwrap_json,
-    user_messages_in,
+from proctor.checks.text import leaves
+from proctor.curate.messages import HAS_MEDIA, INNER_PROMPT, Omissions, UserMessage
+from proctor.curate.payloads import TASK_MARK, as_typed, has_media, items_in, question_in, reply_in, shown, unwrap_json
+from proctor.curate.spans import FORMATS_READ, Span
+from proctor.transcripts.calls import (
+    ids_agree,
+    is_same_call,
+    is_same_tool,
+    pair_off,
+    python_value,
+    read_call,
+    set_result,
 )
-from proctor.transcripts.transcript import Message
+from proctor.transcripts.parts import looks_like_a_call, read_any_result
+from proctor.transcripts.transcript import Message, ToolCall, Transcript
 
-_ENVELOPES = (
-    "resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans", "resource_spans", "scope_spans",
-    "resourceLogs", "scopeLogs", "logRecords", "data", "trace", "traces", "observations",
-)  # fmt: skip
-_INPUTS = ("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "input.value", "langfuse.trace.input")
-_OUTPUTS = ("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "output.value")
-_NON_CHAT_KINDS = ("RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR", "embeddings", "retrieval")
-
-
-class Span(Struct):
-    """One step of a trace, in the same form whichever tool exported it."""
-
-    trace: str
-    start: Any
-    is_root: bool
-    inputs: list[Any]
-    outputs: list[Any]
-    tool: str = ""
-    call_id: str = ""
-    """An export may hold one call twice."""
+_NO_CONTENT = (
+    "Instrumentation leaves content out unless it is asked: set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT and "
+    "export its logs too, unset OPENINFERENCE_HIDE_INPUTS, or export from Langfuse with inputs."
+)
+_RECORD_IT = "Record the user's message as the input of a span round the agent."
+_FROM_A_REQUEST = "the input is from a request to a model, so it may have words that the agent put round the user's"
+_NOT_SENT_ON = "no request to a model has the input, so it may not be the user's message"
+_A_STRUCTURE = "the input is all that the trace's first span was given, since no message stands out in it"
+_LATER_MESSAGES = "later user-role messages in the trace were taken as the agent's own"
+_SEVERAL_REPLIES = "several models answered and no span has the agent's own output, so the reply may be another"
+_SHORTEST_UNIQUE_ID = 12
+"""Some servers count their calls from "call_0" in every reply. A longer id stands for one call."""
+_KEYS_OF_AN_MCP_RESULT = {"content", "isError", "is_error", "structuredContent", "_meta"}
+_NAMES_A_TOOL = re.compile(r"(?<![a-z])tool(?![a-z])", re.IGNORECASE)
 
 
-def _unwrap_otlp(value: Any) -> Any:
-    """Convert an OTLP value such as {"stringValue": ...}, or a list of attributes, to plain data."""
-    if isinstance(value, list):
-        return {item["key"]: _unwrap_otlp(item.get("value")) for item in value}
-    if not isinstance(value, dict):
-        return value
-    kind = next((key for key in value if key.endswith("Value")), None)
-    if kind is None:
-        return value
-    if kind == "arrayValue":
-        return [_unwrap_otlp(item) for item in value[kind].get("values", ())]
-    if kind == "kvlistValue":
-        return _unwrap_otlp(value[kind].get("values", []))
-    return value[kind]
+@dataclass
+class _Asking:
+    """A span's input, read as a conversation up to the last message of a user."""
 
+    span: Span
+    messages: list[Message]
+    position: int
 
-def _nested_attribute(attributes: dict[str, Any], prefix: str) -> Any:
-    """Return an attribute, or rebuild the structure that was flattened into keys such as "prefix.0.role"."""
-    tree: dict[str, Any] = {}
-    for key in attributes:
-        if not key.startswith(f"{prefix}."):
-            continue
-        *path, last = key[len(prefix) + 1 :].split(".")
-        branch = tree
-        for part in path:
-            if not isinstance(branch.get(part), dict):
-                branch[part] = {}
-            branch = branch[part]
-        branch.setdefault(last, attributes[key])
-    return attributes.get(prefix) or tree or None
-
-
-def _attributes(item: dict[str, Any]) -> dict[str, Any]:
-    attributes = item.get("attributes") or {}
-    return dict(_unwrap_otlp(attributes) if isinstance(attributes, list) else attributes)
-
-
-def _otel_span(item: dict[str, Any], trace: str) -> Span:
-    attributes = _attributes(item)
-    event_messages = []
-    # Older instrumentations put each message in an event of the span, or in a log record.
-    for event in [*(item.get("events") or item.get("span_events") or ()), item]:
-        own = attributes if event is item else _attributes(event)
-        name = str(event.get("eventName") or own.get("event.name") or event.get("event_name") or event.get("name"))
-        if name in ("gen_ai.user.message", "gen_ai.assistant.message"):
-            body = unwrap_json(_unwrap_otlp(event.get("body")) or own.get("gen_ai.event.content") or own)
-            content = unwrap_json(body.get("content")) if isinstance(body, dict) else body
-            event_messages.append({"role": name.split(".")[1], "content": content})
-        elif event is not item:
-            attributes = own | attributes
-    start = item.get("startTimeUnixNano") or item.get("start_time") or item.get("timeUnixNano")
-    is_root = not any(item.get(key) for key in ("parentSpanId", "parent_span_id", "parent_id"))
-    kind = attributes.get("openinference.span.kind") or attributes.get("gen_ai.operation.name")
-    if kind in ("TOOL", "execute_tool"):
-        tool = attributes.get("gen_ai.tool.name") or attributes.get("tool.name") or item.get("name")
-        call_id = item.get("spanId") or item.get("span_id") or item.get("context")
-        return Span(trace, start, is_root, [], [], str(tool), str(call_id or ""))
-    if kind in _NON_CHAT_KINDS:
-        return Span(trace, start, is_root, [], [])
-    inputs = [*(_nested_attribute(attributes, key) for key in _INPUTS), event_messages]
-    return Span(trace, start, is_root, inputs, [_nested_attribute(attributes, key) for key in _OUTPUTS])
-
-
-def _langfuse_span(item: dict[str, Any]) -> Span:
-    """Read a Langfuse trace, which has an input of its own, or one of its observations."""
-    trace, start = str(item.get("traceId") or item["id"]), item.get("startTime") or item.get("timestamp")
-    is_root = not item.get("parentObservationId")
-    if item.get("type") in ("TOOL", *_NON_CHAT_KINDS):
-        tool = str(item.get("name")) if item["type"] == "TOOL" else ""
-        return Span(trace, start, is_root, [], [], tool, str(item["id"]))
-    return Span(trace, start, is_root, [item.get("input")], [item.get("output")])
-
-
-def spans_in(value: Any) -> Iterator[Span]:
-    """Yield every span in an export, however deep its envelopes are nested."""
-    if isinstance(value, list):
-        for item in value:
-            yield from spans_in(item)
-    elif isinstance(value, dict):
-        context = value.get("context")
-        trace = value.get("traceId") or value.get("trace_id")
-        if not trace and isinstance(context, dict):
-            trace = context.get("trace_id")
-        if trace and not {"attributes", "spanId", "span_id"}.isdisjoint(value):
-            yield _otel_span(value, str(trace))
-        elif "id" in value and ("projectId" in value or "observations" in value or (trace and "startTime" in value)):
-            yield _langfuse_span(value)
-        for key in _ENVELOPES:
-            if key in value:
-                yield from spans_in(value[key])
-
-
-def _bare_question(value: Any) -> list[Message]:
-    """Read an input that is not a conversation: a text, or a mapping with the text under one of the usual names."""
-    items = [value.get(key) for key in (*MESSAGE_COLUMNS, "task")] if isinstance(value, dict) else [value]
-    for item in items:
-        if isinstance(item, str) and (text := text_in(item)):
-            return [Message("user", text)]
-    return []
-
-
-def _question_in(span: Span) -> list[Message]:
-    """Return the first of a span's inputs in which a user speaks, as a conversation."""
-    for value in map(unwrap_json, filter(None, span.inputs)):
-        messages = conversation_in(value)
-        if messages is None:
-            messages = _bare_question(value)
-        if any(message.role == "user" for message in messages):
-            return messages
-    return []
-
-
-def _reply_in(span: Span) -> str:
-    for value in map(unwrap_json, filter(None, span.outputs)):
-        # A provider's whole response has its messages one level down.
-        if isinstance(value, dict):
-            value = value.get("choices") or value.get("output") or value
-        messages = conversation_in(value) or [Message("assistant", text_in(value) if isinstance(value, str) else "")]
-        if messages[-1].role == "assistant" and messages[-1].text:
-            return messages[-1].text
-    return ""
-
-
-def _opening_message(spans: list[Span]) -> UserMessage | None:
-    """Find the message that started one trace, with the final reply and the tools that were called."""
-    origin = f"trace {spans[0].trace}"
-    spans = sorted(spans, key=lambda span: (not span.is_root, timestamp_of(span.start, origin)))
-    # Later spans hold what the agent said to its own models and sub-agents, which no person sent.
-    first = next((span for span in spans if _question_in(span)), None)
-    if first is None:
+    @classmethod
+    def of(cls, span: Span) -> "_Asking | None":
+        for messages in filter(None, map(question_in, span.inputs)):
+            asked = [at for at, each in enumerate(messages) if each.role == "user"]
+            marked = [at for at in asked if messages[at].text.startswith(TASK_MARK)]
+            return cls(span, messages, (marked or asked)[-1])
         return None
-    *_, message = user_messages_in(_question_in(first), origin, first.start)
-    # The reply is the root's output, or else that of the last span that has one.
-    may_have_reply = spans[::-1]
-    if spans[0].is_root:
-        may_have_reply.insert(0, spans[0])
-    message.reply = next(filter(None, map(_reply_in, may_have_reply)), "")
-    tool_by_call = {span.call_id or id(span): span.tool for span in spans if span.tool}
-    message.tools = list(tool_by_call.values())
-    return message
+
+    @property
+    def text(self) -> str:
+        return self.messages[self.position].text
+
+    @cached_property
+    def is_prompt(self) -> bool:
+        return self.span.is_prompt or any(message.role == "system" for message in self.messages)
+
+    @cached_property
+    def typed(self) -> str | None:
+        return as_typed(self.text) if self.is_prompt else shown(self.text)
+
+    def has(self, text: str) -> bool:
+        return any(message.role == "user" and message.text == text for message in self.messages)
 
 
-def user_messages_in_traces(spans: list[Span]) -> tuple[list[UserMessage], int]:
-    """Return the message that started each trace, and how many traces have none."""
-    traces: dict[str, list[Span]] = {}
+def _with_events(span: Span) -> Span:
+    """Put the messages that were recorded one by one with the span's input and output."""
+    asked, replies = [], []
+    for name, body in span.events:
+        if name == "gen_ai.choice":
+            said = unwrap_json(body.get("message", body))
+            calls = {"tool_calls": body["tool_calls"]} if body.get("tool_calls") else {}
+            replies.append({"role": "assistant", **(said if isinstance(said, dict) else {"content": said}), **calls})
+        elif str(name).endswith(".message"):
+            asked.append({"tool_call_id": body.get("id"), **body, "role": name.split(".")[1]})
+    if span.kind == "tool":  # Strands records a tool's arguments and result in this way too.
+        span.inputs += [message.get("content") for message in asked]
+        span.outputs += [message.get("content", message) for message in replies]
+    elif asked or replies:
+        span.inputs += [asked] if asked else []
+        span.outputs += [replies] if replies else []
+        span.kind = "model" if span.kind == "step" else span.kind
+        span.is_prompt = span.kind == "model"
+    return span
+
+
+def _merged(spans: list[Span]) -> dict[str, Span]:
+    """An export may hold a span twice, and a span's messages may come in log records that have its id."""
+    by_id: dict[str, Span] = {}
     for span in spans:
-        traces.setdefault(span.trace.lower(), []).append(span)
-    found = [message for message in map(_opening_message, traces.values()) if message]
-    return found, len(traces) - len(found)
+        kept = by_id.setdefault(span.id or f"unnamed {len(by_id)}", span)
+        if kept is span:
+            continue
+        if span.name and not kept.name:
+            by_id[span.id], kept, span = span, span, kept
+        kept.inputs += [value for value in span.inputs if value not in kept.inputs]
+        kept.outputs += [value for value in span.outputs if value not in kept.outputs]
+        kept.events = kept.events if span.events == kept.events and span.name else kept.events + span.events
+        kept.kind = span.kind if kept.kind == "step" or (span.name and span.kind != "step") else kept.kind
+        kept.tool, kept.call_id = span.tool or kept.tool, span.call_id or kept.call_id
+        if span.name:  # A log record has a time of its own, inside its span's.
+            kept.start, kept.end = kept.start or span.start, max(kept.end, span.end)
+        kept.is_prompt |= span.is_prompt
+        kept.failed |= span.failed
+        kept.is_known |= span.is_known
+    return {id: _with_events(span) for id, span in by_id.items()}
+
+
+class _Trace:
+    """The spans of one trace, in the order in which they began."""
+
+    def __init__(self, spans: list[Span]) -> None:
+        self.origin = f"trace {spans[0].trace}"
+        by_id = _merged(spans)
+        whole = [span for span in by_id.values() if span.is_whole_trace]
+        self.above: dict[Span, list[Span]] = {}
+        for span in by_id.values():
+            chain = [span]
+            while (parent := by_id.get(chain[-1].parent)) and parent not in chain:
+                chain.append(parent)
+            self.above[span] = [] if span.is_whole_trace else chain[1:] + whole
+        self.spans = sorted(self.above, key=lambda span: (not span.is_whole_trace, span.start, len(self.above[span])))
+        self.working = {above for span in self.spans if span.kind in ("model", "tool") for above in self.above[span]}
+        self._askings: dict[Span, _Asking | None] = {}
+
+    def asking(self, span: Span) -> _Asking | None:
+        if span not in self._askings:
+            self._askings[span] = _Asking.of(span)
+        return self._askings[span]
+
+    def is_root(self, span: Span) -> bool:
+        return not span.parent.strip("0x")
+
+    def faces_the_user(self, span: Span) -> bool:
+        """Say whether a span may have the user's message or the reply. What runs inside a tool is the agent's own."""
+        if any(each.kind in ("tool", "aside") for each in (span, *self.above[span])):
+            return False
+        return span.kind != "step" or span in self.working or self.is_root(span) or not self.working
+
+    def outermost(self, spans: list[Span]) -> list[Span]:
+        among = set(spans)
+        return [span for span in spans if among.isdisjoint(self.above[span])]
+
+    def askings(self) -> list[_Asking]:
+        """What each outermost span was asked."""
+        found: dict[Span, _Asking] = {}
+        for span in sorted(filter(self.faces_the_user, self.spans), key=lambda span: len(self.above[span])):
+            if found.keys().isdisjoint(self.above[span]) and (asking := self.asking(span)):
+                found[span] = asking
+        return [found[span] for span in self.spans if span in found]
+
+    def run_of(self, span: Span) -> Span | None:
+        """The outermost span of an agent that a span is in."""
+        runs = [each for each in (span, *self.above[span]) if each.kind == "agent"]
+        return runs[-1] if runs else None if span.kind == "model" else span
+
+    def turns(self) -> Iterator[tuple[list[_Asking], list[Span]]]:
+        """Split the trace where another run of the agent goes on with the same conversation. Most have one turn."""
+        groups: list[list[_Asking]] = [[]]
+        for asking in self.askings():
+            if groups[-1] and self.run_of(asking.span) is not self.run_of(groups[-1][0].span):
+                before = asking.messages[: asking.position]
+                has_replied = bool(before) and before[-1].role == "assistant" and not before[-1].calls
+                if has_replied and asking.typed and Message("user", groups[-1][0].text) in before:
+                    groups.append([])
+            groups[-1].append(asking)
+        starts = [0, *(self.spans.index(self.run_of(each[0].span) or each[0].span) for each in groups[1:]), None]
+        for group, start, end in zip(groups, starts, starts[1:], strict=False):
+            spans = self.spans[start:end]
+            # A span round several turns has the output of none in particular.
+            yield group, [span for span in spans if not groups[1:] or span not in self.above[groups[-1][0].span]]
+
+
+class _Calls:
+    """Gathers a turn's calls, each once. One may show in a model's output, in a tool's span and in later requests."""
+
+    def __init__(self, trace: _Trace) -> None:
+        self._trace = trace
+        self._steps: list[tuple[float, Message]] = []
+        self._ran_at: dict[int, float] = {}
+        """When each call's tool began, by the call's identity."""
+        self._calls: list[ToolCall] = []
+        self._spans: list[Span] = []
+        """Where each of the calls was first seen."""
+        self.unread = ""
+        self.hint = ""
+        """Something that was not understood, which matters only if no call is found that would explain it."""
+        self.lacks_arguments = False
+
+    @property
+    def steps(self) -> list[Message]:
+        """In order of time. A step that shows only in a later account was no later than its tools ran."""
+
+        def began(entry: tuple[float, Message]) -> float:
+            time, step = entry
+            return min(time, *(self._ran_at.get(id(call), time) for call in step.calls))
+
+        return [step for _, step in sorted(self._steps, key=began)]
+
+    def _add(self, span: Span, time: float, calls: list[ToolCall], text: str = "") -> None:
+        if calls:
+            self._steps.append((time, Message("assistant", text, calls)))
+            self._calls += calls
+            self._spans += [span] * len(calls)
+
+    def _is_seen_twice(self, span: Span, call: ToolCall, other_span: Span, other: ToolCall) -> bool:
+        """A framework and its model's client may each record the same request, and a tool may be wrapped twice."""
+        if span is other_span or not (is_same_call(call, other) and ids_agree(call, other)):
+            return False
+        is_nested = other_span in self._trace.above[span] or span in self._trace.above[other_span]
+        is_same_request = span.kind == "model" and _is_within(span, other_span) and span.name != other_span.name
+        return is_nested or is_same_request or (call.id == other.id and len(call.id) >= _SHORTEST_UNIQUE_ID)
+
+    def add_output(self, span: Span, messages: list[Message], *, is_shown: bool) -> None:
+        for message in messages:
+            self.unread = self.unread or message.unread
+            known = list(zip(self._spans, self._calls, strict=True))
+            new = [call for call in message.calls if not any(self._is_seen_twice(span, call, *it) for it in known)]
+            self._add(span, span.start, new, message.text if is_shown else "")
+
+    def add_account(self, span: Span, time: float, messages: list[Message]) -> None:
+        """Add what a list of the steps so far has that is new. As a rule that is the results."""
+        calls = [call for message in messages for call in message.calls]
+        pairs = pair_off(calls, self._calls, (_has_same_id, is_same_call, is_same_tool))
+        for at, other in pairs.items():
+            if self._calls[other].result is None:
+                self._calls[other].result, self._calls[other].failed = calls[at].result, calls[at].failed
+        paired = {id(calls[at]) for at in pairs}
+        for message in messages:
+            self._add(span, time, [call for call in message.calls if id(call) not in paired])
+        self.hint = self.hint or next((message.unread for message in messages if message.unread), "")
+
+    def add_tools(self, spans: list[Span]) -> None:
+        ran: list[tuple[Span, ToolCall]] = []
+        for span in spans:
+            call = _call_of(span)
+            if not span.tool:
+                self.hint = self.hint or f'the span "{span.name}", which does not name its tool'
+            elif same := next((it for it in ran if self._is_seen_twice(span, call, *it)), None):
+                same[1].result = call.result if same[1].result is None else same[1].result
+            elif span.name.startswith("tool_response [") and ran:  # ADK once had a second span for the result.
+                next((it for _, it in reversed(ran) if it.tool == call.tool), call).result = call.result
+            else:
+                ran.append((span, call))
+        tests = (_has_same_id, is_same_call, lambda one, other: one.tool == other.tool)
+        pairs = pair_off([call for _, call in ran], self._calls, tests)
+        for at, (span, call) in enumerate(ran):
+            if at in pairs:
+                asked = self._calls[pairs[at]]
+                asked.result = call.result if asked.result is None else asked.result
+                asked.failed |= call.failed
+                self._ran_at[id(asked)] = span.start or inf
+                if not asked.args and asked.malformed is None:
+                    asked.args = call.args
+            else:
+                self._add(span, span.start, [call])
+                self.lacks_arguments |= _arguments_of(span) is None
+
+
+def _is_within(span: Span, other: Span) -> bool:
+    return span.end > span.start and (span.start - other.start) * (span.end - other.end) <= 0
+
+
+def _has_same_id(one: ToolCall, other: ToolCall) -> bool:
+    return one.id == other.id != "" and (one.args == other.args or len(one.id) >= _SHORTEST_UNIQUE_ID)
+
+
+def _recorded(values: list[Any]) -> Any:
+    """The first of a span's inputs or outputs that was not withheld, as data."""
+    there = [value for value in values if value is not None and (not isinstance(value, str) or shown(value))]
+    data = [python_value(unwrap_json(value)) for value in there]
+    return next((value for value in data if value != {}), {} if data else None)
+
+
+def _arguments_of(span: Span) -> Any:
+    """A tool's arguments by name, out of the wrappers that decorators log, or None if they cannot be told."""
+    value = _recorded(span.inputs)
+    if isinstance(value, dict) and "kwargs" in value and "args" in value:
+        return None if value["args"] else value["kwargs"]
+    if isinstance(value, dict) and value.keys() == {"input"}:
+        inner = python_value(unwrap_json(value["input"]))
+        return inner if isinstance(inner, dict) else value
+    return value if isinstance(value, dict) else None
+
+
+def _call_of(span: Span) -> ToolCall:
+    call = read_call(span.tool, _arguments_of(span), span.call_id)
+    result, failed = _recorded(span.outputs), None
+    message = result.get("kwargs", result.get("data", result)) if isinstance(result, dict) else None
+    is_message = isinstance(message, dict) and "tool_call_id" in message  # LangChain's tools return one.
+    if isinstance(message, dict) and (is_message or message.keys() == {"id", "name", "response"}):
+        answer = read_any_result(message)
+        call.id, result, failed = call.id or answer.id, answer.content, answer.failed
+    if isinstance(result, dict) and "content" in result and result.keys() <= _KEYS_OF_AN_MCP_RESULT:
+        result, failed = result["content"], read_any_result(result).failed
+    set_result(call, result, span.failed or failed)
+    return call
+
+
+def _after(messages: list[Message], text: str) -> list[Message]:
+    """The steps of this turn in a conversation that may have earlier turns too."""
+    asked = [at for at, message in enumerate(messages) if message.role == "user"]
+    start = next((at for at in reversed(asked) if messages[at].text == text), asked[-1] if asked else -1)
+    return [message for message in messages[start + 1 :] if message.role == "assistant"]
+
+
+class _Refused(Exception):
+    """The user's message cannot be told. The arguments are why, with a place for the count, and the fix."""
+
+
+class _Turn:
+    """One message of a user, and what the agent did about it."""
+
+    def __init__(self, trace: _Trace, askings: list[_Asking], spans: list[Span]) -> None:
+        self.trace, self.askings, self.spans = trace, askings, spans
+        self.models = [span for span in spans if span.kind == "model"]
+        self.requests = list(filter(None, map(trace.asking, self.models)))
+        self.doubts: list[str] = []
+        self._replies: dict[Span, list[Message] | None] = {}
+
+    def reply_of(self, span: Span) -> list[Message] | None:
+        """A span's output as messages, in the form that shows most. Returns None if it is only a structure."""
+        if span not in self._replies:
+            forms = [reply_in(value) for value in span.outputs]
+            read = [form for form in forms if form]
+            most = max(read, key=lambda form: sum(len(each.calls) for each in form), default=[])
+            self._replies[span] = most or (None if None in forms else [])
+        return self._replies[span]
+
+    def _is_agents_own(self, asking: _Asking) -> bool:
+        """A sub-agent is asked in words that a model wrote earlier in the turn."""
+        for span in self.spans[: self.spans.index(asking.span)] if asking.span in self.spans else ():
+            for message in (self.reply_of(span) or ()) if span.kind == "model" else ():
+                written = [message.text, *leaves([call.args for call in message.calls])]
+                if any(text == asking.text or (len(text) > 20 and text in asking.text) for text in written):
+                    return True
+        return False
+
+    def _choose(self) -> _Asking:
+        """Choose the conversation that the user is in. A guardrail or a planner may quote the message before that."""
+        chosen, *others = self.askings
+        for other in others:
+            is_quoted = chosen.is_prompt and other.typed and other.typed != chosen.typed and other.typed in chosen.text
+            if is_quoted and not other.has(chosen.text) and not self._is_agents_own(other):
+                chosen = other
+        if chosen.typed is None:
+            raise _Refused(INNER_PROMPT, _RECORD_IT)
+        unrelated = [
+            other
+            for other in others
+            if other.typed and not any(chosen.typed in each.text for each in other.messages if each.role == "user")
+        ]
+        has_nudge = any(other.has(chosen.text) and other.text != chosen.text for other in others)
+        if has_nudge or not all(map(self._is_agents_own, unrelated)):
+            self.doubts.append(_LATER_MESSAGES)
+        return chosen
+
+    def _given(self) -> Any:
+        """What the trace's root was given, if that is a structure with some text in it."""
+        for span in self.spans:
+            if self.trace.is_root(span) and span.kind in ("step", "agent") and not self.trace.asking(span):
+                value = _recorded(span.inputs)
+                if isinstance(value, dict | list) and items_in(value) is None and any(map(shown, leaves(value))):
+                    return value
+        return None
+
+    def _input(self) -> tuple[Any, _Asking | None]:
+        """The user's message, with the conversation that it is in."""
+        given = self._given()
+        try:
+            if not self.askings:
+                raise self._why_none()
+            asking = self._choose()
+        except _Refused:
+            if given is None:
+                raise
+            asking = None
+        if asking and not (asking.is_prompt and given):
+            if asking.is_prompt:
+                self.doubts.append(_FROM_A_REQUEST)
+            elif self.requests and not any(asking.text in each.text for it in self.requests for each in it.messages):
+                self.doubts.append(_NOT_SENT_ON)
+            return asking.typed, asking
+        texts = [text for text in map(shown, leaves(given)) if text]
+        if asking and asking.typed in texts:
+            return asking.typed, asking
+        self.doubts.append(_A_STRUCTURE)
+        return given, None
+
+    def _why_none(self) -> _Refused:
+        if not any(span.is_known for span in self.spans):
+            return _Refused("The attributes of {} are not read.", f"Proctor reads {FORMATS_READ}.")
+        if any(_recorded(span.inputs) and not items_in(span.inputs[0]) for span in self.spans) or self.requests:
+            return _Refused("What a user sent is not recorded in {}, only the agent's own steps.", _RECORD_IT)
+        return _Refused("There is no message content in {}.", _NO_CONTENT)
+
+    def _calls(self, text: str) -> _Calls:
+        calls = _Calls(self.trace)
+        for span in self.models:
+            request = self.trace.asking(span)
+            is_shown = self.trace.faces_the_user(span) and (request is None or request.has(text))
+            calls.add_output(span, _after(self.reply_of(span) or [], text), is_shown=is_shown)
+            if self.reply_of(span) is None and looks_like_a_call(_recorded(span.outputs)):
+                calls.hint = f'the output of the span "{span.name}"'
+        for request in [*self.requests, *self.askings]:
+            calls.add_account(request.span, request.span.start, _after(request.messages, text))
+        for span in self.spans:
+            if span.kind != "model" and self.trace.faces_the_user(span):
+                calls.add_account(span, span.end, _after(self.reply_of(span) or [], text))
+        calls.add_tools([span for span in self.spans if span.kind == "tool"])
+        if not calls.steps:
+            named = (span.name for span in self.spans if span.kind == "step" and span not in self.trace.working)
+            if name := next(filter(_NAMES_A_TOOL.search, named), None):
+                calls.hint = f'the span "{name}", which may be a call'
+            calls.unread = calls.unread or calls.hint
+        observed = (each.text.startswith("Observation:") for request in self.requests for each in request.messages)
+        if any(observed) and not any(span.kind == "tool" for span in self.spans):
+            calls.unread = calls.unread or "calls that the model wrote as text"
+        return calls
+
+    def _text_of(self, span: Span, text: str) -> str:
+        steps = _after(self.reply_of(span) or [], text)
+        return "" if not steps or steps[-1].calls else steps[-1].text
+
+    def _ending(self, text: str) -> tuple[str, Any]:
+        """The agent's last words, or its structured answer: the output of the outermost span that ends last."""
+        facing = list(filter(self.trace.faces_the_user, self.spans))
+        speakers = [span for span in facing if self._text_of(span, text) or self.reply_of(span) is None]
+        outermost = sorted(self.trace.outermost(speakers), key=lambda span: span.end)
+        if not outermost:
+            return "", None
+        last = outermost[-1]
+        own = [span for span in outermost if (asking := self.trace.asking(span)) and asking.has(text)]
+        if own and own[-1] is not last and (other := self.trace.asking(last)):
+            self.doubts.append(_SEVERAL_REPLIES)
+            # A later stage is given what a model wrote. Anything else is beside the point, such as a title.
+            last = last if self._is_agents_own(other) else own[-1]
+        if self.reply_of(last) is not None:
+            return self._text_of(last, text), None
+        output = _recorded(last.outputs)
+        if last.kind == "model" and looks_like_a_call(output):
+            return "", None
+        said = [words for span in self.models if (words := self._text_of(span, text))]
+        return (said[-1], None) if said and said[-1] in map(shown, leaves(output)) else ("", output)
+
+    def user_message(self) -> UserMessage:
+        input, asking = self._input()
+        text = asking.text if asking else ""
+        calls = self._calls(text)
+        answer, output = self._ending(text)
+        steps = calls.steps + ([Message("assistant", answer)] if answer else [])
+        if calls.unread:
+            steps = steps or [Message("assistant")]
+            steps[-1].unread = calls.unread
+        shows_calls = bool(calls.steps) or any(self.reply_of(span) != [] for span in self.models)
+        timed = [span for span in self.spans if span.start]
+        start = min((span.start for span in timed), default=0.0)
+        seconds = max((span.end for span in timed), default=0.0) - start
+        if asking and any(map(has_media, (items_in(asking.span.inputs[0]) or ())[-1:])):
+            self.doubts.append(HAS_MEDIA)
+        if not answer and output is None:
+            self.doubts.append("no reply of the agent was found")
+        if calls.lacks_arguments:
+            self.doubts.append("a call's arguments were not found")
+        # A span round the agent may have only the message, and a request the conversation before it too.
+        holders = [asking, *(request for request in self.requests if request.text == text)] if asking else []
+        earlier = next((each.messages[: each.position] for each in holders if each.position), [])
+        logged = Transcript(steps, output, reports_tools=shows_calls, seconds=max(seconds, 0.0))
+        return UserMessage(
+            input,
+            self.trace.origin,
+            start,
+            conversation=earlier,
+            position=len(earlier),
+            logged=logged,
+            doubts=tuple(self.doubts),
+            lacks_arguments=calls.lacks_arguments,
+        )
+
+
+def user_messages_in_traces(spans: list[Span], omissions: Omissions) -> Iterator[UserMessage]:
+    """Yield the message that started each turn of each trace. A trace in which none can be told is an omission."""
+    by_trace: dict[str, list[Span]] = {}
+    for span in spans:
+        # Ids in hex may be in either case. Those in base64 differ by it.
+        is_hex = re.fullmatch(r"[0-9a-fA-Fx-]+", span.trace)
+        by_trace.setdefault(span.trace.lower() if is_hex else span.trace, []).append(span)
+    for trace in map(_Trace, by_trace.values()):
+        for askings, own in trace.turns():
+            try:
+                yield _Turn(trace, askings, own).user_message()
+            except _Refused as refusal:
+                reason, fix = refusal.args
+                omissions.add(reason, fix, "trace", trace.origin)

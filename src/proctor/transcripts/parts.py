@@ -31,7 +31,7 @@ class NextStep(Struct):
 Piece = str | ToolCall | ToolResult | Unread | NextStep
 
 _CALL_WORD = re.compile(
-    r"(tool|function)s?[-_]?(call|use|invocation|request)|tool[-_]?name$|^(tool|calls|actions?)$", re.IGNORECASE
+    r"(tool|function)s?[-_]?(call|use|invocation|request)|tool[-_.]?name$|^(tool|calls|actions?)$", re.IGNORECASE
 )
 _CALL_REFERENCE = re.compile(r"(?:[-_]id|Id|[-_]count|Count|[-_]tokens?|TokenCount)$")
 _TEXT_TYPES = ("text", "input_text", "output_text", "incomplete_text", "refusal", "user-prompt")

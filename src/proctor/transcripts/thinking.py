@@ -11,7 +11,7 @@ from proctor.transcripts.transcript import Transcript
 _TAG = re.compile(r"""(?<![\s(][`'"])(?<!^[`'"])</?think(?:ing)?>|</?think(?:ing)?>(?![`'"])""")
 THINKING_TYPES = (
     *("thinking", "redacted_thinking", "incomplete_thinking", "reasoning", "reasoning_text", "summary_text"),
-    *("redacted-reasoning", "reasoning-file"),
+    *("redacted-reasoning", "reasoning-file", "Microsoft.Extensions.AI.TextReasoningContent"),
 )
 _KEYS_OF_BLOCKS = ("content", "parts", "output")
 _KEYS_IN_A_MESSAGE = ("reasoning_content", "reasoning", "reasoning_details", "thinking")

@@ -1,0 +1,338 @@
+"""Reads each tool's export of traces as spans of one form."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from proctor.curate.messages import timestamp_of
+from proctor.curate.payloads import unwrap_json
+from proctor.transcripts.calls import json_or_text, python_value
+from proctor.transcripts.parts import Json, first
+
+FORMATS_READ = (
+    "OpenTelemetry (OTLP, Jaeger or console JSON) with the attributes of GenAI, OpenInference, Google ADK, Langfuse "
+    "or the Vercel AI SDK; exports of Langfuse and Phoenix; LangSmith runs; Google ADK eval sets; and logs of messages"
+)
+
+Kind = Literal["model", "tool", "agent", "aside", "step"]
+"""An aside, such as a retriever or a guardrail, never has the user's message or the reply. A step is anything else."""
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("llm", "generation", "chat", "text_completion", "generate_content", "call_llm"), "model"),
+    "completion": "model",
+    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+    **dict.fromkeys(("agent", "invoke_agent", "invoke_workflow", "workflow"), "agent"),
+    **dict.fromkeys(("retriever", "retrieval", "embedding", "embeddings", "reranker", "rerank"), "aside"),
+    **dict.fromkeys(("guardrail", "evaluator", "prompt", "parser"), "aside"),
+    "chain": "step",
+}
+_KIND_KEYS = (
+    "openinference.span.kind", "langsmith.span.kind", "traceloop.span.kind", "gen_ai.operation.name",
+    "llm.request.type", "langfuse.observation.type",
+)  # fmt: skip
+_REQUESTS = ("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request")
+_INPUTS = (
+    "gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "ai.toolCall.input",
+    "gen_ai.tool.args", "tool_arguments",
+    *_REQUESTS, "ai.prompt.messages", "ai.prompt", "langfuse.observation.input", "input.value",
+    "traceloop.entity.input",
+)  # fmt: skip
+_OUTPUTS = (
+    "gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "ai.toolCall.output",
+    "tool_response", "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion",
+    "gcp.vertex.agent.llm_response", "langfuse.observation.output", "output.value", "traceloop.entity.output",
+    "gen_ai.output", "final_result",
+)  # fmt: skip
+_WHOLE_VALUES = frozenset((*_INPUTS, *_OUTPUTS)) - {"llm.input_messages", "llm.output_messages"}
+_CONVENTIONS = ("gen_ai.", "llm.", "openinference.", "gcp.vertex.", "ai.", "langfuse.", "traceloop.", "input.value")
+_INDEXED = re.compile(r"(llm\.(?:in|out)put_messages|gen_ai\.prompt|gen_ai\.completion)\.(\d+\..+)")
+_TOOL_LABEL = re.compile(r"(?:execute_tool|running tool:|tool_(?:call|response)) \[?([^\s\]]+)\]?|([\w-]+)(?:\.tool)?")
+_EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_ENVELOPES = (
+    "resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans", "resource_spans", "scope_spans",
+    "resourceLogs", "scopeLogs", "logRecords", "resource_logs", "scope_logs", "log_records", "data", "result", "trace",
+    "traces", "observations", "runs", "child_runs",
+)  # fmt: skip
+_LANGFUSE_TYPES = frozenset(
+    {"SPAN", "GENERATION", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"}
+)
+_MARKS_OF_A_SPAN = frozenset({"spanid", "parentspanid", "rootspanid", "spanparents", "parentrunid", "opname"})
+
+
+@dataclass(eq=False)
+class Span:
+    """One step of a trace, in the same form whichever tool exported it."""
+
+    trace: str
+    id: str
+    parent: str = ""
+    kind: Kind = "step"
+    name: str = ""
+    start: float = 0.0
+    end: float = 0.0
+    inputs: list[Any] = field(default_factory=list)
+    """Each form in which its input was recorded, the best first."""
+    outputs: list[Any] = field(default_factory=list)
+    events: list[tuple[str, Json]] = field(default_factory=list)
+    """The name and body of each message, where an instrumentation records them one by one."""
+    tool: str = ""
+    call_id: str = ""
+    failed: bool = False
+    is_prompt: bool = False
+    """Its input is what a program sends to a model, which need not be what a user typed."""
+    is_whole_trace: bool = False
+    """Langfuse gives a trace an input and an output of its own."""
+    is_known: bool = True
+    """False if it has the attributes of no convention that is read."""
+
+
+class NotRead(Exception):
+    """A record is a span of a format that is not read."""
+
+
+def _plain(value: Any) -> Any:
+    """Convert an OTLP value such as {"stringValue": ...} to plain data."""
+    kind = next((key for key in value if key.endswith(("Value", "_value"))), "") if isinstance(value, dict) else ""
+    if kind.startswith("array"):
+        return [_plain(item) for item in value[kind].get("values", ())]
+    if kind.startswith("kvlist"):
+        return _pairs(value[kind].get("values", []))
+    return value[kind] if kind else value
+
+
+def _pairs(attributes: Any) -> Json:
+    """OTLP and Jaeger list attributes as keys with values."""
+    attributes = unwrap_json(attributes)
+    if isinstance(attributes, list):
+        return {item["key"]: _plain(item.get("value")) for item in attributes}
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def _flattened(values: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Phoenix nests attributes where others join their names with dots."""
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        if name.startswith("llm.") and isinstance(listed := unwrap_json(value), list) and name.count(".") == 1:
+            value = listed
+        if isinstance(value, list) and name.startswith("llm."):
+            value = dict(enumerate(value))
+        if isinstance(value, dict) and name not in _WHOLE_VALUES:
+            yield from _flattened(value, f"{name}.")
+        elif value is not None:
+            yield name, value
+
+
+def _with_lists(tree: Any) -> Any:
+    if not isinstance(tree, dict):
+        return tree
+    if tree and all(map(str.isdecimal, tree)):
+        return [_with_lists(tree[key]) for key in sorted(tree, key=int)]
+    return {key: _with_lists(value) for key, value in tree.items()}
+
+
+def _attributes(raw: Any) -> Json:
+    """Read attributes, and rebuild the messages that were flattened into keys such as "gen_ai.prompt.0.role"."""
+    attributes = dict(_flattened(_pairs(raw)))
+    trees: Json = {}
+    for key, value in attributes.items():
+        if found := _INDEXED.fullmatch(key):
+            *path, last = [str(found[1]), *str(found[2]).split(".")]
+            branch = trees
+            for part in path:
+                if not isinstance(branch.get(part), dict):
+                    branch[part] = {}
+                branch = branch[part]
+            branch.setdefault(last, value)
+    return attributes | {name: _with_lists(tree) for name, tree in trees.items()}
+
+
+def _kind_of(attributes: Json, usual: Kind) -> Kind:
+    if operation := str(attributes.get("ai.operationId") or ""):
+        if operation == "ai.toolCall":
+            return "tool"
+        return "aside" if "embed" in operation else "model" if ".do" in operation else "agent"
+    for key in _KIND_KEYS:
+        if kind := _KINDS.get(str(attributes.get(key)).lower()):
+            return usual if kind == "step" and usual != "model" else kind
+    if "gen_ai.tool.name" in attributes or "gcp.vertex.agent.tool_call_args" in attributes:
+        return "tool"
+    has_a_request = any(key in attributes for key in (*_REQUESTS, "ai.prompt.messages"))
+    return "model" if usual == "step" and has_a_request else usual
+
+
+def _describe(span: Span, attributes: Json) -> Span:
+    """Fill in a span from OpenTelemetry attributes, in whichever convention they are."""
+    span.kind = _kind_of(attributes, span.kind)
+    span.is_prompt = span.kind == "model" or "ai.operationId" in attributes or "ai.prompt" in attributes
+    unused = () if span.kind != "tool" else ("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response")
+    span.inputs[:0] = [value for key in _INPUTS if key not in unused for value in _recorded(attributes.get(key))]
+    span.outputs[:0] = [value for key in _OUTPUTS if key not in unused for value in _recorded(attributes.get(key))]
+    text = first(attributes, "ai.response.text", "ai.response.object", "ai.result.text")
+    if (calls := first(attributes, "ai.response.toolCalls", "ai.result.toolCalls")) or text:
+        span.outputs.insert(0, {"role": "assistant", "content": text, "tool_calls": calls})
+    if isinstance(events := unwrap_json(attributes.get("events")), list):  # Pydantic AI's first format
+        span.events += [(str(event.get("event.name")), event) for event in events if isinstance(event, dict)]
+    span.failed |= "error.type" in attributes or attributes.get("langfuse.observation.level") == "ERROR"
+    span.failed |= attributes.get("otel.status_code") == "ERROR" or attributes.get("error") in (True, "true")
+    if span.kind == "tool":
+        label = _TOOL_LABEL.fullmatch(span.name)
+        named = first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+        span.tool = str(named or (label and (label[1] or label[2])) or "")
+        span.call_id = str(first(attributes, "gen_ai.tool.call.id", "tool.id", "ai.toolCall.id", "tool_call.id") or "")
+        if span.tool == "(merged tools)" or "(merged" in span.name:  # ADK repeats parallel calls in one more span.
+            span.kind = "aside"
+    return span
+
+
+def _times(trace: str, start: Any, end: Any) -> tuple[float, float]:
+    began = timestamp_of(start, f"trace {trace}")
+    return began, max(began, timestamp_of(end, f"trace {trace}"))
+
+
+def _event_name(event: Json, attributes: Json) -> str:
+    return str(first(event, "eventName", "event_name") or first(attributes, "event.name", "event") or event.get("name"))
+
+
+def _otel_spans(item: Json, fields: Json) -> Iterator[Span]:
+    """Read a span or a log record: of OTLP, Jaeger, Zipkin, the console exporter or Phoenix."""
+    trace = str(fields["traceid"])
+    columns = {key[11:]: value for key, value in item.items() if key.startswith("attributes.")}
+    attributes = _attributes(item.get("attributes") or item.get("tags") or columns)
+    parents = [each.get("spanID") for each in item.get("references") or () if each.get("refType") == "CHILD_OF"]
+    span = Span(
+        trace,
+        str(first(fields, "spanid", "id") or ""),
+        str(first(fields, "parentspanid", "parentid") or next(iter(parents), "")),
+        _KINDS.get(str(fields.get("spankind")).lower(), "step"),
+        str(first(fields, "name", "operationname") or ""),
+    )
+    start = first(fields, "starttimeunixnano", "starttime", "timeunixnano", "observedtimeunixnano", "timestamp")
+    end = first(fields, "endtimeunixnano", "endtime")
+    if end is None and isinstance(start, int) and isinstance(item.get("duration"), int):
+        end = start + item["duration"]
+    span.start, span.end = _times(trace, start, end)
+    status = item.get("status")
+    code = first(status, "code", "status_code") if isinstance(status, dict) else fields.get("statuscode")
+    span.failed = code in (2, "ERROR", "STATUS_CODE_ERROR")
+    for event in [*_listed(first(item, "events", "span_events", "logs")), item]:
+        own = attributes if event is item else _attributes(event.get("attributes") or event.get("fields"))
+        body = unwrap_json(_plain(event.get("body")) or own.get("gen_ai.event.content"))
+        if (name := _event_name(event, own)) in _EVENT_ROLES or name == "gen_ai.choice":
+            span.events.append((name, body if isinstance(body, dict) else {"content": body} if body else own))
+        elif isinstance(body, dict) and not body.keys().isdisjoint(("input", "output", *_INPUTS)):
+            # AWS moves a span's content to a log record.
+            span.inputs += _moved(body.get("input"))
+            span.outputs += _moved(body.get("output"))
+            attributes = _attributes(body) | attributes
+        elif event is not item:
+            attributes = own | attributes
+    span.is_known = bool(span.events or span.inputs or any(key.startswith(_CONVENTIONS) for key in attributes))
+    yield _describe(span, attributes)
+    whole = [_recorded(attributes.get(key)) for key in ("langfuse.trace.input", "langfuse.trace.output")]
+    if any(whole):
+        yield Span(trace, f"trace {trace}", start=span.start, inputs=whole[0], outputs=whole[1], is_whole_trace=True)
+
+
+def _moved(content: Any) -> list[Any]:
+    """AWS puts each attribute that it moves in a message, also one that is itself a structure of messages."""
+    messages = _listed(content.get("messages")) if isinstance(content, dict) else []
+    inner = [python_value(unwrap_json(message.get("content"))) for message in messages]
+    return [value for value in inner if isinstance(value, dict) and "content" not in value] or _recorded(content)
+
+
+def _listed(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value := unwrap_json(value), list) else []
+
+
+def _recorded(value: Any) -> list[Any]:
+    """An input or output as a list of one or none. A text may have been stored as JSON, in quotes."""
+    while isinstance(value, str) and value.startswith('"') and (text := json_or_text(value)) is not value:
+        value = text
+    return [] if value in (None, "", "null") else [value]
+
+
+def _langfuse_span(fields: Json) -> Span:
+    """Read a Langfuse trace or observation: in camel case from its API and pages, in snake case from blob storage."""
+    is_trace = fields.get("type") not in _LANGFUSE_TYPES and not fields.get("traceid")
+    trace = str(fields.get("traceid") or fields["id"])
+    span = Span(trace, f"trace {trace}" if is_trace else str(fields["id"]), is_whole_trace=is_trace)
+    span.parent, span.name = str(fields.get("parentobservationid") or ""), str(fields.get("name") or "")
+    span.start, span.end = _times(trace, first(fields, "starttime", "timestamp"), fields.get("endtime"))
+    span.inputs, span.outputs = _recorded(fields.get("input")), _recorded(fields.get("output"))
+    if is_trace:
+        return span
+    span.kind, span.failed = _KINDS.get(str(fields.get("type")).lower(), "step"), fields.get("level") == "ERROR"
+    metadata = _pairs(fields.get("metadata")) if not isinstance(fields.get("metadata"), list) else {}
+    flat = {key[11:]: value for key, value in metadata.items() if key.startswith("attributes.")}
+    return _describe(span, _attributes(metadata.get("attributes") or flat))
+
+
+def _langsmith_span(fields: Json, parent: Span | None) -> Span:
+    run = str(first(fields, "id", "runid") or id(fields))
+    above = str(fields.get("parentrunid") or (parent.id if parent else ""))
+    trace = str(fields.get("traceid") or (parent.trace if parent else above or run))
+    span = Span(trace, run, above, _KINDS.get(str(fields.get("runtype")), "step"), str(fields.get("name") or ""))
+    span.start, span.end = _times(trace, fields.get("starttime"), fields.get("endtime"))
+    span.inputs, span.outputs = _recorded(fields.get("inputs")), _recorded(fields.get("outputs"))
+    span.failed, span.is_prompt = bool(fields.get("error")), span.kind == "model"
+    span.tool = span.name if span.kind == "tool" else ""
+    # LangSmith puts a result that is not a mapping under "output".
+    outputs = [unwrap_json(value) for value in span.outputs]
+    span.outputs = [it["output"] if isinstance(it, dict) and it.keys() == {"output"} else it for it in outputs]
+    return span
+
+
+def _fields(item: Json) -> Json:
+    """A record under names without case or underscores, since each export spells them in its own way."""
+    fields = {key.removeprefix("context.").replace("_", "").lower(): value for key, value in item.items()}
+    if isinstance(context := item.get("context"), dict) and "trace_id" in context:
+        fields |= {"traceid": context["trace_id"], "spanid": context.get("span_id")}
+        if isinstance(parent := item.get("parent"), dict):
+            fields["parentid"] = parent.get("span_id")
+    return fields
+
+
+def _is_langfuse(fields: Json) -> bool:
+    if "id" not in fields or "spanid" in fields:
+        return False
+    if fields.get("traceid"):
+        return str(fields.get("type")) in _LANGFUSE_TYPES or ("starttime" in fields and "projectid" in fields)
+    marks = {"projectid", "observations", "bookmarked", "htmlpath"}
+    return not marks.isdisjoint(fields) and not {"input", "observations", "bookmarked"}.isdisjoint(fields)
+
+
+def _is_otel(item: Json, fields: Json) -> bool:
+    has_attributes = isinstance(item.get("tags"), dict) or any(key.startswith("attributes") for key in item)
+    has_marks = not {"starttimeunixnano", "timeunixnano", "observedtimeunixnano", "operationname"}.isdisjoint(fields)
+    return bool(fields.get("traceid")) and "spans" not in item and (has_attributes or has_marks)
+
+
+def may_hold_spans(names: Any) -> bool:
+    """A quick look at a record's keys, or a sheet's columns, since most records of a large log are no spans."""
+    return any(name in _ENVELOPES or name.lower().endswith(("id", "context", "type", "bookmarked")) for name in names)
+
+
+def spans_in(value: Any, others: list[Any], parent: Span | None = None) -> Iterator[Span]:
+    """Yield every span in an export, however deep its envelopes are nested. Other records are added to `others`."""
+    if isinstance(value, list):
+        for item in value:
+            yield from spans_in(item, others, parent)
+        return
+    if not isinstance(value, dict):
+        return
+    fields = _fields(value)
+    envelopes = [value[key] for key in _ENVELOPES if isinstance(value.get(key), dict | list)]
+    if fields.get("runtype") or fields.get("dottedorder"):  # A run's end may be a record of its own, with no type.
+        yield (parent := _langsmith_span(fields, parent))
+    elif _is_langfuse(fields):
+        yield _langfuse_span(fields)
+    elif _is_otel(value, fields):
+        yield from _otel_spans(value, fields)
+    elif not envelopes:
+        is_nested = "traceid" in fields and not {"parentid", "starttime", "startedat"}.isdisjoint(fields)
+        if (is_nested or not _MARKS_OF_A_SPAN.isdisjoint(fields)) and "role" not in fields:
+            raise NotRead
+        others.append(value)
+    for envelope in envelopes:
+        yield from spans_in(envelope, others, parent)

@@ -1,0 +1,184 @@
+"""Every export gives the user's message, each call once, and the reply. The generated turns come from fixed seeds."""
+
+import json
+import random
+
+import pytest
+
+from proctor.curate.messages import Columns
+from proctor.curate.sample import history_of
+from proctor.curate.sources import read_sources
+from proctor.errors import SetupError
+from proctor.transcripts.transcript import ToolCall
+from tests.curate.exports import EXPORTS, Step, genai, langfuse_blob, langsmith, openinference, otlp, run_of
+from tests.transcripts.dialects import DIALECTS, assistant, chat, done, some_calls, user
+
+TYPED = "Where is my lamp?"
+FIND = ToolCall("find_order", {"order_id": 7}, {"status": "late"}, id="c1")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="export.json", notes=None):
+        (path := tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+        return read_sources([path], None, Columns(), [] if notes is None else notes)
+
+    return read
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_no_export_loses_a_call_or_gives_one_twice(read, name):
+    for seed in range(24):
+        chance = random.Random(seed)
+        ids = ("unique", "reused", "missing")[seed % 3]
+        steps = [some_calls(chance, ids) for _ in range(chance.randrange(4))]
+        spans = run_of(TYPED, steps, "On its way.", tools=chance.random() < 0.7, root=chance.random() < 0.5)
+        [message] = read(EXPORTS[name](spans), name)
+        turn = message.transcript()
+        assert (message.input, turn.answer, turn.unread) == (TYPED, "On its way.", ""), seed
+        assert [done(step.calls) for step in turn.steps] == [*map(done, steps), []], seed
+        assert [each["content"] for each in history_of(message)] == ["Hello", "Hi there"], seed
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_log_in_any_format_keeps_each_turns_calls(read, dialect):
+    chance = random.Random(1)
+    first, second = some_calls(chance, "unique"), some_calls(chance, "unique")
+    messages = [user("One"), *dialect(first), assistant("A"), user("Two"), *dialect(second), assistant("B")]
+    for log in ([{"messages": messages}], messages):
+        turns = [message.transcript() for message in read(log)]
+        assert [(turn.first_input, done(turn.calls), turn.answer) for turn in turns] == [
+            ("One", done(first), "A"),
+            ("Two", done(second), "B"),
+        ]
+
+
+def test_a_nudge_in_a_log_is_no_users_message_and_is_listed(read):
+    notes = []
+    [message] = read({"messages": [user(TYPED), *chat([FIND]), user("Now reply."), assistant("Late.")]}, notes=notes)
+    assert (message.input, message.transcript().answer) == (TYPED, "Late.")
+    assert "taken as the agent's own" in notes[0]
+
+
+def test_a_logged_request_gets_the_calls_of_its_response(read):
+    [message] = read(
+        [{"request": {"messages": [user(TYPED)]}, "response": {"choices": [{"message": chat([FIND])[0]}]}}]
+    )
+    assert [call.args for call in message.transcript().calls] == [FIND.args]
+
+
+@pytest.mark.parametrize("root", [True, False])
+def test_a_guardrail_a_sub_agent_and_a_title_are_not_the_user_or_the_reply(read, root):
+    ask = ToolCall("ask_expert", {"question": "lamp"}, "It is late", id="c0")
+    agent, *steps = run_of(TYPED, [[ask]], "On its way.", root=root)
+    guard = Step("model", [user(f"Is this safe? {TYPED}")], assistant("safe"))
+    expert = Step("model", [user("Find the lamp")], chat([FIND])[0], parent=3)
+    title = Step("model", [user(f"Write a title for: {TYPED}")], assistant("Lamps"))
+    [message] = read(langfuse_blob([agent, guard, *steps[:2], expert, steps[2], title]))
+    turn = message.transcript()
+    assert (message.input, turn.answer) == (TYPED, "On its way.")
+    assert [call.tool for call in turn.calls] == ["ask_expert", "find_order"]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        f"You are a support agent. {TYPED}",
+        f"Context:\nLamps ship on Monday.\n\nQuestion: {TYPED}",
+        "\nCurrent Task: Go",
+    ],
+)
+def test_a_prompt_that_the_agent_wrote_is_never_the_users_message(read, prompt):
+    with pytest.raises(SetupError, match="Only a prompt that the agent wrote"):
+        read(langsmith(run_of(prompt, [], "Soon.", root=False)))
+    agent, model = run_of(prompt, [], "Soon.")
+    agent.input = TYPED
+    assert read(langsmith([agent, model]))[0].input == TYPED
+
+
+def test_a_message_that_is_known_only_from_a_request_says_so(read):
+    assert read(otlp(run_of(TYPED, [], "Soon."), genai))[0].doubts == ()
+    assert "request to a model" in read(otlp(run_of(TYPED, [], "Soon.", root=False), genai))[0].doubts[0]
+
+
+def test_a_request_that_two_instrumentations_recorded_gives_its_calls_once(read):
+    agent, asking, *rest = run_of(TYPED, [[ToolCall("find_order", result={"a": 1})]], "Soon.")
+    inner = Step("model", asking.input, asking.output, parent=1)
+    assert len(read(otlp([agent, asking, inner, *rest], openinference))[0].transcript().calls) == 1
+
+
+def test_two_runs_of_the_agent_in_one_trace_are_two_turns(read):
+    first = [Step("agent", parent=None), Step("model", [user("One")], assistant("A"))]
+    later = Step("model", [user("One"), assistant("A"), user("Two")], assistant("B"), parent=2)
+    turns = [each.transcript() for each in read(otlp([*first, Step("agent", parent=None), later], genai))]
+    assert [(turn.first_input, turn.answer) for turn in turns] == [("One", "A"), ("Two", "B")]
+
+
+def test_a_failed_tool_and_one_without_its_arguments_are_marked(read):
+    tool = Step("tool", name="issue_refund", more={"error.type": "Timeout"})
+    [message] = read(otlp([Step("agent", TYPED, "Sorry.", parent=None), tool], genai))
+    assert [(call.tool, call.failed) for call in message.transcript().calls] == [("issue_refund", True)]
+    assert message.lacks_arguments
+
+
+def test_a_trace_with_no_model_or_tool_in_it_says_nothing_of_calls(read):
+    [message] = read([{"id": "t", "project_id": "p", "input": json.dumps(TYPED), "output": "Soon."}])
+    assert (message.input, message.transcript().reports_tools) == (TYPED, False)
+
+
+def test_messages_in_log_records_join_their_span(read):
+    def record(name, **body):
+        return {"traceId": "AB", "spanId": "s0", "timeUnixNano": "1", "eventName": name, "body": body}
+
+    records = [record("gen_ai.user.message", content=TYPED), record("gen_ai.choice", message=chat([FIND])[0])]
+    spans = otlp([Step("model", parent=None)], lambda _: {"gen_ai.operation.name": "chat"})
+    [message] = read(json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}) + "\n" + spans)
+    assert (message.input, [call.tool for call in message.transcript().calls]) == (TYPED, ["find_order"])
+
+
+def says(text, role="user"):
+    return {"role": role, "parts": [{"text": text}]}
+
+
+USED = {"id": "c1", "name": "find_order", "args": {"order_id": 7}}
+GAVE = {"id": "c1", "name": "find_order", "response": {"status": "late"}}
+EVENTS = [{"content": {"role": "model", "parts": [{"functionCall": USED}]}}]
+EVENTS += [{"content": {"role": "user", "parts": [{"functionResponse": GAVE}]}}]
+
+
+@pytest.mark.parametrize("data", [{"tool_uses": [USED], "tool_responses": [GAVE]}, {"invocationEvents": EVENTS}])
+def test_an_adk_eval_set_gives_each_turn(read, data):
+    turns = [{"user_content": says("Hi"), "final_response": says("Hello", None)}]
+    turns += [{"userContent": says(TYPED), "intermediateData": data, "finalResponse": says("Late.", "model")}]
+    _, message = read({"eval_set_id": "a", "eval_cases": [{"eval_id": "late", "conversation": turns}]})
+    assert (message.input, done(message.transcript().calls)) == (TYPED, done([FIND]))
+    assert (message.transcript().answer, len(history_of(message))) == ("Late.", 2)
+
+
+def test_an_adk_test_file_of_the_first_form_is_one_conversation(read):
+    used = [{"tool_name": "find_order", "tool_input": {"order_id": 7}}]
+    _, message = read([{"query": q, "expected_tool_use": used, "reference": "Late."} for q in ("Hi", TYPED)])
+    assert ([call.args for call in message.transcript().calls], len(history_of(message))) == ([FIND.args], 2)
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        [{"span_id": "2", "root_span_id": "1", "span_parents": ["1"], "input": [user("An inner prompt")]}],
+        [{"id": "2", "trace_id": "1", "parent_id": "1", "op_name": "chat", "inputs": {"messages": [user("Inner")]}}],
+        otlp([Step("model", parent=None)], lambda _: {"vendor.inputs": TYPED}),
+        {"rows": [{"said": TYPED}]},
+    ],
+)
+def test_another_format_is_refused_with_those_that_are_read(read, export):
+    with pytest.raises(SetupError, match=r"(?s)not read.*Jaeger.*LangSmith"):
+        read(export)
+
+
+def test_what_gave_no_message_is_listed_beside_what_did(read):
+    notes = []
+    empty = otlp([Step("model", parent=None)], lambda _: {"gen_ai.operation.name": "chat"}, trace="cd")
+    assert len(read(otlp(run_of(TYPED, [], "Soon."), genai) + "\n" + empty, notes=notes)) == 1
+    assert len(read([{"message": TYPED}, {"said": "Hi"}], notes=notes)) == 1
+    assert "no message content in 1 trace. See trace cd" in notes[0]
+    assert "No message from a user is in 1 record" in notes[1]
