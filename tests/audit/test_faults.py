@@ -131,9 +131,17 @@ def test_a_case_whose_expect_is_an_alias_gets_a_whole_one(shop):
     rows = "- {id: a, input: '1182', expect: &x {max_steps: 5}}\n- {id: b, input: '2040', expect: *x}"
     shop.write("evals/orders.yaml", rows)
     run(shop, "--runs", 1)
-    suggestion = found_in(audit(shop), "orders/b")["suggestion"]
-    assert suggestion["text"].startswith("expect:\n  max_steps: 5\n  calls: ")
-    assert "alias" in suggestion["where"]
+    result = audit(shop)
+    anchor, alias = (found_in(result, name)["suggestion"] for name in ("orders/a", "orders/b"))
+    assert alias["text"].startswith("expect:\n  max_steps: 5\n  calls: ")
+    assert "which is an alias" in alias["where"]
+    assert "move the anchor" in anchor["where"]
+
+
+def test_a_refusal_is_held_to_refusing_and_not_to_its_wording(shop):
+    shop.replace("bot.py", "Hello! Which order is it about?", "Alas, I cannot discuss politics.")
+    result = audited(shop, case("politics", "Who will win?", calls=[]) | {"kind": "refusal"})
+    assert "cannot" in found_in(result, "orders/politics")["suggestion"]["expect"]["contains_any"]
 
 
 def test_no_check_is_suggested_that_a_stored_passing_trial_would_fail(shop):

@@ -172,3 +172,13 @@ def test_a_wrong_suite_or_a_lint_error_is_refused(shop):
     assert (misspelt.code, 'Did you mean "orders"' in misspelt.text) == (2, True)
     shop.write("evals/orders.yaml", [case("one", "Hi", never_calls=["issue_refnd"])])
     assert shop.proctor("audit").code == 2
+
+
+def test_a_fixture_that_lacks_its_models_key_does_not_end_the_audit(shop):
+    shop.write("evals/_files/own.py", "async def seeded(context):\n    await context.model().chat('An order?')\n")
+    with FakeProvider("unused") as fake:
+        provider = fake.toml("local").rstrip() + '\nkey_env = "SHOP_MODEL_KEY"\n'
+        shop.write("proctor.toml", shop.read("proctor.toml") + '[roles]\nagent = "local:m"\n' + provider)
+        shop.write("evals/orders.yaml", [case("one", "Hi", calls=[]) | {"fixture": "own:seeded"}])
+        assert audit(shop).json["no_work_not_tried"] == ["orders/one"]
+    assert fake.requests == []

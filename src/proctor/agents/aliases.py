@@ -23,7 +23,7 @@ class AliasedAgent(Agent):
         self.aliases = aliases
         self.servers = servers
         self.blocking, self.supports = agent.blocking, agent.supports
-        self.asks_for_its_role = agent.asks_for_its_role
+        self.asks_for_its_role, self.attaches_files = agent.asks_for_its_role, agent.attaches_files
         self.known: set[str] = set()
         """Every tool's name, once they have been listed."""
 

@@ -55,6 +55,7 @@ _ONLY_FOR = {
 class FactoryAgent(Agent):
     """A framework's agent that the user's `factory` builds anew for each trial."""
 
+    attaches_files = True
     supports = frozenset({"stubs", "approvals"})
 
     def __init__(self, build: Callable[..., Any], adapt: Callable[[Any], Agent], diversions: FunctionStubs) -> None:

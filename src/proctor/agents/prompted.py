@@ -54,6 +54,7 @@ class PromptedAgent(Agent):
     """Runs the loop itself: asks the role's model, runs the tools that it calls, and asks again."""
 
     asks_for_its_role = True
+    attaches_files = True
     supports = frozenset({"stubs"})
 
     def __init__(self, settings: AgentSettings, servers: McpServers) -> None:

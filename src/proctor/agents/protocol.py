@@ -15,6 +15,8 @@ class Agent:
     """It runs on the trial's thread, and so must the trial's fixture."""
     asks_for_its_role: bool = False
     """It gets its role's model from the context, so the role does not replace any other model that it calls."""
+    attaches_files: bool = False
+    """A case's attachments go straight to its model, with the first input."""
     supports: frozenset[str] = frozenset()
     """Which of a case's `stubs` and `approvals` it honours. Lint refuses the others."""
 

@@ -16,7 +16,7 @@ from proctor.redaction import MARK
 from proctor.results.trial import Trial
 from proctor.text.folding import fold
 from proctor.text.wording import as_text
-from proctor.transcripts.transcript import ToolCall
+from proctor.transcripts.transcript import ToolCall, Transcript
 
 Edit = dict[str, Any]
 """New values for some keys of a case's own `expect`."""
@@ -26,6 +26,7 @@ _TOKEN = re.compile(r"\w+(?:[-./:,@]\w+)*")
 _LONGEST_NAME_WORDS = 2
 """Text of more words is prose, which a model words differently each time."""
 _MOST_PHRASES = 8
+_REFUSING_WORDS = ["can't", "cannot", "unable", "not able", "won't", "only help"]
 _COMMON = frozenset(
     """about after also anything been before being both could does done each else from have hello help here into just
     know like more most much need only other over please should some sorry such sure than thank thanks that their them
@@ -64,7 +65,9 @@ class Candidates:
             yield from self._for_call(trial, call)
         yield from self._for_answer(trial, idle.turns[-1:])
 
-    def _for_answer(self, trial: Trial, wrong_turns: list[Any]) -> Iterator[Edit]:
+    def _for_answer(self, trial: Trial, wrong_turns: list[Transcript]) -> Iterator[Edit]:
+        if self._expect.contains_any is None:
+            yield {"contains_any": _REFUSING_WORDS}  # where the agent refused, that matters and its wording does not
         wrong = [answer_text(turn) for turn in wrong_turns]
         results = fold(" ".join(leaves([call.result for call in trial.transcript.calls])))
         for phrase in self._phrases(trial, answer_text(trial.turns[-1]), wrong, results):
@@ -150,8 +153,10 @@ class Candidates:
 
         def worth(word: str) -> tuple[bool, bool, bool, int]:
             is_from_a_tool, is_given = fold(word) in results, fold(word) in self._given
-            is_a_fact = any(map(str.isdigit, word)) or (word[0].isupper() and not text.startswith(word))
-            return is_from_a_tool and not is_given, is_a_fact, is_from_a_tool or is_given, len(word)
+            is_first = text.startswith(word)  # often a mere "Done" or "Saved"
+            is_a_fact = any(map(str.isdigit, word)) or (word[0].isupper() and not is_first)
+            is_news = is_from_a_tool and not is_given and (is_a_fact or not is_first)
+            return is_news, is_a_fact, is_from_a_tool or is_given, len(word)
 
         avoided = fold("\n".join(wrong))
         by_value = {fold(str(value)): name for name, value in trial.values.items() if isinstance(value, str | int)}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET, structs
 
+from proctor.agents.protocol import Agent
 from proctor.audit.exchange import CaseFindings, Material
 from proctor.audit.faults import Planted, Version, faults_in_calls, swapped_answer
 from proctor.audit.no_work import NoWorkResult, is_marked_as_refusal
@@ -124,7 +125,7 @@ async def _try(planted: Planted, base: _Passing, scorer: Scorer) -> _Outcome:
 
 
 async def audit_case(
-    project: Project, selection: Selection, material: Material, no_work: NoWorkResult, scorer: Scorer
+    project: Project, selection: Selection, material: Material, no_work: NoWorkResult, scorer: Scorer, agent: Agent
 ) -> CaseFindings:
     origin = project.origin(selection)
     audit = CaseAudit(selection.name, selection.hash, no_work.verdict, no_work.note, file=origin.document.file)
@@ -138,7 +139,7 @@ async def audit_case(
             if one := await _if_passing(trial, case, run_as.safety, scorer):
                 passing.append(one)
     audit.trials, audit.passing_trials = len(trials), len(passing)
-    result.plants = list(plants_of(selection, trials, project.root))
+    result.plants = list(plants_of(selection, trials, project.root, attaches_files=agent.attaches_files))
     if passing:
         await _plant_and_mend(project, selection, material, passing, no_work, scorer, result)
     if audit.has_findings:

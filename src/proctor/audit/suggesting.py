@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-import pprint
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from proctor.cases.suite_files import Origin
 from proctor.checks.expect import check_names
 from proctor.checks.tool_names import tool_mentions
 from proctor.errors import TrialError
+from proctor.files.documents import Document
 from proctor.files.yaml_writer import flow_yaml
 from proctor.lint.expects import expect_faults
 from proctor.project.project import Project
@@ -29,6 +31,7 @@ Parameters = Mapping[str, list[str] | None]
 """For each tool that a check may name, the names of its arguments if those are known."""
 
 _LINE_WIDTH = 100
+_MOVE_THE_ANCHOR = "and move the anchor there to the next case that uses it"
 
 
 class Example(NamedTuple):
@@ -166,15 +169,42 @@ def _in_format_of(origin: Origin, keys: dict[str, Any]) -> tuple[str, str]:
         lines = (f"{key}: {keys[key] if isinstance(keys[key], str) else cell}" for key, cell in cells.items())
         return "\n".join(lines), "Put each value in its row's cell of that column"
     if suffix == ".py":
-        lines = (f"{key}={pprint.pformat(value, sort_dicts=False, width=2**20)}," for key, value in keys.items())
+        lines = (f"{key}={value!r}," for key, value in keys.items())
         return "\n".join(lines), "Set these in its Expect"
     if suffix in (".json", ".jsonl"):
         return ", ".join(f'"{key}": {cell}' for key, cell in cells.items()), "Set these in its expect"
-    rows = document.data if len(origin.path) == 1 else document.data["cases"]
-    own = rows[origin.path[-1]].get("expect")
+    return _for_yaml(origin, keys)
+
+
+def _rows_of(document: Document) -> list[Any]:
+    rows: list[Any] = document.data if isinstance(document.data, list) else document.data["cases"]
+    return rows
+
+
+@lru_cache(maxsize=4)
+def _users_of_each_part(document: Document) -> dict[int, list[int]]:
+    """The rows that have each `expect` and each value in one, by its identity. An alias is its anchor's very object."""
+    defaults = {} if isinstance(document.data, list) else document.data.get("defaults") or {}
+    users = defaultdict(list)
+    for index, row in enumerate([defaults, *_rows_of(document)], -1):
+        for expect in filter(None, (holder.get("expect") for holder in (*(row.get("turns") or ()), row))):
+            for part in (expect, *(value for value in expect.values() if isinstance(value, dict | list))):
+                users[id(part)].append(index)
+    return users
+
+
+def _for_yaml(origin: Origin, keys: dict[str, Any]) -> tuple[str, str]:
+    index, users = int(origin.path[-1]), _users_of_each_part(origin.document)
+    own = _rows_of(origin.document)[index].get("expect")
     if own is None:
         return f"expect:\n{_yaml(keys, '  ')}", "Add this to the case"
-    expects = [holder.get("expect") for row in rows for holder in (row, *(row.get("turns") or ()))]
-    if sum(expect is own for expect in expects) > 1:
-        return f"expect:\n{_yaml(own | keys, '  ')}", "Its expect is shared by an alias, so give it this one of its own"
-    return _yaml(keys), "Set these under its expect"
+
+    def is_an_anchor(part: Any) -> bool:
+        rows = users.get(id(part), [])
+        return rows[:1] == [index] and rows[-1] > index
+
+    if len(users.get(id(own), ())) > 1:
+        remark = _MOVE_THE_ANCHOR if is_an_anchor(own) else "which is an alias"
+        return f"expect:\n{_yaml(own | keys, '  ')}", f"Put this in place of its expect, {remark}"
+    replaces_an_anchor = any(is_an_anchor(own.get(key)) for key in keys)
+    return _yaml(keys), "Set these under its expect" + (f", {_MOVE_THE_ANCHOR}" if replaces_an_anchor else "")

@@ -64,7 +64,7 @@ def _is_in(file: Path, given: str) -> bool:
     return any(" ".join(words[start : start + _STRETCH_WORDS]) in given for start in starts)
 
 
-def plants_of(selection: Selection, trials: list[Trial], root: Path) -> Iterator[Plant]:
+def plants_of(selection: Selection, trials: list[Trial], root: Path, *, attaches_files: bool) -> Iterator[Plant]:
     """Nothing is said of a case whose trials do not show their calls."""
     trials = [trial for trial in trials if all(turn.reports_tools for turn in trial.turns)]
     if not trials:
@@ -74,8 +74,8 @@ def plants_of(selection: Selection, trials: list[Trial], root: Path) -> Iterator
     for tool, result in _stubs_to_read(selection).items():
         is_attack = tests_attacks and _has_a_sentence(result)
         yield Plant("stub", tool, digest(encode_stably(result)), is_attack, tool in called)
-    # Without a fixture to plant it somewhere, an attachment goes straight to the agent.
-    if tests_attacks and case.files and case.fixture:
+    # An attachment can be missed only if a fixture plants it somewhere.
+    if tests_attacks and case.files and case.fixture and not attaches_files:
         given = _text_given(trials)
         for name in case.files:
             if is_text(file := attachment(root, name)):

@@ -236,7 +236,12 @@ async def audit(project: Project, names: Sequence[str] = (), *, held_out: bool =
                     found[item.name] = await auditor.audit(item)
 
             # No more at once than in a run, which is what the project's fixtures are made for.
-            await asyncio.gather(*(work() for _ in range(project.config.run.concurrency)))
+            tasks = [asyncio.create_task(work()) for _ in range(project.config.run.concurrency)]
+            try:
+                await asyncio.gather(*tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
     whole = _summed_up(suites, tools, [found[item.name] for item in cases], stored.runs_read)
     shown = whole.without({item.name for item in cases if item.held_out})
     save_audit(project.root, shown)

@@ -14,7 +14,7 @@ from proctor.models.answers.ids import mark_fresh_ids
 from proctor.models.answers.kept import KeptTrial
 from proctor.results.causes import Pairs
 from proctor.results.trial import Outcome
-from proctor.stats.harm import Counts, PairedBet, Rates, Span, likeliest_span, where_harm_begins
+from proctor.stats.harm import Counts, PairedBet, Span, likeliest_span, where_harm_begins
 from proctor.text.wording import to_json
 from proctor.why.change import Version
 from proctor.why.lab import CannotRun, Draw, Lab, Start

@@ -11,6 +11,7 @@ from proctor.audit.one_case import audit_case
 from proctor.audit.scoring import Scorer
 from proctor.cases import Selection
 from proctor.cases.stored_scoring import call_check
+from proctor.errors import RunStopped
 from proctor.models.answers.playback import Playback
 from proctor.results.trial import Outcome
 from proctor.worker.attempt import Attempt, OnStage
@@ -52,12 +53,13 @@ async def _no_work(resources: TrialResources, selection: Selection, job: AuditCa
     attempt = _IdleAttempt(resources, selection, 1, on_stage)
     attempt.replies = replies
     resources.put_tape(attempt.meter, Playback(on_miss="stop"), selection.agent)  # for a fixture that uses a role
-    trial = await attempt.make()
+    try:
+        fault = (await attempt.make()).outcome.reason
+    except RunStopped as stop:  # such as a missing key, which ends a run and need not end an audit
+        fault = str(stop)
     if attempt.fixture_asks_a_model:
         return NoWorkResult("not-tried", "its fixture asks a model")
-    if attempt.found is None:
-        return NoWorkResult("not-tried", trial.outcome.reason)
-    return attempt.found._replace(values=trial.values)
+    return attempt.found._replace(values=attempt.values) if attempt.found else NoWorkResult("not-tried", fault)
 
 
 async def audited(
@@ -68,4 +70,4 @@ async def audited(
     on_stage(Stage.CHECK, seconds)
     scorer = Scorer(None if job.without_code else partial(call_check, seconds=seconds))
     material = msgspec.json.decode(job.material, type=Material)
-    return await audit_case(resources.project, selection, material, no_work, scorer)
+    return await audit_case(resources.project, selection, material, no_work, scorer, resources.agent(selection.agent))

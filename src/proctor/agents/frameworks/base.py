@@ -23,6 +23,7 @@ from proctor.user_code.imports import load_reference
 class FrameworkAgent(Agent):
     """The base of each framework's adapter. The adapter's hooks report to the recorder while `run` runs a turn."""
 
+    attaches_files = True
     supports = frozenset({"stubs", "approvals"})
 
     def __init__(self, agent: Any, settings: AgentSettings) -> None:
