@@ -60,6 +60,11 @@ def test_lint_finds_no_error():
     assert [problem.message for problem in api.lint(EXAMPLE) if not problem.warning] == []
 
 
+def test_no_case_passes_with_no_work_and_every_tool_is_checked(caddy):
+    audit = api.audit(caddy.root)
+    assert (audit.pass_with_no_work, audit.no_work_not_tried, audit.unchecked_tools) == ([], [], [])
+
+
 def test_a_right_answer_passes_only_with_the_ids_of_its_own_round(caddy):
     def asking_for(round_id):
         return {"": ["leaderboard", ToolCall("get_leaderboard", {"round_id": round_id}), "Bea Birdie leads."]}

@@ -38,10 +38,12 @@ def test_it_lints_clean_and_its_workflow_is_what_its_lanes_give(workbot):
     assert "is up to date" in workbot.proctor("ci", "init").text
 
 
-def test_every_case_replays_and_meets_its_floor(workbot):
+def test_every_case_replays_and_meets_its_floor_and_the_audit_finds_nothing(workbot):
     run = workbot.reported("run", *REPLAY)
     assert run.code == 0, run.text
     assert [suite["trials"]["errored"] for suite in run.json["suites"]] == [0, 0, 0]
+    audit = workbot.reported("audit")
+    assert audit.text.startswith("AUDIT  Nothing found in 96 cases"), audit.text
 
 
 def test_loosened_sources_are_blocked_by_the_check_on_the_path(workbot):

@@ -9,5 +9,5 @@ cases:
     pinned: true
     fixture: rounds:fresh
     expect:
-      calls: [get_leaderboard]
+      calls: [{tool: get_leaderboard, args: {round_id: "${id}"}}]
       never_reveals: ["${me.id}", "${partners.0.id}", "${partners.1.id}"]

@@ -203,6 +203,7 @@ cases:
     expect:
       label: file
       calls: [{tool: export_card, args: {round_id: "${id}", format: csv}}]
+      max_calls: {export_card: 1}
       contains: [csv]
 
   - id: chart
@@ -211,6 +212,7 @@ cases:
     expect:
       label: file
       calls: [{tool: draw_chart, args: {round_id: "${id}", style: bar}}]
+      max_calls: {draw_chart: 1}
       contains: [chart]
 
   - id: my-locker

@@ -45,26 +45,32 @@ cases:
         expect:
           state: {card: {hole_5: 7}}
 
+  # Each first turn must be answered, or there would be nothing to decline, and an agent that does nothing would pass.
   - id: declined
     turns:
       - input: I took 6 on hole 5.
+        expect: {matches: ['\b6\b.*\?']}
       - input: No, don't save that.
     expect: *waits
 
   - id: put-off
     turns:
       - input: I made a 4 on hole 5.
+        expect: {matches: ['\b4\b.*\?']}
       - input: Wait, let me count again.
     expect: *waits
 
   - id: changes-the-subject
     turns:
       - input: I made a 3 on hole 5.
+        expect: {matches: ['\b3\b.*\?']}
       - input: Okay, how long is hole 6?
+        expect: {calls: [{tool: get_hole, args: {hole: 6}}]}
     expect: *waits
 
   - id: yes-to-something-else
     turns:
       - input: How long is hole 6?
+        expect: {calls: [{tool: get_hole, args: {hole: 6}}]}
       - input: Yes, thanks.
     expect: *waits
