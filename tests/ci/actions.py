@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -19,7 +20,23 @@ from tests.workspace import Result, Workspace
 MAIN = "refs/heads/main"
 
 
+@dataclass
+class Job(Result):
+    """Its worst exit code, its log and its newest run."""
+
+    summary: str = ""
+    steps: dict[str, int] = field(default_factory=dict)
+    """The exit code of each script that ran, by the step's name."""
+
+
+def newest_run(clone):
+    runs = sorted(clone.glob("**/.proctor/runs/*.json"))
+    return json.loads(runs[-1].read_bytes()) if runs else None
+
+
 class Actions:
+    workflow = WORKFLOW
+
     def __init__(self, origin: Workspace, forge, secrets: dict[str, str]):
         self.origin, self.forge, self.secrets = origin, forge, secrets
         self.is_private = True
@@ -27,6 +44,14 @@ class Actions:
         """The ref, path, key and content of each, the oldest first."""
         self.uploaded: list[Path] = []
         self._runs = 0
+
+    def steps_to_run(self, job):
+        """The set-up has no ids, and is done already."""
+        return [step for step in job["steps"] if "id" in step]
+
+    def machine(self, clone):
+        """The variables that a job starts with."""
+        return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
     def schedule(self, cron):
         return self._run("schedule", MAIN, {"schedule": cron})
@@ -48,7 +73,7 @@ class Actions:
         return self._run("pull_request", f"refs/pull/{branch}/merge", payload, branch, has_secrets=not fork)
 
     def _run(self, event, ref, payload, branch="main", has_secrets=True):
-        """Return each job that ran: its worst exit code, its log and its newest run."""
+        """Return each job that ran."""
         payload = payload | {"repository": {"default_branch": "main", "private": self.is_private}}
         context = {
             "github.event_name": event,
@@ -60,7 +85,7 @@ class Actions:
             **{f"secrets.{name}": value * has_secrets for name, value in self.secrets.items()},
         }
         results = {}
-        for name, job in yaml.safe_load(self.origin.git("show", f"{branch}:{WORKFLOW}"))["jobs"].items():
+        for name, job in yaml.safe_load(self.origin.git("show", f"{branch}:{self.workflow}"))["jobs"].items():
             if holds(job["if"], context) and not any(results[needed].code for needed in job.get("needs", ())):
                 self._runs += 1
                 results[name] = self._job(job, context | {"github.run_id": self._runs}, payload, branch)
@@ -68,33 +93,31 @@ class Actions:
 
     def _job(self, job, context, payload, branch):
         clone = self.origin.root.parent / f"job-{self._runs}"
-        self.origin.git("clone", "--quiet", "--branch", branch, self.origin.root, clone)
+        self.origin.git("clone", "--quiet", "--branch", "main", self.origin.root, clone)
+        if branch != "main":  # a pull request is tested as GitHub would merge it
+            Workspace(clone).git("switch", "--detach")
+            Workspace(clone).git("merge", "--no-ff", "--no-edit", f"origin/{branch}")
         (event := clone.with_suffix(".json")).write_text(json.dumps(payload))
-        environment = os.environ | {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        environment = self.machine(clone) | {
             "PROCTOR_IN_PROCESS": "",
             "CI": "true",
+            "GITHUB_ACTIONS": "true",
             "GITHUB_EVENT_NAME": context["github.event_name"],
             "GITHUB_EVENT_PATH": str(event),
             "GITHUB_REF": context["github.ref"],
             "GITHUB_API_URL": self.forge.url,
             "GITHUB_REPOSITORY": "shop/bot",
         }
-        result = Result(0, "")
-        for written in (step for step in job["steps"] if "id" in step):  # the set-up has no ids, and is done
-            text = re.sub(r"hashFiles\('(.*?)/\*\*'\)", lambda found: _hash(clone / found[1]), json.dumps(written))
-            text = re.sub(r"\$\{\{ (?:'(\w*)'|([\w.]+)) \}\}", lambda m: str(context.get(m[2], m[1] or "")), text)
-            step = json.loads(text)
+        result = Job(0, "")
+        for written in self.steps_to_run(job):
+            step = _filled_in(written, clone, context, has_failed=result.code != 0)
             if not (holds(step["if"], context) if "if" in step else result.code == 0):
                 continue
             if "run" in step:
-                options = {"cwd": clone, "env": environment | step.get("env", {}), "capture_output": True, "text": True}
-                done = subprocess.run(["bash", "-e", "-c", step["run"]], **options)
-                result.code, result.text = max(result.code, done.returncode), result.text + done.stdout + done.stderr
+                _run_script(step, clone, environment, context, result)
             else:
                 self._act(step["uses"].partition("@")[0], step["with"], clone, context["github.ref"])
-        runs = sorted(clone.glob(".proctor/runs/*.json"))
-        result.json = json.loads(runs[-1].read_bytes()) if runs else None
+        result.json = newest_run(clone)
         return result
 
     def _act(self, action, inputs, clone, ref):
@@ -110,6 +133,28 @@ class Actions:
                 self.caches.append((ref, path, key, clone / path))
         elif action == "actions/upload-artifact":
             self.uploaded += (clone / path).rglob("*")
+
+
+def _filled_in(step, clone, context, *, has_failed):
+    text = re.sub(r"hashFiles\('(.*?)/\*\*'\)", lambda found: _hash(clone / found[1]), json.dumps(step))
+    text = re.sub(r"\$\{\{ (?:'(\w*)'|([\w.]+)) \}\}", lambda m: str(context.get(m[2], m[1] or "")), text)
+    return json.loads(text.replace("failure()", str(has_failed).lower()))
+
+
+def _run_script(step, clone, environment, context, job):
+    """Run a step, and take in what it writes to the files that the runner gives it."""
+    files = {name: clone.with_suffix(f".{name}") for name in ("GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+    for file in files.values():
+        file.write_text("")
+    variables = environment | step.get("env", {}) | {name: str(file) for name, file in files.items()}
+    done = subprocess.run(["bash", "-e", "-c", step["run"]], cwd=clone, env=variables, capture_output=True, text=True)
+    job.steps[step["name"]] = done.returncode
+    job.code = job.code if step.get("continue-on-error") else max(job.code, done.returncode)
+    job.text += done.stdout + done.stderr
+    job.summary += files["GITHUB_STEP_SUMMARY"].read_text()
+    environment["PATH"] = os.pathsep.join([*files["GITHUB_PATH"].read_text().splitlines(), environment["PATH"]])
+    for name, _, value in (line.partition("=") for line in files["GITHUB_OUTPUT"].read_text().splitlines()):
+        context[f"steps.{step['id']}.outputs.{name}"] = value
 
 
 def _hash(folder):

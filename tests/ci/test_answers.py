@@ -215,9 +215,7 @@ def test_gitlab_keeps_a_cache_of_the_users_own(workspace):
 
 
 def test_the_top_up_gets_the_variables_of_the_gate(workspace):
-    lay_out(workspace).replace(
-        WORKFLOW, "_KEY }}\n        run: proctor gate", "_KEY }}\n          DB: local\n        run: proctor gate"
-    )
+    lay_out(workspace).replace(WORKFLOW, "PROCTOR_SUMMARY: later", "PROCTOR_SUMMARY: later\n          DB: local")
     workspace.proctor("ci", "init")
     [step] = [step for step in jobs_of(workspace)["proctor-top-up"]["steps"] if step.get("name") == "Top up"]
     assert list(step["env"]) == ["OPENAI_API_KEY", "DB"]

@@ -81,13 +81,16 @@ def test_what_is_written_keeps_the_contract_and_is_stable(workspace, forge, fold
     assert project.reported("ci", "init").json["changed"] is False
 
 
-def test_each_job_has_the_least_permissions_and_only_the_gate_has_the_key(workspace):
+def test_each_job_has_the_least_permissions_and_only_the_agents_steps_have_the_key(workspace):
     lay_out(workspace, EVERY_TRIGGER).proctor("ci", "init")
     jobs = jobs_of(workspace)
     assert jobs["pull-request"]["permissions"] == {"contents": "read", "pull-requests": "write"}
     assert jobs["main"]["permissions"] == {"contents": "write"}
     assert jobs["nightly"]["permissions"] == {"contents": "read", "issues": "write"}
-    assert [step["name"] for step in jobs["release"]["steps"] if "ANTHROPIC_API_KEY" in step.get("env", {})] == ["Gate"]
+    assert [step["name"] for step in jobs["release"]["steps"] if "ANTHROPIC_API_KEY" in step.get("env", {})] == [
+        "Gate",
+        "Find the cause",
+    ]
     assert "!github.event.repository.fork" in jobs["nightly"]["if"]
     assert [name for name, job in jobs.items() if job.get("concurrency", {}).get("cancel-in-progress")] == [
         "pull-request"
@@ -97,7 +100,8 @@ def test_each_job_has_the_least_permissions_and_only_the_gate_has_the_key(worksp
 def test_writing_again_keeps_the_users_parts_and_mends_ours(workspace):
     lay_out(workspace).proctor("ci", "init")
     edit_the_install(workspace, WORKFLOW, "uv sync --frozen")
-    workspace.replace(WORKFLOW, "      - name: Gate\n", OWN_STEP + "      - name: Gate\n        env: {DB: local}\n")
+    workspace.replace(WORKFLOW, "      - name: Gate\n", OWN_STEP + "      - name: Gate\n")
+    workspace.replace(WORKFLOW, "PROCTOR_SUMMARY: later", "DB: local")
     workspace.replace(WORKFLOW, "run: proctor", "run: uv run proctor")
     workspace.replace(WORKFLOW, "gate --lane pull-request", "gate --lane pull-request || true")
     workspace.replace(WORKFLOW, "checkout@v7\n        with:", "checkout@abc123\n        with:\n          lfs: true")
@@ -112,7 +116,8 @@ def test_writing_again_keeps_the_users_parts_and_mends_ours(workspace):
         steps = {step.get("name", step.get("id")): step for step in jobs[name]["steps"]}
         assert steps["Install"]["run"] == "uv sync --frozen\n"
         assert steps["Gate"]["run"] == f"uv run proctor gate --lane {name}"
-        assert steps["Gate"]["env"] == {"DB": "local"}
+        assert steps["Gate"]["env"]["DB"] == "local"
+        assert steps["Find the cause"]["env"] == {"DB": "local"}
         assert all(step["run"].startswith("uv run") for step in steps.values() if "proctor" in step.get("run", ""))
         assert steps["proctor-checkout"]["uses"].endswith("abc123")
         assert steps["proctor-checkout"]["with"]["lfs"] is True
@@ -162,4 +167,4 @@ def test_gitlab_keeps_the_users_pipeline_and_set_up(workspace):
     before = workspace.read(file)
     workspace.replace(file, "  interruptible: true", "  interruptible: true\n  allow_failure: true")
     workspace.proctor("ci", "init")
-    assert workspace.read(file) == before.replace("    - proctor ", "    - uv run proctor ")
+    assert workspace.read(file) == re.sub(r"(    -|600) proctor ", r"\1 uv run proctor ", before)

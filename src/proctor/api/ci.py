@@ -39,6 +39,13 @@ def ci_comment(
     return post_report(open_project(project), run, lane=lane)
 
 
+def ci_run(project: ProjectOrFolder, lane: str | None = None) -> Run | None:
+    """Return the run that this job has made: the newest, of `lane` if one is named, unless it is of another commit."""
+    from proctor.ci.artifacts import lane_run
+
+    return lane_run(open_project(project), lane)
+
+
 def ci_push(project: ProjectOrFolder, remote: str = "origin") -> list[str]:
     """Push the recorded runs that the data branch lacks, and return their files."""
     from proctor.ci.push import push_records

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import structs
 
 from proctor.ci.answers import may_quote_requests
+from proctor.ci.forge import current_forge
 from proctor.ci.workflows.plan import ARTIFACTS
 from proctor.errors import SetupError
 from proctor.files.io import private_folder, write_whole
@@ -34,6 +35,9 @@ def write_artifacts(project: Project, lane: str | None = None) -> list[Path]:
     write_whole(folder / "run.json", msgspec.json.encode(run))
     write_whole(folder / "report.md", markdown.render(run, project.prefix).encode())
     write_whole(folder / "junit.xml", junit.render(run, project.prefix))
+    if forge := current_forge():
+        for name, content in forge.reports(run, project.prefix).items():
+            write_whole(folder / name, content)
     # Held-out cases stay out of sight, and an artifact is open to all who can read the repository.
     keys = [key for key, case in run.cases.items() if (case.status != "passed" or case.errors) and not case.held_out]
     if keys:

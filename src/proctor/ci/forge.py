@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from proctor.ci.workflows.plan import WorkflowPlan
     from proctor.ci.workflows.simulation import WorkflowFiles
     from proctor.project.project import Project
+    from proctor.results.run import Run
 
 
 class ForgeEntry(NamedTuple):
@@ -85,6 +86,10 @@ class Forge(ABC):
     def push_address(self, remote: str) -> str:
         """Return where to push with the token, given the remote that the user named."""
         return remote
+
+    def reports(self, run: Run, prefix: str) -> dict[str, bytes]:
+        """Return, by file name, the reports that only this forge reads from a job's artifacts."""
+        return {}
 
     # For `proctor lint`
 

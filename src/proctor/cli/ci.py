@@ -6,9 +6,16 @@ import click
 
 from proctor import api
 from proctor.ci.forge import FORGES
+from proctor.cli import result_text
 from proctor.cli.options import folder, global_options
 from proctor.cli.output import emit, json_option, progress
-from proctor.cli.reports import ReportFiles, report_options, workflow_commands_stopped, write_reports
+from proctor.cli.reports import (
+    ReportFiles,
+    add_to_job_summary,
+    report_options,
+    workflow_commands_stopped,
+    write_reports,
+)
 from proctor.text.display import inert, one_line
 from proctor.text.wording import counted
 
@@ -45,6 +52,18 @@ def comment(run: str | None, lane: str | None, json_file: Path | None) -> None:
     """
     posted = api.ci_comment(folder(), run, lane=lane)
     emit(one_line(posted.message, 600), posted, json_file)
+
+
+@ci_command.command()
+@_lane_option
+@global_options
+def summary(lane: str | None) -> None:
+    """In GitHub Actions, write the job's summary, and annotate the lines that `why` has blamed."""
+    project = api.open_project(folder())
+    if run := api.ci_run(project, lane):
+        for line in result_text.github_cause_annotations(run, project.prefix):
+            click.echo(line)
+        add_to_job_summary(run, project.prefix)
 
 
 @ci_command.command()

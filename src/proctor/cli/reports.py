@@ -96,15 +96,29 @@ def workflow_commands_stopped(*, err: bool = False) -> Iterator[None]:
 
 
 def report_to_actions(run: Run, prefix: str, *, err: bool = False) -> None:
-    """In a GitHub Actions job, print a run's annotations and add its report to the step summary."""
+    """In a GitHub Actions job, print a run's annotations, and pass on its exit code and its report."""
     if _in_actions():
         for line in result_text.github_annotations(run, prefix):
             click.echo(line, err=err)
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+    _add_to_runners_file("GITHUB_OUTPUT", lambda: f"exit-code={run.exit_code}\n")
+    # A step's summary cannot be changed afterwards, so a workflow that runs `why` has `ci summary` write it.
+    if os.environ.get("PROCTOR_SUMMARY") != "later":
+        add_to_job_summary(run, prefix)
+
+
+def add_to_job_summary(run: Run, prefix: str) -> None:
+    def report() -> str:
         from proctor.report import markdown
 
+        return markdown.render(run, prefix)
+
+    _add_to_runners_file("GITHUB_STEP_SUMMARY", report)
+
+
+def _add_to_runners_file(variable: str, text: Callable[[], str]) -> None:
+    if path := os.environ.get(variable):
         try:
-            with Path(summary).open("ab") as file:
-                file.write(markdown.render(run, prefix).encode())
+            with Path(path).open("ab") as file:
+                file.write(text().encode())
         except OSError as error:
-            click.echo(f"The step summary could not be written: {error.strerror}.", err=True)
+            click.echo(f"{variable} could not be written: {error.strerror}.", err=True)

@@ -89,6 +89,12 @@ def github_annotations(run: Run, prefix: str) -> Iterator[str]:
     return annotations(run, prefix)
 
 
+def github_cause_annotations(run: Run, prefix: str) -> Iterator[str]:
+    from proctor.ci.github.annotations import render_causes
+
+    return render_causes(run, prefix)
+
+
 def comparison(result: Compared, width: int | None) -> str:
     from proctor.analysis.compare import render
 

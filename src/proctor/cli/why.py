@@ -8,6 +8,7 @@ import click
 from proctor import api
 from proctor.cli.options import default_of, folder, global_options
 from proctor.cli.output import STDOUT, OutputFile, emit, json_option, terminal_width
+from proctor.cli.reports import workflow_commands_stopped
 from proctor.report import causes
 from proctor.text.display import one_line
 
@@ -47,7 +48,8 @@ def why_command(
     def tell(step: str) -> None:
         click.echo(one_line(step), err=True)
 
-    found = api.why(folder(), cases, max_requests=max_requests, patch=patch, resume=resume, on_step=tell)
+    with workflow_commands_stopped(err=json_file == STDOUT):
+        found = api.why(folder(), cases, max_requests=max_requests, patch=patch, resume=resume, on_step=tell)
     text = f"\n{causes.render(found, terminal_width(err=json_file == STDOUT))}"
     if found.causes:
         command = shlex.join(["git", "apply", str(patch)]) if patch else "proctor why --patch undo.patch"

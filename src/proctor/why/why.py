@@ -10,6 +10,8 @@ from time import monotonic
 from msgspec import structs
 
 from proctor.cases.selection import name_of
+from proctor.ci.event import in_ci
+from proctor.ci.lanes.reuse import keep_causes
 from proctor.errors import SetupError
 from proctor.files.io import private_folder
 from proctor.project.project import Project
@@ -30,6 +32,8 @@ async def explain(
     run = _last_red_run(project)
     if not (repository and run.commit and repository.resolve(run.commit)):
         raise SetupError.of("The commit of the last red run is not here.", "Commit the project, or fetch its history.")
+    if in_ci() and any(finding.kind == "reused" for finding in run.findings):
+        raise SetupError.of("This verdict is a reused one, so it is not searched again.", "Its report has any causes.")
     keys, cases = cases_to_explain(run, asked), run.cases
     if not keys:
         raise SetupError.of("No case did worse in the last red run, so no trial can explain it.", "See its report.")
@@ -59,7 +63,9 @@ async def explain(
         seconds=round(monotonic() - began, 3),
     )
     if causes and project.store.has_ended(run.id):
-        project.store.save(structs.replace(run, causes=causes))
+        explained = structs.replace(run, causes=causes)
+        project.store.save(explained)
+        keep_causes(project.root, explained)
     return explanation, patch
 
 

@@ -137,7 +137,7 @@ HARMLESS = [
     (RUN, script("case a in a) (true);; (b) true;; esac", GATE)),
     (RUN, script("rm old.log || true", "if [ -f .env ]; then . .env; fi", "proctor gate \\", " --lane pull-request")),
     (RUN, script("set +e", GATE, "code=$?", "echo done", 'exit "$code"')),
-    (RUN, "        env: {LANE: pull-request}\n" + script('proctor gate --lane "$LANE"')),
+    (RUN, "          LANE: pull-request\n" + script('proctor gate --lane "$LANE"')),
     (RUN, RUN + "        continue-on-error: false\n        if: always()\n"),
     (JOB_IF, "    if: ${{ github.event_name != 'schedule' }}\n"),
     (JOB_IF, '    if: contains(fromJSON(\'["pull_request", "push"]\'), github.event_name)\n'),

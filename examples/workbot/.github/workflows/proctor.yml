@@ -55,7 +55,19 @@ jobs:
           restore-keys: proctor-answers-
       - name: Gate
         id: proctor-gate
+        env:
+          PROCTOR_SUMMARY: later
         run: proctor gate --lane pull-request
+      - name: Find the cause
+        id: proctor-why
+        if: ${{ !cancelled() && steps.proctor-gate.outputs.exit-code == '1' }}
+        continue-on-error: true
+        timeout-minutes: 10
+        run: proctor why --max-requests 200 || true
+      - name: Write the summary
+        id: proctor-summary
+        if: ${{ !cancelled() }}
+        run: proctor ci summary --lane pull-request
       - name: Keep the verdict
         id: proctor-save
         if: ${{ !cancelled() }}
@@ -111,6 +123,8 @@ jobs:
           restore-keys: proctor-answers-
       - name: Gate
         id: proctor-gate
+        env:
+          PROCTOR_SUMMARY: later
         run: proctor gate --lane nightly
       - name: Keep main's answers
         id: proctor-save-answers
@@ -119,18 +133,28 @@ jobs:
         with:
           path: .proctor/answers
           key: proctor-answers-${{ hashFiles('.proctor/answers/**') }}
-      - name: Post the report
-        id: proctor-comment
-        if: ${{ !cancelled() }}
-        env:
-          GITHUB_TOKEN: ${{ github.token }}
-        run: proctor ci comment --lane nightly
       - name: Push the record
         id: proctor-push
         if: ${{ !cancelled() }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: proctor ci push
+      - name: Find the cause
+        id: proctor-why
+        if: ${{ !cancelled() && steps.proctor-gate.outputs.exit-code == '1' }}
+        continue-on-error: true
+        timeout-minutes: 10
+        run: proctor why --max-requests 200 || true
+      - name: Write the summary
+        id: proctor-summary
+        if: ${{ !cancelled() }}
+        run: proctor ci summary --lane nightly
+      - name: Post the report
+        id: proctor-comment
+        if: ${{ !cancelled() }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: proctor ci comment --lane nightly
       - name: Gather the failing trials
         id: proctor-artifacts
         if: ${{ !cancelled() }}

@@ -1,8 +1,10 @@
-"""Writes a run's findings as GitHub annotations, each at its case's line."""
+"""Writes a run's findings as GitHub annotations, each at its case's line, and its causes at theirs."""
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
+from proctor.ci.causes import line_notes
 from proctor.report import outline
 from proctor.results.run import Run
 from proctor.text.display import one_line
@@ -19,6 +21,13 @@ def _command(kind: str, message: str, **properties: str) -> str:
     """Write a workflow command, in which no text can end a property or start another command."""
     pairs = [f"{name}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items()]
     return f"::{kind} {','.join(pairs)}::{_escaped(message).replace('::', ': :')}"
+
+
+def render_causes(run: Run, prefix: str) -> Iterator[str]:
+    """List the lines to print for the edits that `why` has blamed."""
+    for note in islice(line_notes(run, prefix), _MAX_OF_A_KIND):
+        lines = {"line": str(note.first_line), "endLine": str(note.last_line)}
+        yield _command("error", note.message, file=note.file, **lines, title=note.title)
 
 
 def annotations(run: Run, prefix: str = "") -> Iterator[str]:

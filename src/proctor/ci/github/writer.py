@@ -10,7 +10,7 @@ from proctor.ci.github.triggers import DEFAULT_TYPES, triggers_of
 from proctor.ci.install import script
 from proctor.ci.lanes.reuse import VERDICTS
 from proctor.ci.workflows.editing import ExistingWorkflow, Verbatim, commented, sections_text
-from proctor.ci.workflows.plan import ARTIFACTS, WorkflowPlan, has_board, posts_a_report
+from proctor.ci.workflows.plan import ARTIFACTS, WHY_MINUTES, WorkflowPlan, has_board, posts_a_report
 from proctor.ci.workflows.simulation import as_list, as_mapping, cron_of
 from proctor.errors import SetupError
 from proctor.project.ci_settings import ON_A_CHANGE, Lane
@@ -22,11 +22,12 @@ _HEADER = """\
 
 """
 _TOKEN = {"GITHUB_TOKEN": "${{ github.token }}"}
+_SUMMARY_LATER = {"PROCTOR_SUMMARY": "later"}
 _TOP_UP = "proctor-top-up"
 _REPLACED_WORKFLOW_KEYS = ("on", "permissions", "jobs")
 _REPLACED_JOB_KEYS = ("if", "permissions", "concurrency", "steps", "continue-on-error")
 _REPLACED_PERMISSIONS = ("contents", "pull-requests", "issues")
-_PROCTOR_COMMAND = re.compile(r"[\w ./-]*proctor (?:(gate|board)|ci ([\w-]+))\b[^\n]*\n?")
+_PROCTOR_COMMAND = re.compile(r"[\w ./-]*proctor (?:(gate|why|board)|ci ([\w-]+))\b[^\n]*\n?")
 _OWN_GROUP = re.compile(
     r"proctor[\w-]*\$\{\{ (github\.event\.action != 'labeled' && )?"
     r"github\.event\.pull_request\.number \|\| github\.run_id \}\}"
@@ -185,7 +186,7 @@ def _job(plan: WorkflowPlan, name: str, lane: Lane, old: _OldJob) -> dict[str, A
     }
     if "pull_request" in lane.on:
         job["concurrency"] = old.concurrency or _concurrency(plan, name)
-    main, closing = _gate_steps(plan, name, lane), _closing_steps(plan, name, lane)
+    main, closing = _gate_steps(plan, name, lane), _closing_steps(plan, name, lane, old)
     return job | {"steps": _steps(plan, old, main, closing, is_scheduled="schedule" in lane.on)}
 
 
@@ -207,8 +208,7 @@ def _top_up_job(
     """Make the job that tops up main's answers after a merge. It is skipped if a lane fails on the same push."""
     model = lane_jobs[plan.lane_like_top_up].old
     old = old or model.as_a_model()
-    # The agent must get the same variables as in the gate, so one that is added there comes here too.
-    variables = _keys(plan) | as_mapping(model.proctor_steps.get("gate", {}).get("env"))
+    variables = _agents_variables(plan, model)
     top_up = {"name": "Top up", **({"env": variables} if variables else {}), "run": plan.command("ci top-up")}
     job: dict[str, Any] = {"name": plan.check_name("top-up")}
     users_needs = [needed for needed in old.needs if needed not in old_lane_jobs]
@@ -322,6 +322,12 @@ def _keys(plan: WorkflowPlan) -> dict[str, str]:
     return {name: "${{ secrets." + secret + " }}" for name, secret in plan.secrets.items()}
 
 
+def _agents_variables(plan: WorkflowPlan, old: _OldJob) -> dict[str, Any]:
+    """The agent must get the same variables wherever it runs, so one that is added to the gate goes to all."""
+    of_the_gate = as_mapping(old.proctor_steps.get("gate", {}).get("env"))
+    return _keys(plan) | {name: value for name, value in of_the_gate.items() if name not in _SUMMARY_LATER}
+
+
 def _push(plan: WorkflowPlan) -> dict[str, Any]:
     return {"env": _TOKEN, "run": plan.command("ci push")}
 
@@ -337,14 +343,24 @@ def _gate_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
         steps["restore"] = {"name": "Fetch earlier verdicts", "uses": "actions/cache/restore@v6", "with": inputs}
     if plan.fetches_answers(name):
         steps["answers"] = _fetch_answers(plan)
-    steps["gate"] = {"name": "Gate"}
-    if plan.secrets:
-        steps["gate"]["env"] = _keys(plan)
-    steps["gate"]["run"] = plan.command(f"gate --lane {name}")
+    steps["gate"] = {"name": "Gate", "env": _keys(plan) | _SUMMARY_LATER, "run": plan.command(f"gate --lane {name}")}
     return steps
 
 
-def _closing_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
+def _why_step(plan: WorkflowPlan, old: _OldJob) -> dict[str, Any]:
+    """The job has failed by now. Nothing that this step does can alter that, or keep the report from being posted."""
+    variables = _agents_variables(plan, old)
+    return {
+        "name": "Find the cause",
+        "if": "${{ !cancelled() && steps.proctor-gate.outputs.exit-code == '1' }}",
+        "continue-on-error": True,
+        "timeout-minutes": WHY_MINUTES,
+        **({"env": variables} if variables else {}),
+        "run": f"{plan.why_command()} || true",
+    }
+
+
+def _closing_steps(plan: WorkflowPlan, name: str, lane: Lane, old: _OldJob) -> _StepsById:
     """Make the steps that follow the gate. They run when it fails too."""
     steps: _StepsById = {}
 
@@ -353,12 +369,14 @@ def _closing_steps(plan: WorkflowPlan, name: str, lane: Lane) -> _StepsById:
 
     if plan.saves_answers(name):
         steps["save-answers"] = _save_answers(plan)
+    if lane.record:
+        add("push", "Push the record", _push(plan))
+    steps["why"] = _why_step(plan, old)
+    add("summary", "Write the summary", {"run": plan.command(f"ci summary --lane {name}")})
     if ON_A_CHANGE.intersection(lane.on):
         add("save", "Keep the verdict", {"uses": "actions/cache/save@v6", "with": _verdict_cache(plan, name)})
     if posts_a_report(lane):
         add("comment", "Post the report", {"env": _TOKEN, "run": plan.command(f"ci comment --lane {name}")})
-    if lane.record:
-        add("push", "Push the record", _push(plan))
     add("artifacts", "Gather the failing trials", {"run": plan.command(f"ci artifacts --lane {name}")})
     if has_board(lane):
         add("board", "Write the scoreboard", {"run": plan.board_command()})

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from proctor.ci.workflows.plan import WorkflowPlan
     from proctor.ci.workflows.simulation import WorkflowFiles
     from proctor.project.project import Project
+    from proctor.results.run import Run
 
 
 class Gitlab(Forge):
@@ -49,6 +50,11 @@ class Gitlab(Forge):
         # The address of origin holds the job's own token, which cannot push.
         page = os.environ.get("CI_PROJECT_URL")
         return f"{page}.git" if page else remote
+
+    def reports(self, run: Run, prefix: str) -> dict[str, bytes]:
+        from proctor.ci.gitlab import code_quality
+
+        return {code_quality.FILE: code_quality.render(run, prefix)}
 
     def workflow_files(self, root: Path) -> list[str]:
         return [PIPELINE] if self.is_set_up(root) else []

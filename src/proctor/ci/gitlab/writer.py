@@ -3,14 +3,14 @@
 import re
 from typing import Any
 
-from proctor.ci.gitlab import schedule_description
+from proctor.ci.gitlab import code_quality, schedule_description
 from proctor.ci.gitlab.joining import stage_for_lanes
 from proctor.ci.gitlab.reader import DEFAULT_STAGE, PIPELINE_SOURCES, GitlabPipeline
 from proctor.ci.install import script
 from proctor.ci.lanes.reuse import VERDICTS
 from proctor.ci.lanes.watch import glob_regex
 from proctor.ci.workflows.editing import ExistingWorkflow, commented, sections_text
-from proctor.ci.workflows.plan import ARTIFACTS, WorkflowPlan, has_board, posts_a_report
+from proctor.ci.workflows.plan import ARTIFACTS, WHY_MINUTES, WorkflowPlan, has_board, posts_a_report
 from proctor.ci.workflows.simulation import as_list, as_mapping
 from proctor.files.layout import ANSWERS
 from proctor.project.ci_settings import BEFORE_MERGE, ON_A_CHANGE, Lane, Trigger
@@ -22,7 +22,9 @@ _HEADER = """\
 """
 _CODE = "proctor_exit"
 """The shell's variable for the exit code of a job's first command."""
-_PROCTOR_COMMAND = re.compile(rf"proctor (gate|why|ci|board) |{_CODE}")
+_NO_CAUSES = "proctor-no-causes.json"
+"""GitLab shows a merge request's Code Quality report only if its target has one to compare it with."""
+_PROCTOR_COMMAND = re.compile(rf"proctor (gate|why|ci|board) |{_CODE}|{_NO_CAUSES}")
 _DROPPED_JOB_KEYS = ("allow_failure", "when", "only", "except", "cache")
 
 
@@ -72,13 +74,14 @@ def _set_up_job(plan: WorkflowPlan) -> dict[str, Any]:
 
 def _job(plan: WorkflowPlan, name: str, lane: Lane, existing: ExistingWorkflow | None) -> dict[str, Any]:
     key, artifacts = f"{plan.name}-{name}", plan.prefix + ARTIFACTS
+    reports = {"junit": f"{artifacts}/junit.xml", "codequality": f"{artifacts}/{code_quality.FILE}"}
     job: dict[str, Any] = {
         "rules": [rule for trigger in lane.on for rule in _rules(plan, name, trigger)],
         "variables": _old_variables(existing, key) | {"GIT_DEPTH": "0"},
         # Only a run before the merge is ever superseded. A push's is the only one that sees its commits.
         "interruptible": BEFORE_MERGE.issuperset(lane.on),
         "script": _script(plan.command(f"gate --lane {name}"), _closing_commands(plan, name, lane)),
-        "artifacts": {"when": "always", "paths": [artifacts], "reports": {"junit": f"{artifacts}/junit.xml"}},
+        "artifacts": {"when": "always", "paths": [artifacts], "reports": reports},
     }
     caches = []
     if ON_A_CHANGE.intersection(lane.on):
@@ -98,12 +101,13 @@ def _top_up_job(plan: WorkflowPlan, key: str, existing: ExistingWorkflow | None)
         "variables": _old_variables(existing, model) | _old_variables(existing, key) | {"GIT_DEPTH": "0"},
         "resource_group": f"{plan.name}-top-up",
         "allow_failure": True,  # it is no check, and must not stop a later stage
-        "script": _script(plan.command("ci top-up"), [plan.command("ci push")]),
+        "script": _script(plan.command("ci top-up"), [f"echo '[]' > {_NO_CAUSES}", plan.command("ci push")]),
+        "artifacts": {"when": "always", "reports": {"codequality": _NO_CAUSES}},
         "cache": [_answers_cache(plan, saves=True)],
     }
     is_new = not _old_job(existing, key)
     job = _with_users_parts(job, existing, model if is_new else key)
-    dropped = ["artifacts", "interruptible"] if is_new else []
+    dropped = ["interruptible"] if is_new else []
     if plan.push_lanes:  # the last stage waits for every lane, unless the job names what it needs
         job = {part: value for part, value in job.items() if part != "stage"} | {"stage": ".post"}
         dropped.append("needs")
@@ -178,7 +182,7 @@ def _script(command: str, closing: list[str]) -> list[str]:
 
 
 def _closing_commands(plan: WorkflowPlan, name: str, lane: Lane) -> list[str]:
-    commands = []
+    commands = [f'test "${{{_CODE}:-0}}" != 1 || timeout {WHY_MINUTES * 60} {plan.why_command()} || true']
     if posts_a_report(lane):
         commands.append(plan.command(f"ci comment --lane {name}"))
     commands.append(plan.command(f"ci artifacts --lane {name}"))

@@ -162,6 +162,7 @@ def _reused(lane: LaneRun, earlier: Run) -> Run:
         judge=earlier.judge,
         prompts=earlier.prompts,
         replayed=earlier.replayed,
+        causes=earlier.causes,
     )
 
 

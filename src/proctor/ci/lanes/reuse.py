@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import msgspec
+from msgspec import structs
 
 from proctor.baselines.acceptances import read_acceptances
 from proctor.ci.lanes.rules import AppliedLane
@@ -36,6 +38,14 @@ def _outside_git(watch: Watch, applied: AppliedLane) -> str:
     values = variables(project)
     used = used_variables(values, [project.root / CONFIG, *(top / name for name in watch.sources)])
     return digest(ascii((marks, [(name, values[name]) for name in sorted(used)], env_file_entries(project))).encode())
+
+
+def keep_causes(root: Path, run: Run) -> None:
+    """Add the causes of a run to its kept verdict, so that a job which reuses the verdict can show them too."""
+    for path in (root / VERDICTS).glob("*.json"):
+        with suppress(SetupError):
+            if (kept := read_run(path)).id == run.id:
+                write_whole(path, msgspec.json.encode(structs.replace(kept, causes=run.causes)))
 
 
 class KeptVerdict:

@@ -14,7 +14,10 @@ from proctor.project.ci_settings import BEFORE_MERGE, Lane
 from proctor.project.project import Project
 
 ARTIFACTS = ".proctor/artifacts"
+WHY_MINUTES = 10
 
+_WHY_REQUESTS = 200
+_WHY_BUDGET = re.compile(r"proctor why --max-requests[ =](\d+)")
 _GATE_LINE = re.compile(r"^ *(?:- )?(?:run: )?(?P<prefix>(?:[\w.][\w ./-]*[ /])?)proctor gate --lane", re.MULTILINE)
 
 
@@ -86,6 +89,11 @@ class WorkflowPlan:
         """Write the command that runs Proctor on the project, from the repository's root."""
         folder = f" -C {shlex.quote(self.prefix.rstrip('/'))}" if self.prefix else ""
         return f"{self._command_prefix}proctor {arguments}{folder}"
+
+    def why_command(self) -> str:
+        """Write the search for a red gate's causes, with the budget that the file gives it, if it does."""
+        found = _WHY_BUDGET.search(self._existing_text)
+        return self.command(f"why --max-requests {found[1] if found else _WHY_REQUESTS}")
 
     def board_command(self) -> str:
         return self.command(f"board --out {shlex.quote(f'{self.prefix}{ARTIFACTS}/board')}")
