@@ -1,5 +1,6 @@
 """Every export gives the user's message, each call once, and the reply. The generated turns come from fixed seeds."""
 
+import gzip
 import json
 import random
 
@@ -182,3 +183,51 @@ def test_what_gave_no_message_is_listed_beside_what_did(read):
     assert len(read([{"message": TYPED}, {"said": "Hi"}], notes=notes)) == 1
     assert "no message content in 1 trace. See trace cd" in notes[0]
     assert "No message from a user is in 1 record" in notes[1]
+
+
+def test_a_folder_from_blob_storage_joins_its_traces_and_observations(tmp_path):
+    observations = langfuse_blob(run_of(f"You are a shop. {TYPED}", [[FIND]], "Soon.", root=False))
+    trace = json.dumps({"id": "ab", "project_id": "p", "timestamp": "2026-03-05 10:00:00.000000", "input": TYPED})
+    for name, text in (("observations", observations), ("traces", trace)):
+        (tmp_path / f"{name}.jsonl.gz").write_bytes(gzip.compress(text.encode()))
+    [message] = read_sources([tmp_path], None, Columns(), [])
+    assert (message.input, done(message.transcript().calls)) == (TYPED, done([FIND]))
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [user(TYPED), *chat([FIND]), user("Now reply."), assistant("Late.")],
+        [
+            {"type": it["role"], "sessionId": "s", "message": it}
+            for it in [user(TYPED), *chat([FIND]), assistant("Late.")]
+        ],
+        [{"question": TYPED, "answer": "Late.", "tool_calls": [{"name": "find_order", "arguments": FIND.args}]}],
+    ],
+)
+def test_calls_in_other_records_or_fields_of_a_log_join_their_turn(read, records):
+    [message] = read("".join(json.dumps(record) + "\n" for record in records) + "\n{}", "log.jsonl")
+    turn = message.transcript()
+    assert (message.input, [call.args for call in turn.calls], turn.answer) == (TYPED, [FIND.args], "Late.")
+
+
+def _places(value):
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    for key in keys:
+        yield value, key
+        yield from _places(value[key])
+
+
+@pytest.mark.parametrize("name", ["otlp-genai.json", "jaeger-adk.json", "langfuse_api.json", "langsmith_tree.json"])
+def test_a_damaged_export_is_read_or_refused_and_never_crashes(read, name):
+    for seed in range(150):
+        chance = random.Random(seed)
+        export = json.loads(EXPORTS[name](run_of(TYPED, [[FIND]], "Soon.")))
+        holder, key = chance.choice(list(_places(export)))
+        holder[key] = chance.choice([None, 7, "", "s1", [], [None], {}, {"a": []}, True])
+        try:
+            messages = read(export)
+        except SetupError as error:
+            assert error.problems[0].message, seed
+        else:
+            assert all(message.transcript().first_input for message in messages), seed

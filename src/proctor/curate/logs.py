@@ -7,16 +7,18 @@ from proctor.curate.messages import (
     HAS_MEDIA,
     INNER_PROMPT,
     NO_MESSAGE,
+    NUDGE,
     Columns,
     Omissions,
     UserMessage,
+    is_nudge,
     user_messages_in,
     user_messages_in_row,
 )
-from proctor.curate.payloads import as_typed, has_media, items_in, question_in, reply_in, role_of, shown
+from proctor.curate.payloads import as_typed, has_media, items_in, question_in, reply_in, role_of, shown, unwrap_json
 from proctor.files.sheets import column_name
 from proctor.transcripts.messages import MessageReader, is_message, read_messages
-from proctor.transcripts.parts import Json, first
+from proctor.transcripts.parts import Json, first, names_a_call
 from proctor.transcripts.transcript import Message, Transcript
 
 _THREAD_COLUMNS = ("conversation_id", "session_id", "thread_id", "chat_id", "conversationid", "sessionid", "threadid")
@@ -25,6 +27,8 @@ _FIELDS_OF_AN_INVOCATION = (
     "usercontent", "finalresponse", "intermediatedata", "tooluses", "toolresponses", "intermediateresponses",
     "invocationevents", "rubrics", "appdetails",
 )  # fmt: skip
+_NOT_CALLS = ("parallel_tool_calls", "max_tool_calls", "function_call", "action", "actions")
+"""Settings of a request, and a common name for a log's kind of event."""
 _NAME_IT = "Name the field that holds it with --column."
 
 
@@ -78,6 +82,12 @@ def _user_messages_in_eval_case(case: Json, origin: str) -> Iterator[UserMessage
         earlier = earlier + messages
 
 
+def _calls_beside(record: Json) -> list[Message]:
+    """Read the calls that a record has in a field of their own, beside its texts."""
+    fields = {key: unwrap_json(value) for key, value in record.items() if key not in _NOT_CALLS and names_a_call(key)}
+    return read_messages([{"role": "assistant", **fields}], strict=False) if any(fields.values()) else []
+
+
 class _Log:
     """One file of records. Single messages that name their thread are joined to it."""
 
@@ -103,9 +113,12 @@ class _Log:
         messages = question_in(record) if items is not None or is_request else []
         replies = (reply_in(cells[key]) for key in _REPLY_COLUMNS if key in cells)
         reply = next(filter(None, replies), [])
+        if messages and reply[-1:] == messages[-1:]:
+            reply = []
+        if not any(message.calls for message in (*reply, *messages)):
+            reply = _calls_beside(record) + reply
         if messages:
-            if not (messages[-1].role == "assistant" and reply and reply[-1] == messages[-1]):
-                messages += reply
+            messages += reply
             found = list(user_messages_in(messages, items or [], origin, time, label, self.omissions))
             if is_request and found and as_typed(found[-1].input) is None:
                 self.omissions.add(INNER_PROMPT, "Log what users send, too.", "record", origin)
@@ -121,18 +134,23 @@ class _Log:
         yield from found
 
     def _single(self, item: Json, cells: Json, message: UserMessage) -> Iterator[UserMessage]:
-        thread = next((str(cells[key]) for key in _THREAD_COLUMNS if cells.get(key)), None)
-        reader = self.threads.get(thread) if thread else None
-        if reader is None:
-            reader = MessageReader(strict=False)
-            if thread:
-                self.threads[thread] = reader
+        thread = next((str(cells[key]) for key in _THREAD_COLUMNS if cells.get(key)), "")
+        reader = self.threads.get(thread) or self.threads.setdefault(thread, MessageReader(strict=False))
         count = len(reader.messages)
         reader.read(item)
-        if len(reader.messages) > count and (said := reader.messages[count]).role == "user":
-            # The list is shared, so it takes in the thread's later messages.
-            message.input, message.conversation, message.position = said.text, reader.messages, count
-            message.doubts, message.shows_calls = (HAS_MEDIA,) * has_media(item), False
+        if len(reader.messages) == count or (said := reader.messages[count]).role != "user":
+            return
+        if is_nudge(reader.messages, count):
+            self.omissions.add(NUDGE, "", "record", message.origin)
+            return
+        if not thread:  # The records that follow are its turn, but those before it may be another user's.
+            self.threads[thread] = reader = MessageReader(strict=False)
+            reader.read(item)
+            count = 0
+        # The list is shared, so it takes in the thread's later messages.
+        message.input, message.conversation, message.position = shown(said.text), reader.messages, count
+        message.doubts, message.shows_calls = (HAS_MEDIA,) * has_media(item), False
+        if message.input:
             yield message
 
 

@@ -27,7 +27,7 @@ LABEL_COLUMNS = ("label", "intent")
 HAS_MEDIA = "a picture or a file that came with the message was left out"
 NO_MESSAGE = "No message from a user is in {}."
 INNER_PROMPT = "Only a prompt that the agent wrote, and not what its user sent, is in {}."
-_NUDGE = "In {}, a user-role message follows a tool's result with no reply between, so it was taken as the agent's own."
+NUDGE = "In {}, a user-role message follows a tool's result with no reply between, so it was taken as the agent's own."
 
 
 class UserMessage(Struct):
@@ -56,7 +56,7 @@ class UserMessage(Struct):
         if self.logged:
             return structs.replace(self.logged, messages=[asked, *self.logged.messages])
         later = islice(enumerate(self.conversation), self.position + 1, None)
-        turn = takewhile(lambda entry: entry[1].role != "user" or _is_nudge(self.conversation, entry[0]), later)
+        turn = takewhile(lambda entry: entry[1].role != "user" or is_nudge(self.conversation, entry[0]), later)
         steps = [message for _, message in turn if message.role != "system"]
         shows_calls = (self.shows_calls and bool(steps)) or any(message.calls for message in self.conversation)
         return Transcript([asked, *steps], reports_tools=shows_calls)
@@ -142,7 +142,7 @@ class Columns(Struct, frozen=True, kw_only=True):
         return Columns(message=message, time=found.time, labels=found.labels)
 
 
-def _is_nudge(messages: Sequence[Message], position: int) -> bool:
+def is_nudge(messages: Sequence[Message], position: int) -> bool:
     """A user answers words. A user-role message straight after a call is how an agent talks to its model."""
     return position > 0 and bool(messages[position - 1].calls)
 
@@ -154,13 +154,13 @@ def user_messages_in(
     with_media = [each.text for item in filter(has_media, items) for each in read_messages([item], strict=False)]
     has_nudge = False
     for position, message in enumerate(messages):
-        if message.role == "user" and _is_nudge(messages, position):
+        if message.role == "user" and is_nudge(messages, position):
             has_nudge = True
         elif message.role == "user" and (text := shown(message.text)):
             doubts = (HAS_MEDIA,) if message.text in with_media else ()
             yield UserMessage(text, origin, time, label, messages, position, doubts=doubts)
     if has_nudge:
-        omissions.add(_NUDGE, "", "conversation", origin)
+        omissions.add(NUDGE, "", "conversation", origin)
 
 
 def user_messages_in_row(

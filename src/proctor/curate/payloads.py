@@ -101,11 +101,17 @@ def _body(content: Any) -> Any:
 
 def _as_item(item: Any, usual_role: str | None) -> Json | None:
     """Bring one logged message into a form that the reader knows. Returns None if it is no message."""
+    if type(item) is dict and len(item) == 2 and item.get("role") in ("user", "assistant", "system"):
+        content = item.get("content")
+        if type(content) is str and content[:1].isalnum() and not content[-1].isspace():
+            return item  # Nearly every message of a large log is this plain.
     item = unwrap_json(item)
     if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str):  # LangChain's pair
         item = {"role": item[0], "content": item[1]}
     if not isinstance(item, dict):
         return None
+    if is_message(item.get("message")) and "content" not in item:
+        return _as_item(item["message"], usual_role)
     if (role := role_of(item)) is None or item.keys() == {"type", "data"} or "function" in item:
         if message := as_message(item):
             return message if "kind" in message else _as_item({**message, "type": None}, None)

@@ -1,10 +1,13 @@
 """Reads users' messages from files (sheets, message logs and trace exports) and from read-only SQL queries."""
 
+import gzip
 import json
 import re
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -19,12 +22,13 @@ from proctor.curate.spans import FORMATS_READ, NotRead, Span, may_hold_spans, sp
 from proctor.curate.traces import user_messages_in_traces
 from proctor.errors import Problem, RunStopped, SetupError, missing_extra
 from proctor.files.documents import json_lines, parse_json
-from proctor.files.io import read_text
+from proctor.files.io import MAX_FILE_BYTES, decode_text, read_bytes, read_text
 from proctor.files.sheets import MissingColumn, column_name, read_sheet
 from proctor.text.wording import counted, glimpse
 
 SHEETS = (".csv", ".tsv", ".xlsx")
-_READABLE = (*SHEETS, ".json", ".jsonl", ".ndjson", ".log", ".txt")
+_OTHER_EXPORTS = (".zip", ".parquet", ".pb", ".csv.gz")
+_READABLE = (*SHEETS, ".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz", *_OTHER_EXPORTS)
 _MOST_NAMED = 20
 _SPAN_COLUMNS = ("context.span_id", "span_id", "run_type", "parent_observation_id", "parentobservationid", "bookmarked")
 _NOT_READ = f"Proctor reads {FORMATS_READ}. For a log of your own, name the field of the message with --column."
@@ -54,6 +58,18 @@ def _is_plain(path: Path) -> bool:
     return path.suffix.lower() == ".txt"
 
 
+def _unpacked(path: Path) -> str:
+    """Langfuse compresses its exports to blob storage."""
+    try:
+        with gzip.open(BytesIO(read_bytes(path))) as packed:
+            content = packed.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise _malformed(error, str(path)) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise SetupError.of(f"Unpacked, it is over the limit of {MAX_FILE_BYTES >> 20} MiB.", "Split it.", str(path))
+    return decode_text(content, str(path))
+
+
 def _documents(text: str) -> Any:
     """Parse one JSON value, or several that each span lines, as OpenTelemetry's console exporter prints them."""
     if not re.match(r"\s*\{ *\n", text):
@@ -67,7 +83,7 @@ def _documents(text: str) -> Any:
 
 def _records(path: Path, notes: list[str]) -> Iterator[tuple[str, Any]]:
     """Yield each value of a JSON or JSON Lines file, or each line of a text, after its place in the file."""
-    text, file = read_text(path), str(path)
+    text, file = _unpacked(path) if path.suffix.lower() == ".gz" else read_text(path), str(path)
     if _is_plain(path) and not text.lstrip().startswith("{"):
         yield from ((f"{file}:{number}", line) for number, line in enumerate(text.split("\n"), 1))
         return
@@ -124,7 +140,7 @@ def _read_sheet(path: Path, columns: Columns, notes: list[str], omissions: Omiss
 def _read_file(path: Path, columns: Columns, notes: list[str], omissions: Omissions) -> _FileContent:
     if path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
         raise SetupError.of("A database needs a query.", 'Add --query "SELECT message FROM ...".', str(path))
-    if path.suffix.lower() in (".gz", ".zip", ".parquet", ".pb"):
+    if path.name.lower().endswith(_OTHER_EXPORTS):
         raise SetupError.of("This format is not read.", "Unpack it, or export it as JSON or JSON Lines.", str(path))
     own = Omissions()
     try:

@@ -1,7 +1,7 @@
 """Reads each tool's export of traces as spans of one form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -57,6 +57,7 @@ _ENVELOPES = (
 _LANGFUSE_TYPES = frozenset(
     {"SPAN", "GENERATION", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"}
 )
+_KEY_OF_A_SPAN = re.compile("trace|span|run|project|observation|context|bookmarked|dotted|html|op_name", re.IGNORECASE)
 _MARKS_OF_A_SPAN = frozenset({"spanid", "parentspanid", "rootspanid", "spanparents", "parentrunid", "opname"})
 
 
@@ -294,10 +295,10 @@ def _fields(item: Json) -> Json:
 
 
 def _is_langfuse(fields: Json) -> bool:
-    if "id" not in fields or "spanid" in fields:
+    if "id" not in fields or "attributes" in fields:
         return False
     if fields.get("traceid"):
-        return str(fields.get("type")) in _LANGFUSE_TYPES or ("starttime" in fields and "projectid" in fields)
+        return str(fields.get("type")) in _LANGFUSE_TYPES or "parentobservationid" in fields
     marks = {"projectid", "observations", "bookmarked", "htmlpath"}
     return not marks.isdisjoint(fields) and not {"input", "observations", "bookmarked"}.isdisjoint(fields)
 
@@ -308,9 +309,9 @@ def _is_otel(item: Json, fields: Json) -> bool:
     return bool(fields.get("traceid")) and "spans" not in item and (has_attributes or has_marks)
 
 
-def may_hold_spans(names: Any) -> bool:
+def may_hold_spans(names: Iterable[str]) -> bool:
     """A quick look at a record's keys, or a sheet's columns, since most records of a large log are no spans."""
-    return any(name in _ENVELOPES or name.lower().endswith(("id", "context", "type", "bookmarked")) for name in names)
+    return any(name in _ENVELOPES or _KEY_OF_A_SPAN.search(name) for name in names)
 
 
 def spans_in(value: Any, others: list[Any], parent: Span | None = None) -> Iterator[Span]:

@@ -229,6 +229,9 @@ class _Calls:
     def add_account(self, span: Span, time: float, messages: list[Message]) -> None:
         """Add what a list of the steps so far has that is new. As a rule that is the results."""
         calls = [call for message in messages for call in message.calls]
+        for call in calls:
+            if (value := python_value(call.result)) is not call.result:
+                set_result(call, value, call.failed or None)
         pairs = pair_off(calls, self._calls, (_has_same_id, is_same_call, is_same_tool))
         for at, other in pairs.items():
             if self._calls[other].result is None:

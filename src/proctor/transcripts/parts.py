@@ -5,6 +5,7 @@ Only the shapes listed here are accepted. Any other becomes `Unread`, since a fo
 
 import re
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -74,12 +75,13 @@ def looks_like_a_call(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(looks_like_a_call, value))
     return isinstance(value, dict) and any(
-        item and (_names_a_call(str(item) if key == "type" else key) or looks_like_a_call(item))
+        item and (names_a_call(str(item) if key == "type" else key) or looks_like_a_call(item))
         for key, item in value.items()
     )
 
 
-def _names_a_call(word: str) -> bool:
+@lru_cache(maxsize=1024)
+def names_a_call(word: str) -> bool:
     return bool(_CALL_WORD.search(word)) and not _CALL_REFERENCE.search(word)
 
 
