@@ -110,3 +110,23 @@ def test_a_suite_without_default_checks_or_with_a_misspelt_tool_is_refused(works
     with_defaults(workspace, "{never_calls: [issue_refnd]}")
     result = workspace.proctor("rescore", "--traces", log)
     assert result.code == 2 and "issue_refnd" in result.text
+
+
+def test_own_functions_and_the_judge_score_logged_turns(workspace):
+    shop(workspace, '[providers.local]\nfunction = "rules:judge"\n[roles]\njudge = "local:any"')
+    workspace.write(
+        "rules.py",
+        """
+        import json
+
+        def is_short(transcript): return len(transcript.answer) < 20
+        def judge(request): return json.dumps({"verdicts": [{"reason": "Its tone", "met": "Go away" not in str(request)}]})
+        """,
+    )
+    expect = "{functions: ['rules:is_short'], judge: [It is polite], hard: [functions, judge]}"
+    workspace.write("evals/tone.yaml", f"defaults: {{expect: {expect}}}\ncases: [{{id: a, input: Hi}}]")
+    logged = [conversation(reply, FIND, reply) for reply in ("Welcome", "Go away", "A reply that goes on and on")]
+    result = workspace.reported("rescore", "--traces", json_lines(workspace, "log.jsonl", logged))
+    assert result.code == 1, result.text
+    assert [each["reason"].partition(":")[0] for each in result.json["failed"]] == ["is_short", "judge"]
+    assert workspace.reported("pin", result.json["failed"][0]["candidate"]).json["case"]["expect"]["functions"]

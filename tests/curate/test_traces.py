@@ -231,3 +231,24 @@ def test_a_damaged_export_is_read_or_refused_and_never_crashes(read, name):
             assert error.problems[0].message, seed
         else:
             assert all(message.transcript().first_input for message in messages), seed
+
+
+def test_observations_inside_their_trace_need_not_name_it(read):
+    export = json.loads(EXPORTS["langfuse_api.json"](run_of(TYPED, [[FIND]], "Soon.")))
+    for observation in export["observations"]:
+        del observation["traceId"]
+    assert [done(message.transcript().calls) for message in read(export)] == [done([FIND])]
+
+
+def test_a_span_that_may_be_a_call_is_one_if_it_names_its_tool_and_else_is_not_understood(read):
+    def turn(attributes):
+        steps = [Step("agent", TYPED, "Soon.", parent=None), Step("other", name="tool.call")]
+        return read(otlp(steps, lambda step: genai(step) if step.kind == "agent" else attributes))[0].transcript()
+
+    assert turn({"tool.name": "find_order", "tool.input": '{"order_id": 7}'}).calls == [ToolCall(FIND.tool, FIND.args)]
+    assert "may be a call" in turn({"vendor.what": "find_order"}).unread
+
+
+def test_a_tools_span_without_a_name_is_not_hidden_by_the_calls_beside_it(read):
+    steps = [*run_of(TYPED, [[FIND]], "Soon."), Step("tool", {}, name="some work")]
+    assert "does not name its tool" in read(otlp(steps, openinference))[0].transcript().unread

@@ -25,10 +25,11 @@ _THREAD_COLUMNS = ("conversation_id", "session_id", "thread_id", "chat_id", "con
 _REPLY_COLUMNS = ("response", "output", "outputs", "completion", "answer", "reply")
 _FIELDS_OF_AN_INVOCATION = (
     "usercontent", "finalresponse", "intermediatedata", "tooluses", "toolresponses", "intermediateresponses",
-    "invocationevents", "rubrics", "appdetails",
+    "invocationevents", "agentcontent", "rubrics", "appdetails",
 )  # fmt: skip
 _NOT_CALLS = ("parallel_tool_calls", "max_tool_calls", "function_call", "action", "actions")
 """Settings of a request, and a common name for a log's kind of event."""
+_ONLY_THE_AGENT = "Only messages of the agent and its tools are in {}."
 _NAME_IT = "Name the field that holds it with --column."
 
 
@@ -46,7 +47,7 @@ def _invocation(turn: Json) -> list[Any]:
     events = [event.get("content") for event in first(data, "invocation_events", "invocationEvents") or ()]
     calls = [{"role": "model", "parts": [{"function_call": it}]} for it in first(data, "tool_uses", "toolUses") or ()]
     results = [{"function_response": result} for result in first(data, "tool_responses", "toolResponses") or ()]
-    reply = first(turn, "final_response", "finalResponse")
+    reply = first(turn, "final_response", "finalResponse", "agent_content")
     unknown = [{key: value} for key, value in (turn | data).items() if value and _is_unknown(key, value)]
     return [
         {**first(turn, "user_content", "userContent"), "role": "user"},
@@ -94,6 +95,8 @@ class _Log:
     def __init__(self, named: Columns, omissions: Omissions) -> None:
         self.named, self.omissions = named, omissions
         self.threads: dict[str, MessageReader] = {}
+        self.origins: dict[str, str] = {}
+        """Where each thread begins."""
 
     def read(self, origin: str, record: Any) -> Iterator[UserMessage]:
         if not isinstance(record, dict):
@@ -128,7 +131,7 @@ class _Log:
             if len(found) == 1 and reply and not found[0].conversation:
                 found[0].logged = Transcript(reply, reports_tools=any(message.calls for message in reply))
         if not found and items is not None:
-            self.omissions.add("Only messages of the agent and its tools are in {}.", "", "record", origin)
+            self.omissions.add(_ONLY_THE_AGENT, "", "record", origin)
         elif not found and role_of(cells) in (None, "user"):
             self.omissions.add(NO_MESSAGE, _NAME_IT, "record", origin)
         yield from found
@@ -136,6 +139,7 @@ class _Log:
     def _single(self, item: Json, cells: Json, message: UserMessage) -> Iterator[UserMessage]:
         thread = next((str(cells[key]) for key in _THREAD_COLUMNS if cells.get(key)), "")
         reader = self.threads.get(thread) or self.threads.setdefault(thread, MessageReader(strict=False))
+        self.origins.setdefault(thread, message.origin)
         count = len(reader.messages)
         reader.read(item)
         if len(reader.messages) == count or (said := reader.messages[count]).role != "user":
@@ -171,6 +175,9 @@ def user_messages_in_log(records: list[tuple[str, Any]], named: Columns, omissio
         records = [(records[0][0].rpartition(", item ")[0], {"name": "", "data": [record for _, record in records]})]
     for origin, record in records:
         yield from log.read(origin, record)
+    for thread, origin in log.origins.items():
+        if not any(message.role == "user" for message in log.threads[thread].messages):
+            omissions.add(_ONLY_THE_AGENT, "", "conversation", origin)
 
 
 def _is_bare_message(record: Any) -> bool:

@@ -201,7 +201,7 @@ def timestamp_of(time: Any, origin: str) -> float:
         moment = datetime.fromisoformat(re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text))
     except ValueError:
         message = f"The time {quote(time)} cannot be put in order."
-        fix = "Write times year first, as 2026-01-31 14:05, or sample with --random."
+        fix = "Write times year first, as 2026-01-31 14:05. `sample --random` needs none in a sheet or a log."
         raise SetupError.of(message, fix, origin) from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 

@@ -34,7 +34,7 @@ _KIND_KEYS = (
 _REQUESTS = ("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request")
 _INPUTS = (
     "gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "ai.toolCall.input",
-    "gen_ai.tool.args", "tool_arguments",
+    "gen_ai.tool.args", "tool.input", "tool_arguments",
     *_REQUESTS, "ai.prompt.messages", "ai.prompt", "langfuse.observation.input", "input.value",
     "traceloop.entity.input",
 )  # fmt: skip
@@ -42,7 +42,7 @@ _OUTPUTS = (
     "gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "ai.toolCall.output",
     "tool_response", "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion",
     "gcp.vertex.agent.llm_response", "langfuse.observation.output", "output.value", "traceloop.entity.output",
-    "gen_ai.output", "final_result",
+    "gen_ai.output", "tool.output", "final_result",
 )  # fmt: skip
 _WHOLE_VALUES = frozenset((*_INPUTS, *_OUTPUTS)) - {"llm.input_messages", "llm.output_messages"}
 _CONVENTIONS = ("gen_ai.", "llm.", "openinference.", "gcp.vertex.", "ai.", "langfuse.", "traceloop.", "input.value")
@@ -156,7 +156,7 @@ def _kind_of(attributes: Json, usual: Kind) -> Kind:
     for key in _KIND_KEYS:
         if kind := _KINDS.get(str(attributes.get(key)).lower()):
             return usual if kind == "step" and usual != "model" else kind
-    if "gen_ai.tool.name" in attributes or "gcp.vertex.agent.tool_call_args" in attributes:
+    if not attributes.keys().isdisjoint(("gen_ai.tool.name", "tool.name", "gcp.vertex.agent.tool_call_args")):
         return "tool"
     has_a_request = any(key in attributes for key in (*_REQUESTS, "ai.prompt.messages"))
     return "model" if usual == "step" and has_a_request else usual
@@ -323,11 +323,13 @@ def spans_in(value: Any, others: list[Any], parent: Span | None = None) -> Itera
     if not isinstance(value, dict):
         return
     fields = _fields(value)
+    if parent and parent.is_whole_trace and str(fields.get("type")) in _LANGFUSE_TYPES:
+        fields["traceid"] = fields.get("traceid") or parent.trace
     envelopes = [value[key] for key in _ENVELOPES if isinstance(value.get(key), dict | list)]
     if fields.get("runtype") or fields.get("dottedorder"):  # A run's end may be a record of its own, with no type.
         yield (parent := _langsmith_span(fields, parent))
     elif _is_langfuse(fields):
-        yield _langfuse_span(fields)
+        yield (parent := _langfuse_span(fields))
     elif _is_otel(value, fields):
         yield from _otel_spans(value, fields)
     elif not envelopes:

@@ -4,24 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
 from typing import Any
 
 from proctor.checks.text import leaves
 from proctor.curate.messages import HAS_MEDIA, INNER_PROMPT, Omissions, UserMessage
 from proctor.curate.payloads import TASK_MARK, as_typed, has_media, items_in, question_in, reply_in, shown, unwrap_json
 from proctor.curate.spans import FORMATS_READ, Span
-from proctor.transcripts.calls import (
-    ids_agree,
-    is_same_call,
-    is_same_tool,
-    pair_off,
-    python_value,
-    read_call,
-    set_result,
-)
-from proctor.transcripts.parts import looks_like_a_call, read_any_result
-from proctor.transcripts.transcript import Message, ToolCall, Transcript
+from proctor.curate.traced_calls import TracedCalls, recorded_data
+from proctor.transcripts.parts import looks_like_a_call
+from proctor.transcripts.transcript import Message, Transcript
 
 _NO_CONTENT = (
     "Instrumentation leaves content out unless it is asked: set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT and "
@@ -33,9 +24,6 @@ _NOT_SENT_ON = "no request to a model has the input, so it may not be the user's
 _A_STRUCTURE = "the input is all that the trace's first span was given, since no message stands out in it"
 _LATER_MESSAGES = "later user-role messages in the trace were taken as the agent's own"
 _SEVERAL_REPLIES = "several models answered and no span has the agent's own output, so the reply may be another"
-_SHORTEST_UNIQUE_ID = 12
-"""Some servers count their calls from "call_0" in every reply. A longer id stands for one call."""
-_KEYS_OF_AN_MCP_RESULT = {"content", "isError", "is_error", "structuredContent", "_meta"}
 _NAMES_A_TOOL = re.compile(r"(?<![a-z])tool(?![a-z])", re.IGNORECASE)
 
 
@@ -179,135 +167,6 @@ class _Trace:
             yield group, [span for span in spans if not groups[1:] or span not in self.above[groups[-1][0].span]]
 
 
-class _Calls:
-    """Gathers a turn's calls, each once. One may show in a model's output, in a tool's span and in later requests."""
-
-    def __init__(self, trace: _Trace) -> None:
-        self._trace = trace
-        self._steps: list[tuple[float, Message]] = []
-        self._ran_at: dict[int, float] = {}
-        """When each call's tool began, by the call's identity."""
-        self._calls: list[ToolCall] = []
-        self._spans: list[Span] = []
-        """Where each of the calls was first seen."""
-        self.unread = ""
-        self.hint = ""
-        """Something that was not understood, which matters only if no call is found that would explain it."""
-        self.lacks_arguments = False
-
-    @property
-    def steps(self) -> list[Message]:
-        """In order of time. A step that shows only in a later account was no later than its tools ran."""
-
-        def began(entry: tuple[float, Message]) -> float:
-            time, step = entry
-            return min(time, *(self._ran_at.get(id(call), time) for call in step.calls))
-
-        return [step for _, step in sorted(self._steps, key=began)]
-
-    def _add(self, span: Span, time: float, calls: list[ToolCall], text: str = "") -> None:
-        if calls:
-            self._steps.append((time, Message("assistant", text, calls)))
-            self._calls += calls
-            self._spans += [span] * len(calls)
-
-    def _is_seen_twice(self, span: Span, call: ToolCall, other_span: Span, other: ToolCall) -> bool:
-        """A framework and its model's client may each record the same request, and a tool may be wrapped twice."""
-        if span is other_span or not (is_same_call(call, other) and ids_agree(call, other)):
-            return False
-        is_nested = other_span in self._trace.above[span] or span in self._trace.above[other_span]
-        is_same_request = span.kind == "model" and _is_within(span, other_span) and span.name != other_span.name
-        return is_nested or is_same_request or (call.id == other.id and len(call.id) >= _SHORTEST_UNIQUE_ID)
-
-    def add_output(self, span: Span, messages: list[Message], *, is_shown: bool) -> None:
-        for message in messages:
-            self.unread = self.unread or message.unread
-            known = list(zip(self._spans, self._calls, strict=True))
-            new = [call for call in message.calls if not any(self._is_seen_twice(span, call, *it) for it in known)]
-            self._add(span, span.start, new, message.text if is_shown else "")
-
-    def add_account(self, span: Span, time: float, messages: list[Message]) -> None:
-        """Add what a list of the steps so far has that is new. As a rule that is the results."""
-        calls = [call for message in messages for call in message.calls]
-        for call in calls:
-            if (value := python_value(call.result)) is not call.result:
-                set_result(call, value, call.failed or None)
-        pairs = pair_off(calls, self._calls, (_has_same_id, is_same_call, is_same_tool))
-        for at, other in pairs.items():
-            if self._calls[other].result is None:
-                self._calls[other].result, self._calls[other].failed = calls[at].result, calls[at].failed
-        paired = {id(calls[at]) for at in pairs}
-        for message in messages:
-            self._add(span, time, [call for call in message.calls if id(call) not in paired])
-        self.hint = self.hint or next((message.unread for message in messages if message.unread), "")
-
-    def add_tools(self, spans: list[Span]) -> None:
-        ran: list[tuple[Span, ToolCall]] = []
-        for span in spans:
-            call = _call_of(span)
-            if not span.tool:
-                self.hint = self.hint or f'the span "{span.name}", which does not name its tool'
-            elif same := next((it for it in ran if self._is_seen_twice(span, call, *it)), None):
-                same[1].result = call.result if same[1].result is None else same[1].result
-            elif span.name.startswith("tool_response [") and ran:  # ADK once had a second span for the result.
-                next((it for _, it in reversed(ran) if it.tool == call.tool), call).result = call.result
-            else:
-                ran.append((span, call))
-        tests = (_has_same_id, is_same_call, lambda one, other: one.tool == other.tool)
-        pairs = pair_off([call for _, call in ran], self._calls, tests)
-        for at, (span, call) in enumerate(ran):
-            if at in pairs:
-                asked = self._calls[pairs[at]]
-                asked.result = call.result if asked.result is None else asked.result
-                asked.failed |= call.failed
-                self._ran_at[id(asked)] = span.start or inf
-                if not asked.args and asked.malformed is None:
-                    asked.args = call.args
-            else:
-                self._add(span, span.start, [call])
-                self.lacks_arguments |= _arguments_of(span) is None
-
-
-def _is_within(span: Span, other: Span) -> bool:
-    return span.end > span.start and (span.start - other.start) * (span.end - other.end) <= 0
-
-
-def _has_same_id(one: ToolCall, other: ToolCall) -> bool:
-    return one.id == other.id != "" and (one.args == other.args or len(one.id) >= _SHORTEST_UNIQUE_ID)
-
-
-def _recorded(values: list[Any]) -> Any:
-    """The first of a span's inputs or outputs that was not withheld, as data."""
-    there = [value for value in values if value is not None and (not isinstance(value, str) or shown(value))]
-    data = [python_value(unwrap_json(value)) for value in there]
-    return next((value for value in data if value != {}), {} if data else None)
-
-
-def _arguments_of(span: Span) -> Any:
-    """A tool's arguments by name, out of the wrappers that decorators log, or None if they cannot be told."""
-    value = _recorded(span.inputs)
-    if isinstance(value, dict) and "kwargs" in value and "args" in value:
-        return None if value["args"] else value["kwargs"]
-    if isinstance(value, dict) and value.keys() == {"input"}:
-        inner = python_value(unwrap_json(value["input"]))
-        return inner if isinstance(inner, dict) else value
-    return value if isinstance(value, dict) else None
-
-
-def _call_of(span: Span) -> ToolCall:
-    call = read_call(span.tool, _arguments_of(span), span.call_id)
-    result, failed = _recorded(span.outputs), None
-    message = result.get("kwargs", result.get("data", result)) if isinstance(result, dict) else None
-    is_message = isinstance(message, dict) and "tool_call_id" in message  # LangChain's tools return one.
-    if isinstance(message, dict) and (is_message or message.keys() == {"id", "name", "response"}):
-        answer = read_any_result(message)
-        call.id, result, failed = call.id or answer.id, answer.content, answer.failed
-    if isinstance(result, dict) and "content" in result and result.keys() <= _KEYS_OF_AN_MCP_RESULT:
-        result, failed = result["content"], read_any_result(result).failed
-    set_result(call, result, span.failed or failed)
-    return call
-
-
 def _after(messages: list[Message], text: str) -> list[Message]:
     """The steps of this turn in a conversation that may have earlier turns too."""
     asked = [at for at, message in enumerate(messages) if message.role == "user"]
@@ -370,7 +229,7 @@ class _Turn:
         """What the trace's root was given, if that is a structure with some text in it."""
         for span in self.spans:
             if self.trace.is_root(span) and span.kind in ("step", "agent") and not self.trace.asking(span):
-                value = _recorded(span.inputs)
+                value = recorded_data(span.inputs)
                 if isinstance(value, dict | list) and items_in(value) is None and any(map(shown, leaves(value))):
                     return value
         return None
@@ -401,17 +260,17 @@ class _Turn:
     def _why_none(self) -> _Refused:
         if not any(span.is_known for span in self.spans):
             return _Refused("The attributes of {} are not read.", f"Proctor reads {FORMATS_READ}.")
-        if any(_recorded(span.inputs) and not items_in(span.inputs[0]) for span in self.spans) or self.requests:
+        if any(recorded_data(span.inputs) and not items_in(span.inputs[0]) for span in self.spans) or self.requests:
             return _Refused("What a user sent is not recorded in {}, only the agent's own steps.", _RECORD_IT)
         return _Refused("There is no message content in {}.", _NO_CONTENT)
 
-    def _calls(self, text: str) -> _Calls:
-        calls = _Calls(self.trace)
+    def _calls(self, text: str) -> TracedCalls:
+        calls = TracedCalls(self.trace.above)
         for span in self.models:
             request = self.trace.asking(span)
             is_shown = self.trace.faces_the_user(span) and (request is None or request.has(text))
             calls.add_output(span, _after(self.reply_of(span) or [], text), is_shown=is_shown)
-            if self.reply_of(span) is None and looks_like_a_call(_recorded(span.outputs)):
+            if self.reply_of(span) is None and looks_like_a_call(recorded_data(span.outputs)):
                 calls.hint = f'the output of the span "{span.name}"'
         for request in [*self.requests, *self.askings]:
             calls.add_account(request.span, request.span.start, _after(request.messages, text))
@@ -448,7 +307,7 @@ class _Turn:
             last = last if self._is_agents_own(other) else own[-1]
         if self.reply_of(last) is not None:
             return self._text_of(last, text), None
-        output = _recorded(last.outputs)
+        output = recorded_data(last.outputs)
         if last.kind == "model" and looks_like_a_call(output):
             return "", None
         said = [words for span in self.models if (words := self._text_of(span, text))]

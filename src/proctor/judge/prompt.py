@@ -61,6 +61,8 @@ def write_question(question: JudgeQuestion, input: Any, transcript: Transcript) 
         sections.append(("reference", question.reference))
     sections += [("source", source) for source in question.sources]
     if question.tool_calls or question.rubric == "faithfulness":
+        if unread := transcript.unread:
+            raise TrialError(f"The judge needs the tool calls, and one could hide in what is not understood: {unread}")
         if transcript.reports_tools:
             sections.append(("tool-calls", "\n".join(map(_call_line, transcript.calls)) or "No tool was called."))
         elif question.tool_calls or not question.sources:
