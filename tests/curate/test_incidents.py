@@ -120,7 +120,8 @@ def test_own_functions_and_the_judge_score_logged_turns(workspace):
         import json
 
         def is_short(transcript): return len(transcript.answer) < 20
-        def judge(request): return json.dumps({"verdicts": [{"reason": "Its tone", "met": "Go away" not in str(request)}]})
+        def judge(request):
+            return json.dumps({"verdicts": [{"reason": "Its tone", "met": "Go away" not in str(request)}]})
         """,
     )
     expect = "{functions: ['rules:is_short'], judge: [It is polite], hard: [functions, judge]}"

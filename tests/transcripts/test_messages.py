@@ -6,6 +6,7 @@ import pytest
 
 from proctor.checks.tools import Call, NeverCalls
 from proctor.errors import TrialError
+from proctor.traffic.conversation import with_traffic
 from proctor.transcripts.answers import as_transcript
 from proctor.transcripts.messages import read_messages
 from proctor.transcripts.transcript import ToolCall
@@ -120,6 +121,13 @@ def test_a_named_result_shows_its_call_unless_an_earlier_turn_made_it():
     result = {"role": "tool", "tool_call_id": "1", "name": "refund", "content": "ok"}
     assert [call.tool for call in as_transcript([result, assistant("Done.")]).calls] == ["refund"]
     assert as_transcript([result, assistant("Done.")], "Yes", read_messages(chat([REFUND])[:1])).calls == []
+
+
+def test_a_call_that_only_its_result_shows_has_unknown_arguments_until_the_traffic_gives_them():
+    turn = as_transcript([{"role": "tool", "name": "refund", "content": "ok"}, assistant("Done.")])
+    assert NeverCalls([Call("refund", {"id": 7})]).score(turn).value == 0
+    [call] = with_traffic(turn, [[ToolCall("refund", {"id": 8})]], {}, ()).calls
+    assert (call.args, call.malformed) == ({"id": 8}, None)
 
 
 def test_a_hosted_call_counts_once_whether_or_not_it_is_approved():

@@ -42,6 +42,8 @@ def said(content, **fields):
     "returned",
     [
         "<think>Tuesday?</think>Friday.",
+        "<thinking>Tuesday?</thinking>Friday.",
+        "Tuesday?</thinking>Friday.",
         {"answer": "<think>Tuesday?</think>Friday."},
         [said([{"type": "reasoning", "text": "Tuesday?"}, {"type": "text", "text": "Friday."}])],
         [said("Friday."), said("Tuesday?", phase="commentary")],

@@ -6,6 +6,7 @@ from typing import Any
 from proctor.curate.payloads import shown, unwrap_json
 from proctor.curate.spans import Span
 from proctor.transcripts.calls import (
+    NOT_SHOWN,
     ids_agree,
     is_same_call,
     is_same_tool,
@@ -105,8 +106,8 @@ class TracedCalls:
                 asked.result = call.result if asked.result is None else asked.result
                 asked.failed |= call.failed
                 self._ran_at[id(asked)] = span.start or inf
-                if not asked.args and asked.malformed is None:
-                    asked.args = call.args
+                if call.args and not asked.args and asked.malformed in (None, NOT_SHOWN):
+                    asked.args, asked.malformed = call.args, None
             else:
                 self._add(span, span.start, [call])
                 self.lacks_arguments |= _arguments_of(span) is None

@@ -12,6 +12,7 @@ from proctor.models.chat import Reply
 from proctor.models.exchange import Answer
 from proctor.models.formats import Asked
 from proctor.transcripts.calls import (
+    NOT_SHOWN,
     OpenCalls,
     ToolResult,
     is_same_call,
@@ -116,6 +117,8 @@ def with_traffic(
     pairs = pair_off(named, [call for _, call in seen], (is_same_call, is_same_tool))
     for position, other in pairs.items():
         first_steps.setdefault(told[position][0], seen[other][0])
+        if (call := told[position][1]).malformed == NOT_SHOWN:
+            call.args, call.malformed = seen[other][1].args, seen[other][1].malformed
     paired = set(pairs.values())
     seen = [entry for position, entry in enumerate(seen) if position not in paired]
     if not seen:

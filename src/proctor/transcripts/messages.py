@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from proctor.text.wording import as_text, glimpse
-from proctor.transcripts.calls import OpenCalls, ToolResult, ids_agree, is_same_call, pair_off, set_result
+from proctor.transcripts.calls import NOT_SHOWN, OpenCalls, ToolResult, ids_agree, is_same_call, pair_off, set_result
 from proctor.transcripts.parts import (
     Json,
     NextStep,
@@ -274,7 +274,7 @@ class MessageReader:
             return
         # A result shows that a call was made, even where the call itself is left out.
         if result.tool:
-            call = ToolCall(result.tool, id=result.id)
+            call = ToolCall(result.tool, malformed=NOT_SHOWN, id=result.id)
             set_result(call, result.content, result.failed)
             self.messages.append(Message("assistant", calls=[call]))
         else:
