@@ -28,7 +28,7 @@ _HOSTED_NAMES = {
 }
 _GROUNDING = {"web": "web_search", "image": "web_search", "retrievedContext": "file_search", "maps": "google_maps"}
 # Calls are read here, since they may be streamed in pieces, or be of the tools above.
-_CALL_KEYS = ("functionCall", "toolCall", "toolResponse", "executableCode", "codeExecutionResult")
+_CALL_KEYS = {"functionCall", "toolCall", "toolResponse", "executableCode", "codeExecutionResult"}
 _MALFORMED_NAME = re.compile(r"default_api[.:]([\w-]+)|call:([\w-]+)\{|(?!print\b)\b([\w-]+)\(")
 _PATH_STEP = re.compile(r"\[(\d+)\]|\['([^']*)'\]|\.([^.\[]+)")
 
@@ -96,8 +96,11 @@ class Gemini(Format):
         first = candidates[0] if candidates else {}
         said = Said()
         for candidate in candidates:
-            others = [{key: part[key] for key in part if key not in _CALL_KEYS} for part in _parts(candidate)]
-            said.add(piece for piece in read_parts(others) if candidate is first or not isinstance(piece, str))
+            for part in _parts(candidate):
+                if not part.keys() <= _CALL_KEYS:
+                    is_mixed = not _CALL_KEYS.isdisjoint(part)
+                    pieces = read_parts({key: part[key] for key in part if key not in _CALL_KEYS} if is_mixed else part)
+                    said.add(pieces if candidate is first else [it for it in pieces if not isinstance(it, str)])
             said.calls += _read_calls(candidate)
             said.hosted += _read_hosted(candidate)
         return said.as_reply(first.get("finishReason"), _STOPS)
