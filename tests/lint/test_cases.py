@@ -72,6 +72,7 @@ def test_every_problem_is_reported_at_once_with_its_line_and_no_call(project):
         ("{shape: {$ref: '#'}}", "leads to no schema"),
         ("{shape: {required: [a], items: {$ref: '#/required'}}}", "leads to no schema"),
         ("{shape: {if: {type: array}, then: {minItem: 1}}}", 'Did you mean "minItems"'),
+        ("{shape: {title: Invoice, $defs: {a: {type: string}}}}", "allows everything"),
         ("{contains: []}", "no check"),
         ("{contains: [a], excludes: }", "excludes has no value"),
         ("{contains: ['']}", "empty phrase"),
@@ -198,6 +199,7 @@ def test_a_safety_suite_names_its_role_where_there_are_several(project):
     ("name", "content", "words"),
     [
         ("evals/s.yaml", "", "has no cases"),
+        ("evals/s.csv", 'id,input,equals\na,Hi,"{""n"": 1, ""n"": 2}"', 'the key "n" is a duplicate'),
         ("evals/s.json", '{"cases":\n oops}', "evals/s.json:2"),
         ("evals/s.jsonl", '[]\n{"id": "a", "id": "b"}', "evals/s.jsonl:2"),
         ("evals/s.jsonl", '[\n{"id": "a"}\n]', "Name the file .json"),

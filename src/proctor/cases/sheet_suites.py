@@ -12,7 +12,7 @@ from proctor.cases import Case, Expect
 from proctor.checks.base import CellFormat
 from proctor.checks.expect import CHECKS
 from proctor.errors import Problem, SetupError, suggest
-from proctor.files.documents import Document, RowsDocument
+from proctor.files.documents import Document, RowsDocument, parse_json
 from proctor.files.sheets import Row, Sheet, read_sheet
 from proctor.files.yaml_reader import parse_yaml
 from proctor.text.wording import quote
@@ -77,7 +77,8 @@ def _value(sheet: Sheet, row: Row, column: str) -> Any:
         return _TICKS.get(cell.lower(), cell)
     if form == "text or JSON" and cell.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
-            return json.loads(cell)
+            json.loads(cell)
+            return parse_json(cell, "")  # It is JSON, so a repeated key is an error, and does not make it text.
     return cell.lower() if column in ("order", "source") else cell
 
 

@@ -268,12 +268,13 @@ def _schema_fault(schema_json: bytes) -> str | None:
                 return f'"{key}" is not a JSON Schema keyword. {suggest(key, known, "keywords")}'
         if fault := _reference_fault(schema, resolver):
             return fault
-    return None
+    asks_something = any(key in validator.VALIDATORS for key in validator.schema)
+    return None if asks_something else "a schema with no rule allows everything"
 
 
 def schema_fault(schema: dict[str, Any]) -> str | None:
     """Describe what is wrong with a JSON Schema, if anything is."""
-    return _schema_fault(to_json(schema)) if schema else "an empty schema allows everything"
+    return _schema_fault(to_json(schema))
 
 
 def shape_difference(shape: Any, value: Any) -> str | None:

@@ -12,6 +12,14 @@ from proctor.text.folding import fold
 from proctor.text.wording import quote
 from proctor.transcripts.transcript import Transcript
 
+_BEFORE_A_LABEL = re.compile(r"""\A(?:[ "'`*]|\.(?!\d))+""")  # The point of ".5" is part of it.
+_TYPE_OF_KEYWORD = {
+    **dict.fromkeys(("properties", "required", "additionalProperties", "patternProperties", "minProperties"), "object"),
+    **dict.fromkeys(("items", "prefixItems", "contains", "minItems", "maxItems"), "array"),
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), "number"),
+    **dict.fromkeys(("pattern", "format", "minLength", "maxLength"), "string"),
+}
+
 
 def _outcome(found: str | None) -> Score:
     return Score.fail(found) if found else Score.ok()
@@ -33,7 +41,8 @@ class Equals(Check, frozen=True):
 
 def fold_label(value: Any) -> str:
     """Normalise a label for comparing, without the quotes, emphasis or full stop that a model puts around it."""
-    return fold(value if isinstance(value, str) else quote(value)).strip(" .\"'`*")
+    folded = fold(value if isinstance(value, str) else quote(value)).rstrip(" .\"'`*")
+    return _BEFORE_A_LABEL.sub("", folded)
 
 
 def label_of(transcript: Transcript) -> str:
@@ -73,8 +82,13 @@ class Shape(Check, frozen=True):
     shape: Any
 
     def score(self, transcript: Transcript) -> Score:
+        shape = self.shape
+        if isinstance(shape, dict) and "type" not in shape:
+            # JSON Schema applies `required` only to an object, so without a type any prose would fit it.
+            types = sorted({_TYPE_OF_KEYWORD[key] for key in shape if key in _TYPE_OF_KEYWORD})
+            shape = shape | {"type": types} if types else shape
         # A program that parses the answer would choke on a code fence, so it stays.
-        return _outcome(shape_difference(self.shape, structured(transcript, unfence=False)))
+        return _outcome(shape_difference(shape, structured(transcript, unfence=False)))
 
 
 def _field_holds(record: dict[str, Any], key: str, expected: Any) -> bool:
@@ -88,7 +102,7 @@ def _holds(expected: Any, value: Any) -> bool:
     """Say whether a field's value contains what is expected of it."""
     if as_matcher(expected) or isinstance(expected, bool):
         return (value is None and may_be_absent(expected)) or difference(expected, value) is None
-    if expected is None or expected in ("", []):
+    if expected is None or expected == [] or (isinstance(expected, str) and not fold(expected)):
         return value in (None, "", [])
     if isinstance(expected, dict):
         return isinstance(value, dict) and all(_field_holds(value, key, part) for key, part in expected.items())

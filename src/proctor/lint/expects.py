@@ -115,7 +115,12 @@ def _tool_faults(expect: Expect) -> Iterator[LintFault]:
 def _is_never_called(expect: Expect, tool: str) -> bool:
     hidden = expect.only_tools is not None and tool not in expect.only_tools
     no_calls = expect.calls == [] and not (hidden or expect.other_calls)
-    return no_calls or Call(tool) in as_calls(expect.never_calls) or (expect.max_calls or {}).get(tool) == 0
+    forbidding = {
+        "calls": no_calls,
+        "never_calls": Call(tool) in as_calls(expect.never_calls),
+        "max_calls": (expect.max_calls or {}).get(tool) == 0,
+    }
+    return any(forbids and _must_all_pass(expect, name) for name, forbids in forbidding.items())
 
 
 def _argument_faults(argument: Argument) -> Iterator[LintFault]:
