@@ -7,7 +7,7 @@ provider, and its results are kept in RESULTS for the next time. It loads a conf
 when told not to, so run this without a network, as under `unshare -rn`.
 
 Each case must have the input that promptfoo filled in, each expected text that it filled in, and the verdict that it
-gave on each echoed prompt. A difference counts as silent unless the import listed something for that case.
+gave on each echoed prompt. A difference in its checks is silent unless the import listed one of its assertions.
 """
 
 import json
@@ -108,6 +108,12 @@ def has_input(given: Any, wanted: dict[str, Any], results: list[Any]) -> bool:
     return (len(wanted) == 1 and is_part(given, *wanted.values())) or (is_the_prompt and not wanted)
 
 
+def turns_on_letter_case(assertion: Any, answer: str) -> bool:
+    """Every import with a phrase says that letter case is ignored here, so this difference is not silent."""
+    phrases = leaves(assertion.get("value")) if assertion["type"].removeprefix("not-").startswith("contains") else ()
+    return any(phrase not in answer and phrase.lower() in answer.lower() for phrase in phrases)
+
+
 def check_differences(row: ConvertedRow, results: list[Any]) -> list[str]:
     case = filled_case(decode_case({"id": "a", **row.case}), str)
     checks = [check for expect in case.expects for check in checks_of(expect, safety=False)]
@@ -122,8 +128,10 @@ def check_differences(row: ConvertedRow, results: list[Any]) -> list[str]:
             if is_one_text and text.strip() not in written and re.escape(text) not in written:
                 found.append(f"no check has {text[:80]!r}")
         if "response" in result and result.get("gradingResult"):
-            passed = all(part["pass"] for part in parts if part["assertion"].get("metric") != "judge")
             transcript = Transcript([Message("assistant", result["response"]["output"])])
+            if any(turns_on_letter_case(part["assertion"], transcript.answer) for part in parts):
+                continue
+            passed = all(part["pass"] for part in parts if part["assertion"].get("metric") != "judge")
             if passed != all(check.score(transcript).value == 1 for check in checks):
                 found.append(f"promptfoo {'passed' if passed else 'failed'} {transcript.answer[:80]!r}")
     return found

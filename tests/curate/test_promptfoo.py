@@ -1,12 +1,19 @@
 """The inputs and texts expected here are those that promptfoo 0.126 gives with its echo provider."""
 
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from proctor import Message, Transcript
 from proctor.checks.expect import checks_of
 from proctor.curate.candidates import decode_case
+from proctor.curate.promptfoo.assertions import TYPES
 from proctor.curate.promptfoo.converting import PromptfooReader
 from proctor.curate.promptfoo.references import read_data
+from proctor.errors import SetupError
+from proctor.files.documents import Document
 from proctor.files.sheets import read_sheet
 
 FILES = {
@@ -242,3 +249,66 @@ def test_assertions_on_tools_and_limits_become_their_checks(convert):
         " {type: 'not-trajectory:tool-used', value: c}, {type: cost, threshold: 2}, {type: cost, threshold: 1}]}"
     ).rows
     assert row.case["expect"] == {"calls": ["a", "b"], "order": "strict", "never_calls": ["c"], "max_cost": 1}
+
+
+KEYS = st.sampled_from(
+    [
+        "vars",
+        "assert",
+        "type",
+        "value",
+        "options",
+        "metadata",
+        "threshold",
+        "$ref",
+        "config",
+        "tests",
+        "path",
+        "q",
+        "raw",
+    ]
+)
+SCALARS = st.sampled_from(
+    [
+        None,
+        True,
+        0,
+        2.5,
+        "",
+        " ",
+        "a, b",
+        "(",
+        "{{q}}",
+        "{{q.a[0]|first}}",
+        "{% if",
+        "file://x",
+        "#/tests",
+        "assert-set",
+    ]
+)
+VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3))
+KINDS = st.sampled_from(sorted(TYPES)).flatmap(lambda kind: st.sampled_from([kind, f"not-{kind}"]))
+
+
+def read(folder, config):
+    document = Document("config.json", json.loads(json.dumps(config)))
+    return PromptfooReader(folder / "config.json", folder, None).from_document(document)
+
+
+@settings(max_examples=150)
+@given(KINDS | st.sampled_from(["contains-any", "equals", "is-json", "regex", "assert-set"]), VALUES, VALUES)
+def test_any_assertion_becomes_a_valid_check_or_is_listed(tmp_path_factory, kind, value, threshold):
+    test = {"vars": {"q": "Hi"}, "assert": [{"type": kind, "value": value, "threshold": threshold}]}
+    [row] = read(tmp_path_factory.getbasetemp(), {"prompts": ["{{q}}"], "tests": [test]}).rows
+    assert row.fault or row.lost or decode_case({"id": "a", **row.case}).expect
+
+
+@settings(max_examples=150)
+@given(st.dictionaries(st.sampled_from(["prompts", "providers", "scenarios", "defaultTest", "tags"]), VALUES), VALUES)
+def test_any_test_in_any_config_is_accounted_for(tmp_path_factory, config, test):
+    try:
+        conversion = read(tmp_path_factory.getbasetemp(), config | {"tests": [{"vars": {"q": "Hi"}}, test]})
+    except SetupError as error:
+        assert "defaultTest or prompts cannot be read" in str(error)
+    else:
+        assert len(conversion.rows) >= 2

@@ -160,6 +160,8 @@ class Checks:
             if assertion.get("threshold") not in (None, 1):
                 raise Unconvertible("with its threshold only some of the set need pass")
             members = list(flattened(assertion.get("assert"), self._references))
+            if not members:
+                raise Unconvertible("it has no assertions under assert")
             if any(isinstance(member, dict) and member.get("type") == kind for member in members):
                 raise Unconvertible("promptfoo allows no set inside another")
             for member in members:

@@ -137,7 +137,7 @@ class TestFinder:
         for index, entry in enumerate(value if isinstance(value, list) else filter(None, [value])):
             place = (*path, index) if isinstance(value, list) else path
             try:
-                if isinstance(entry, dict) and "$ref" in entry:
+                if isinstance(entry, dict) and isinstance(entry.get("$ref"), str):
                     yield from self._entries(self._references.followed(entry, document), document, place, including)
                 elif isinstance(entry, str) or (isinstance(entry, dict) and "path" in entry):
                     for file in self._references.paths(entry if isinstance(entry, str) else str(entry["path"])):
