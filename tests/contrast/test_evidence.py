@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proctor.contrast.edits import as_lines, diff_lines, edits
-from proctor.contrast.groups import contrast_of, for_a_report
+from proctor.contrast.groups import contrast_of, contrasts_of, for_a_report
 from proctor.contrast.habits import habits
 from proctor.contrast.pair import marked
 from proctor.contrast.sides import CaseSides
@@ -94,6 +94,20 @@ def test_an_argument_or_an_order_can_set_the_sides_apart():
 def test_sides_that_have_their_trials_in_different_cases_show_no_habit():
     one, other = CaseSides("s/a", [trial("a")] * 20, [trial("a")]), CaseSides("s/b", [trial("b")], [trial("b")] * 20)
     assert habits([one, other]) == []
+
+
+def test_a_flaky_case_is_grouped_by_the_failure_that_it_shares():
+    def failing(*ways):
+        trials = [trial() for _ in ways]
+        for one, checks in zip(trials, ways, strict=True):
+            one.outcome = Outcome("failed", 0.0, failed_checks=checks)
+        return trials
+
+    shared, slip = ("contains",), ("calls", "contains")
+    change = {"a": failing(slip, slip, shared), "b": failing(shared), "c": failing(*[slip] * 9, shared)}
+    outcomes = {key: [one.outcome for one in trials] for key, trials in change.items()}
+    groups = contrasts_of("regressed", outcomes, lambda key: CaseSides(key, [trial()], change[key]))
+    assert [(group.cases, group.failed_checks) for group in groups] == [(["a", "b"], shared), (["c"], slip)]
 
 
 def test_a_report_quotes_a_few_short_lines_of_a_long_diff():

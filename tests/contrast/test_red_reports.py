@@ -66,6 +66,7 @@ def test_with_the_same_requests_the_two_answers_are_shown(workspace, fake, way):
     result = workspace.reported("gate", *way)
     assert result.json["contrasts"][0]["told"] == "same-replies"
     assert "    - It costs: 3 EUR.\n    + It costs: 3\n" in result.text
+    assert "trials alter the model's last reply; base: 0 of" in result.text
     assert "The model replied the same in both trials" in workspace.proctor("show", "price-1", "--base").text
 
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from proctor.ci.github.annotations import annotations
-from proctor.report import markdown
+from proctor.report import markdown, terminal
+from proctor.results.contrast import Contrast, Habit, Share, ToldDiff
 from proctor.results.findings import Finding
 from proctor.results.run import CaseResult, Comparison, Run, SuiteResult, Tally, TrialCounts
 from tests.ci.lane_project import LEAKY, branch_off, lay_out, pull_request
@@ -74,6 +75,23 @@ def test_model_text_stays_text(text):
     [line] = annotations(run)
     assert re.fullmatch(r"::error file=[^,:]+,line=1,title=[^,:]+::[^\r\n]*", line)
     assert "##[" not in line
+
+
+@given(hostile)
+@example("\n".join(PIECES))
+def test_the_evidence_stays_text(text):
+    run = failed_run()
+    lines = [f"- {line}" for line in text.split("\n")]
+    habit, diff = Habit(f"call {text}", Share(6, 6), Share(0, 7)), ToldDiff("tool", text, text, lines)
+    run.contrasts = [Contrast("regressed", list(run.cases), 1, "differently", habits=[habit], diffs=[diff])]
+    report = markdown.render(run)
+    blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(report)
+    inline = [token for block in blocks for token in block.children or ()]
+    assert [block.info for block in blocks if block.type in ("fence", "html_block")] == ["diff", "sh"]
+    assert {token.type for token in inline} <= {"text", "code_inline"}
+    assert not re.search(r"[@#<\\]|www|:tada:", "".join(token.content for token in inline if token.type == "text"))
+    assert not re.search(r"^\s*(/|::)|##\[", report, re.MULTILINE)
+    assert not re.search(r"^\s*::|##\[|\r", terminal.render(run, 40), re.MULTILINE)
 
 
 def test_in_actions_the_gate_annotates_writes_a_summary_and_mutes_the_agent(workspace, monkeypatch):

@@ -1,6 +1,6 @@
 """Puts the cases of a finding into groups that fail alike, and gathers the evidence on each group."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
@@ -8,7 +8,7 @@ from msgspec import structs
 
 from proctor.contrast.edits import excerpts_of_both
 from proctor.contrast.habits import habits
-from proctor.contrast.sides import CaseSides, Failure, answer_of, replies_of, worst
+from proctor.contrast.sides import CaseSides, Failure, answer_of, replies_of, troubled, usual_failure
 from proctor.contrast.told import differences_of_a_pair, told_differently
 from proctor.results.contrast import Answers, Contrast, Telling, ToldDiff
 from proctor.results.findings import FindingKind
@@ -44,8 +44,7 @@ def _answers(case: CaseSides) -> Answers | None:
 def contrast_of(kind: FindingKind, cases: Sequence[CaseSides], *, is_confirmed: bool = True) -> Contrast:
     """Cases that are not `is_confirmed` to be worse were picked for failing, so what their trials do proves nothing."""
     diffs, has_unsure = told_differently(cases, tools_are_confirmed=kind == "tool-fails")
-    first = [trial.outcome for trial in cases[0].change]
-    failure = Failure.of(first[worst(first)[0]]) if is_confirmed else Failure((), (), crashed=False)
+    failure = cases[0].failure if is_confirmed else Failure((), (), crashed=False)
     return Contrast(
         kind,
         [case.key for case in cases],
@@ -59,10 +58,10 @@ def contrast_of(kind: FindingKind, cases: Sequence[CaseSides], *, is_confirmed: 
     )
 
 
-def _way_of_failing(outcomes: Sequence[Outcome]) -> tuple[Failure, frozenset[str]]:
-    """How a case mostly fails, and the tools that it always calls on the way."""
-    bad = [outcomes[at] for at in worst(outcomes)]
-    return Failure.of(bad[0]), frozenset(bad[0].tools).intersection(*(one.tools for one in bad))
+def _tools_on_the_way(outcomes: Sequence[Outcome], failure: Failure) -> frozenset[str]:
+    """The tools that a case calls whenever it fails in this way."""
+    called = [frozenset(one.tools) for one in troubled(outcomes) if Failure.of(one) == failure]
+    return frozenset.intersection(*called)
 
 
 def contrasts_of(
@@ -73,15 +72,17 @@ def contrasts_of(
     is_confirmed: bool = True,
 ) -> list[Contrast]:
     """Group the cases by the change's `outcomes`, the largest group first. `read` gives the trials of one."""
-    read = cache(read)
+    ways = Counter(way for of_the_case in outcomes.values() for way in set(map(Failure.of, troubled(of_the_case))))
+    failures = {key: usual_failure(of_the_case, ways) for key, of_the_case in outcomes.items()}
+    sides = cache(lambda key: read(key)._replace(shared_failure=failures[key]))
 
     def contrast(keys: list[str]) -> Contrast:
-        made = contrast_of(kind, [read(key) for key in keys[:_MOST_CASES]], is_confirmed=is_confirmed)
+        made = contrast_of(kind, [sides(key) for key in keys[:_MOST_CASES]], is_confirmed=is_confirmed)
         return structs.replace(made, cases=keys)
 
     groups: defaultdict[object, list[str]] = defaultdict(list)
-    for key, of_the_case in outcomes.items():
-        groups[_way_of_failing(of_the_case) if is_confirmed else None].append(key)
+    for key, failure in failures.items():
+        groups[(failure, _tools_on_the_way(outcomes[key], failure)) if is_confirmed else None].append(key)
     apart = [contrast(keys) for keys in sorted(groups.values(), key=len, reverse=True)[:_MOST_GROUPS]]
     # Cases that call other tools may still have one story, and together they have more trials to tell it with.
     places = {key: place for place, key in enumerate(outcomes)}

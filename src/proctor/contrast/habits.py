@@ -51,6 +51,12 @@ def _actions(trial: Trial, *, is_whole: bool) -> Iterator[_Action]:
             yield from (_Action(6, f"give {call.tool} the argument {name}") for name in call.args)
 
 
+def _rewording(trial: Trial) -> Iterator[_Action]:
+    answer, reply = trial.transcript.answer, trial.requests[-1].reply
+    if answer and reply and answer.split() != reply.split():
+        yield _Action(1, "alter the model's last reply")
+
+
 def _comparable(case: CaseSides) -> tuple[list[Trial], list[Trial]]:
     """Replays repeat a few of main's trials many times, so they compare only with replays of the same ones."""
     base, change = ([one for one in side if one.outcome.status != "errored"] for side in (case.base, case.change))
@@ -74,10 +80,12 @@ def _counts(case: CaseSides) -> _Counts:
     base, change = _comparable(case)
     # A kept trial's transcript lacks the calls that the agent's own code made, which only its outcome names.
     is_whole = all({call.tool for call in one.transcript.calls} == {*one.outcome.tools} for one in base if one.is_kept)
-    on_base, on_change = (
-        Counter(action for trial in side for action in set(_actions(trial, is_whole=is_whole)))
-        for side in (base, change)
-    )
+    has_replies = all(one.requests and not one.is_kept for one in (*base, *change))
+
+    def actions(trial: Trial) -> set[_Action]:
+        return {*_actions(trial, is_whole=is_whole), *(_rewording(trial) if has_replies else ())}
+
+    on_base, on_change = (Counter(action for trial in side for action in actions(trial)) for side in (base, change))
     return _Counts(on_base, len(base), on_change, len(change))
 
 

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from proctor.contrast.edits import edits
 from proctor.contrast.groups import MOST_TRIALS, contrast_of
-from proctor.contrast.sides import CaseSides, replies_of
+from proctor.contrast.sides import CaseSides, Failure, replies_of
 from proctor.contrast.told import differences_of_a_pair
 from proctor.results.contrast import Contrast, Row, SideBySide
 from proctor.results.trial import Trial
@@ -35,7 +35,8 @@ def side_by_side(case: CaseSides, of_the_change: Trial | None, group: Contrast |
 
     `group` is what the gate found of the cases that fail like this one. It speaks where the case has too few trials.
     """
-    case = CaseSides(case.key, case.base[:MOST_TRIALS], case.change[:MOST_TRIALS])
+    shared = Failure(group.failed_checks, group.failed_tools, group.crashed) if group else None
+    case = CaseSides(case.key, case.base[:MOST_TRIALS], case.change[:MOST_TRIALS], shared)
     base, change = case.pair(of_the_change)
     olds, news = list(base.steps()), list(change.steps())
     if base.is_kept:  # it has only what the model said, and the case asked both sides the same

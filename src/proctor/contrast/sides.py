@@ -11,6 +11,7 @@ from proctor.text.wording import as_text
 
 CHANCE = 0.05
 """A difference is reported only if chance would give it no more often than this."""
+_RARE = 0.25
 
 
 class Failure(NamedTuple):
@@ -26,16 +27,23 @@ class Failure(NamedTuple):
         return cls(tuple(sorted(checks)), tuple(sorted(outcome.failed_tools)), outcome.crashed)
 
 
-def worst(outcomes: Sequence[Outcome]) -> list[int]:
-    """The positions of the trials that went wrong in the most usual way."""
-    troubled = (
-        [at for at, one in enumerate(outcomes) if one.status == "failed"]
-        or [at for at, one in enumerate(outcomes) if one.failed_tools]
-        or [at for at, one in enumerate(outcomes) if one.score != 1]
-        or range(len(outcomes))
+def troubled(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The trials that failed, or else those that came nearest to it."""
+    return (
+        [one for one in outcomes if one.status == "failed"]
+        or [one for one in outcomes if one.failed_tools]
+        or [one for one in outcomes if one.score != 1]
+        or list(outcomes)
     )
-    [(usual, _)] = Counter(Failure.of(outcomes[at]) for at in troubled).most_common(1)
-    return [at for at in troubled if Failure.of(outcomes[at]) == usual]
+
+
+def usual_failure(outcomes: Sequence[Outcome], elsewhere: Mapping[Failure, int] = {}) -> Failure:
+    """How a case mostly goes wrong. `elsewhere` counts the cases that go wrong in each way.
+
+    A flaky case slips in ways of its own too, so a way that it shares with many others comes first, unless it is rare.
+    """
+    ways = Counter(map(Failure.of, troubled(outcomes)))
+    return max(ways, key=lambda way: (elsewhere.get(way, 0) if ways[way] >= _RARE * ways.total() else 0, ways[way]))
 
 
 def replies_of(trial: Trial) -> tuple[bytes, ...]:
@@ -58,6 +66,14 @@ class CaseSides(NamedTuple):
     key: str
     base: list[Trial]
     change: list[Trial]
+    shared_failure: Failure | None = None
+    """The way in which it fails like other cases."""
+
+    @property
+    def failure(self) -> Failure:
+        return usual_failure(
+            [one.outcome for one in self.change], {self.shared_failure: 1} if self.shared_failure else {}
+        )
 
     @property
     def is_with_kept_trials(self) -> bool:
@@ -74,7 +90,9 @@ class CaseSides(NamedTuple):
 
     def pair(self, of_the_change: Trial | None = None) -> tuple[Trial, Trial]:
         """A typical bad trial of the change, and the good one of the base that goes the same way for longest."""
-        bad = [of_the_change] if of_the_change else [self.change[at] for at in worst([t.outcome for t in self.change])]
+        failure, outcomes = self.failure, troubled([trial.outcome for trial in self.change])
+        typical = [one for one in self.change if one.outcome in outcomes and Failure.of(one.outcome) == failure]
+        bad = [of_the_change] if of_the_change else typical
         courses = {id(trial): _course(trial) for trial in (*self.base, *bad)}
 
         def fit(pair: tuple[Trial, Trial]) -> tuple[float, ...]:

@@ -108,9 +108,9 @@ def points(contrast: Contrast, shown: list[Sequence[str]]) -> Iterator[Point]:
     if contrast.more_diffs:
         yield Point(f"And {counted(contrast.more_diffs, 'more difference')}.")
     if answers := contrast.answers:
-        where = f" to {answers.case}" if len(contrast.cases) > 1 else ""
+        where = f", to {answers.case}" if len(contrast.cases) > 1 else ""
         lines = [f"- {answers.base or '(nothing)'}", f"+ {answers.change or '(nothing)'}"]
-        yield Point(f"An answer{where} from {base} (-), and one from the change (+):", lines)
+        yield Point(f"An answer of each side{where} (- {base}; + change):", lines)
 
 
 def points_of_a_pair(pair: SideBySide) -> Iterator[Point]:

@@ -29,7 +29,7 @@ _PLAIN_WORD = re.compile(
 _PIECE = re.compile(
     r"""
     (?: (?<=\s) | ^ ) `(?P<span>[^`]+)` (?P<after_span>[.,;:]?) (?=\s|$)  # code in backticks
-    | (?P<word>\S+?) (?P<after_word>[.,;]?) (?=\s|$)                      # anything else, up to a space
+    | (?P<word>\S+?) (?P<after_word>[.,;:]?) (?=\s|$)                     # anything else, up to a space
     """,
     re.VERBOSE,
 )
