@@ -36,10 +36,11 @@ def as_lines(value: Any) -> str:
 
 
 def _fields(path: str, value: Any) -> Iterator[str]:
-    if isinstance(value, dict) and value:
+    is_shallow = len(path) < EXCERPT  # a longer path would leave no room for its value
+    if is_shallow and isinstance(value, dict) and value:
         for key, item in value.items():
             yield from _fields(f"{path}.{key}" if path else str(key), item)
-    elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+    elif is_shallow and isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
         for item in value:
             yield from _fields(f"{path}[]", item)
     elif not path:

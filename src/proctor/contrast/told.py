@@ -5,8 +5,9 @@ A difference counts only if it holds between all of one side's trials and all of
 a tool that answers at random gives none.
 """
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from math import comb, prod
 from typing import NamedTuple
 
@@ -73,14 +74,24 @@ def _heard(trial: Trial) -> dict[_Point, _Heard]:
     return points
 
 
-def _varying(texts: Sequence[str]) -> set[tuple[int, int]]:
-    """The stretches of the first text that are not the same in all."""
-    return {(edit.start, edit.end) for other in set(texts) - {texts[0]} for edit in edits(texts[0], other)}
+def _steady(olds: Sequence[str], news: Sequence[str]) -> tuple[list[Edit], int]:
+    """The edits between the sides' first texts that lie where no side varies, and in how many places one does."""
+    steady, most = edits(olds[0], news[0]), 0
+    for texts, is_new in ((olds, False), (news, True)):
+        varying: set[tuple[int, int]] = set()
+        for other in dict.fromkeys(texts):
+            if steady and other != texts[0]:
+                varying.update(more := [(edit.start, edit.end) for edit in edits(texts[0], other)])
+                steady = [edit for edit in steady if not _touches(*(edit[2:] if is_new else edit[:2]), more)]
+        most = max(most, len(varying))
+    return steady, most
 
 
-def _touches(start: int, end: int, stretches: Collection[tuple[int, int]]) -> bool:
-    """Whether a stretch overlaps any of these. An empty one, where something is put in, does so by lying at an end."""
-    overlaps = ((min(end, last) - max(start, first), start == end or first == last) for first, last in stretches)
+def _touches(start: int, end: int, stretches: Sequence[tuple[int, int]]) -> bool:
+    """Whether a stretch overlaps any of these, which are in order. An empty one does so by lying at an end."""
+    at = bisect_left(stretches, start, key=lambda stretch: stretch[1])
+    near = stretches[at : at + 3]
+    overlaps = ((min(end, last) - max(start, first), start == end or first == last) for first, last in near)
     return any(overlap > 0 or (overlap == 0 and is_empty) for overlap, is_empty in overlaps)
 
 
@@ -99,18 +110,13 @@ def _compare(case: str, part: _Part, base: list[_Heard], change: list[_Heard]) -
     olds, news = ([one.parts.get(part, "") for one in side] for side in (base, change))
     if not set(olds).isdisjoint(news):
         return None
-    old, new, varying, new_varying = olds[0], news[0], _varying(olds), _varying(news)
-    steady = [
-        edit
-        for edit in edits(old, new)
-        if not _touches(edit.start, edit.end, varying)
-        and not _touches(edit.new_start, edit.new_end, new_varying)
-        and not _is_the_time(edit, old, new, base[0].at, change[0].at)
-    ]
+    old, new = olds[0], news[0]
+    steady, varying = _steady(olds, news)
+    steady = [edit for edit in steady if not _is_the_time(edit, old, new, base[0].at, change[0].at)]
     if not steady:
         return None
     # Text that varies much gives chance many tries, and an id may be drawn once for each side's process.
-    chance = min(1.0, (1 + max(len(varying), len(new_varying))) / comb(len(base) + len(change), len(base)))
+    chance = min(1.0, (1 + varying) / comb(len(base) + len(change), len(base)))
     certain = [edit for edit in steady if not _is_another_id(edit, old, new)]
     return _Difference(
         case,
