@@ -97,6 +97,14 @@ def test_the_python_is_the_pinned_one_if_proctor_runs_on_it(workspace, pinned, u
 
 
 @pytest.mark.parametrize(
+    ("allowed", "used"), [(">=3.9", VERSION), (">=3.99,<4", "3.99"), (">=3.10, <3.12", "3.11"), ("==3.12.*", "3.12")]
+)
+def test_without_a_pin_the_python_is_one_that_the_project_allows(workspace, allowed, used):
+    written(workspace, {"pyproject.toml": f'{PROJECT}requires-python = "{allowed}"'})
+    assert steps_of(workspace)["actions/setup-python@v7"]["with"] == {"python-version": used}
+
+
+@pytest.mark.parametrize(
     ("files", "script", "expected"),
     [
         ({"bot/package.json": {}, "bot/package-lock.json": {}, "bot/a.js": ""}, "a.js", ["(cd ./bot && npm ci)"]),

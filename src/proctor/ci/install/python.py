@@ -16,6 +16,7 @@ from proctor.ci.workflows.simulation import as_list
 
 _OLDEST_PYTHON = (3, 11)
 _PROCTOR = re.compile(r"\s*proctor[-_.]evals(?![\w.-])", re.IGNORECASE)
+_BOUND = re.compile(r"([<>]=?|[=~]=|[~^])\s*3\.(\d+)(\.\d+)?")
 _REQUIREMENTS = ("requirements.txt", "requirements/base.txt")
 _UNKNOWN_MANAGERS = ("Pipfile", "environment.yml", "environment.yaml", "pixi.toml", "pdm.lock")
 
@@ -39,7 +40,7 @@ def python_install(tree: Tree) -> PythonInstall:
     folder = folders[0] if folders else tree.home
     pinned = _pinned_version(tree, folder)
     is_usable = pinned is not None and pinned >= _OLDEST_PYTHON
-    version = "{}.{}".format(*(pinned if pinned and is_usable else sys.version_info[:2]))
+    version = "{}.{}".format(*(pinned if pinned and is_usable else _nearest_allowed_version(tree, folder)))
 
     to_do = [
         f"The Install step leaves out the dependencies in {other}/. Add them if an agent needs them."
@@ -76,6 +77,19 @@ def _pinned_version(tree: Tree, folder: PurePosixPath) -> tuple[int, int] | None
     file = tree.nearest(folder, ".python-version")
     found = re.search(r"^[^#\d\n]*(\d+)\.(\d+)", tree.text(file), re.MULTILINE) if file else None
     return (int(found[1]), int(found[2])) if found else None
+
+
+def _nearest_allowed_version(tree: Tree, folder: PurePosixPath) -> tuple[int, int]:
+    """Return this Python's version, moved within the project's bounds. Proctor may be in an environment of its own."""
+    pyproject = tree.data(folder / "pyproject.toml")
+    of_poetry = table(pyproject, "tool", "poetry", "dependencies").get("python")
+    minor = sys.version_info.minor
+    for sign, bound, patch in _BOUND.findall(str(table(pyproject, "project").get("requires-python") or of_poetry)):
+        if sign.startswith("<"):
+            minor = min(minor, int(bound) - (sign == "<" and not patch.strip(".0")))
+        else:
+            minor = int(bound) if sign in ("==", "~") or (sign == "~=" and patch) else max(minor, int(bound))
+    return max((3, minor), _OLDEST_PYTHON)
 
 
 def _locked_packages(tree: Tree, lock: PurePosixPath) -> list[dict[str, Any]]:
