@@ -70,7 +70,7 @@ def search(seed, lines, harms, harmed_rate, cases=6):
 
     def symptom(key):
         before, now = counts(frozenset(), key, 7), counts(prompt.without(()), key, 4)
-        return Symptom(key, False, False, False, None, frozenset(), set(), before, now)
+        return Symptom(key, False, None, False, None, frozenset(), set(), before, now)
 
     inquiry = Inquiry(Trials(agent), prompt, lambda _: None)
     asyncio.run(inquiry.explain(sorted(map(symptom, slip_rates), key=lambda one: one.contrast, reverse=True)))

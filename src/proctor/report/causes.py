@@ -67,7 +67,7 @@ def _unexplained(found: Unexplained, held_out: Collection[str], width: int | Non
     yield from (*wrapped(title, width), "")
     yield from wrapped(f"  {one_line(found.message, 1000)}", width)
     for place in found.suspects:
-        yield from _place(place, width, "is a suspect, and is not confirmed")
+        yield from _place(place, width, "a suspect that is not confirmed")
     for text in filter(None, [found.next_step, cases_line(found.cases, held_out)]):
         yield from wrapped(f"  {one_line(text, 1000)}", width)
     yield ""

@@ -15,7 +15,7 @@ from proctor.why.trials import Failure, Trials, symptoms_of
 
 _PROVIDER_MOVED = 0.2
 _SURPRISE = 0.02
-_SURE = 0.995
+_SURE = 0.99
 
 
 class Step(NamedTuple):
@@ -54,17 +54,17 @@ async def find_commit(
     prior = [_PROVIDER_MOVED, *[1 / max(last, 1)] * last, _SURPRISE]
     try:
         replays = await trials.replay(versions[0], hunt.failures)
-        starts = [failure.start(one.shared) for failure, one in zip(hunt.failures, replays, strict=True)]
+        starts = [failure.start(replayed.shared) for failure, replayed in replays.items()]
     except CannotRun:
         starts = [failure.start(()) for failure in hunt.failures]
     search = partial(trials.first_harmed, versions[: last + 1], prior, starts, symptoms_of(hunt.failures))
     span = await search()
     if span.last == 0:  # No pairs will check this answer, so the search itself must be sure of it.
-        span = await search(_SURE)
-    if span.last == 0:
+        span = await search(certainty=_SURE)
+    if span.last == 0 and span.chance >= _SURE:
         on_base = count(trials.seen(versions[0], (start.name for start in starts)))
         return DeadEnd(symptoms, "base-as-bad", hunt, on_base=on_base)
-    if span.first > last:
+    if span.last == 0 or span.first > last:
         return DeadEnd(symptoms, "not-reproduced", hunt)
     return Step(versions[max(span.first - 1, 0)].name, commits[min(span.last, last) - 1])
 

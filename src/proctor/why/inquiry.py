@@ -11,12 +11,13 @@ from proctor.text.wording import join
 from proctor.why.change import Change, Version
 from proctor.why.edits import Edit, Part
 from proctor.why.lab import CannotRun
-from proctor.why.narrowing import Narrowing, edits_of
+from proctor.why.narrowing import Found, Narrowing, edits_of
 from proctor.why.parts import by_hunk, by_line, by_what_they_need
 from proctor.why.symptoms import Symptom
 from proctor.why.trials import Failure, Hunt, Trials
 
 _MOST_UNCONFIRMED = 4
+_SEARCHES = 2
 
 
 class Confirmed(NamedTuple):
@@ -121,34 +122,32 @@ class Inquiry:
     async def _find_harm(self, symptoms: list[Symptom]) -> Harm | DeadEnd:
         undone = self._set_back | _edits_of(self.harms)
         version, base = self.change.without(undone), self.change.without(self.change.edits)
-        hunt = await self._trials.hunt(version, base, symptoms, is_red=not self.harms)
-        if not hunt.failures:
-            return DeadEnd(symptoms, "base-as-bad" if hunt.is_often_the_same else "not-reproduced", hunt)
-        guesses = await self._narrow([edit for edit in self.change.edits if edit not in undone], undone, hunt.failures)
-        if not guesses:
-            return DeadEnd(symptoms, "not-reproduced" if guesses is None else "base-as-bad", hunt)
-        return Harm(guesses, hunt.failures, [])
+        parts = by_what_they_need(self.change, [edit for edit in self.change.edits if edit not in undone])
+        # A search that loses the harm may have been given slips of the model, and so cleared the cause.
+        for _ in range(_SEARCHES):
+            hunt = await self._trials.hunt(version, base, symptoms, is_red=not self.harms)
+            if not hunt.failures:
+                return DeadEnd(symptoms, "base-as-bad" if hunt.is_often_the_same else "not-reproduced", hunt)
+            found = await self._narrowing(undone, hunt.failures).harmful(parts)
+            if found and found.parts:
+                return Harm(await self._finer_guesses(found, undone), found.failures, [])
+        return DeadEnd(symptoms, "base-as-bad" if found else "not-reproduced", hunt)
+
+    def _narrowing(self, undone: frozenset[Edit], failures: list[Failure]) -> Narrowing:
+        return Narrowing(self._trials, self.change, undone, failures, self._tell)
 
     async def _runs(self, undone: Iterable[Edit], failures: list[Failure]) -> bool:
         return await self._trials.runs(self._without(undone), failures)
 
-    async def _narrow(
-        self, edits: list[Edit], undone: frozenset[Edit], failures: list[Failure]
-    ) -> list[list[Part]] | None:
-        """Search in large parts first, and then within those that are needed. Return the finest result first."""
-
-        async def harmful(parts: list[Part]) -> list[Part] | None:
-            return await Narrowing(self._trials, self.change, undone, failures, self._tell).harmful(parts)
-
-        parts = await harmful(by_what_they_need(self.change, edits))
-        if not parts:
-            return None if parts is None else []
-        guesses = [parts]
+    async def _finer_guesses(self, found: Found, undone: frozenset[Edit]) -> list[list[Part]]:
+        """Search within the parts that were found, by hunk and then by line. The finest result comes first."""
+        guesses = [found.parts]
         for cut in (by_hunk, by_line):
             pieces = cut(self.change.in_order(edits_of(guesses[0])))
-            if len(pieces) > len(guesses[0]) and (finer := await harmful(pieces)):
-                guesses.insert(0, finer)
-        return [await self._as_they_can_be_undone(parts, undone, failures) for parts in guesses]
+            if len(pieces) > len(guesses[0]):
+                finer = await self._narrowing(undone, found.failures).harmful(pieces)
+                guesses[:0] = [finer.parts] if finer and finer.parts else []
+        return [await self._as_they_can_be_undone(parts, undone, found.failures) for parts in guesses]
 
     async def _as_they_can_be_undone(
         self, parts: list[Part], undone: frozenset[Edit], failures: list[Failure]

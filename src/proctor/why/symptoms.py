@@ -16,7 +16,7 @@ from proctor.store.runs import RunStore
 
 _USUAL_SOUND, _USUAL_HARMED = Counts(0.5, 4.5), Counts(2, 1)
 """What is believed of a version before any trial: that it seldom fails, or that it mostly does."""
-_SOUND_TRIALS, _HARMED_TRIALS = 10, 4
+_SOUND_TRIALS, _HARMED_TRIALS = 12, 7
 """The most that the red run's trials count for. It picked these cases for how they went, and the day was another."""
 
 
@@ -27,13 +27,14 @@ class Symptom:
     key: str
     by_base_checks: bool
     """It is the base's version of the case that fails."""
-    in_tools: bool
+    failing_tool: str | None
+    """Where the gate found that a tool fails, that alone is the harm, whatever the checks say."""
     in_errors: bool
-    """A failing tool, or an error, is what the gate found."""
+    """The gate found that trials error more often."""
     soft_limit: float | None
     """Where soft scores drifted, a score under this is the harm."""
     usual_faults: frozenset[str]
-    """The checks and tools that always fail on the base too."""
+    """The checks that always fail on the base too."""
     known_faults: set[str]
     """The failing tools and kinds of crash that the red code or the base has shown."""
     before: Counts
@@ -59,10 +60,11 @@ class Symptom:
         """None if the trial cannot say. Code with only half of an edit undone breaks in ways of its own."""
         if outcome.status == "errored":
             return self.in_errors or None
+        if self.failing_tool:
+            return self.failing_tool in outcome.failed_tools or (None if outcome.crashed else False)
         fails_a_check = bool(set(outcome.failed_checks) - self.usual_faults)
-        fails_a_tool = self.in_tools and bool(set(outcome.failed_tools) - self.usual_faults)
         is_low = self.soft_limit is not None and outcome.soft is not None and outcome.soft < self.soft_limit
-        if not (outcome.crashed or fails_a_check or fails_a_tool or is_low):
+        if not (outcome.crashed or fails_a_check or is_low):
             return False
         return _faults(outcome) <= self.known_faults or None
 
@@ -140,25 +142,36 @@ def _symptoms(store: RunStore, run: Run, keys: Iterable[str]) -> Iterator[Sympto
 def _symptom(key: str, case: CaseResult | None, kind: FindingKind | None, trials: list[Trial]) -> Symptom:
     of_the_change = [trial for trial in trials if not trial.control]
     on_base = [trial.outcome for trial in trials if trial.control and trial.outcome.status != "errored"]
-    faults_on_base = [frozenset({*one.failed_checks, *one.failed_tools}) for one in on_base]
-    is_partly_failing_on_base = kind in ("check-fails", "tool-fails") and faults_on_base
-    before = (None if is_partly_failing_on_base or not case else _before(case)) or Tally(0, 0)
+    failing_tool = _failing_tool(of_the_change, on_base) if kind == "tool-fails" else None
+    usual_faults = [frozenset(outcome.failed_checks) for outcome in on_base if kind == "check-fails"]
+    before = (case and _before(case)) or Tally(0, 0)
     symptom = Symptom(
         key.removesuffix(AS_ON_BASE),
         by_base_checks=key.endswith(AS_ON_BASE) or bool(case and case.failed_base_checks_only),
-        in_tools=kind == "tool-fails",
+        failing_tool=failing_tool,
         in_errors=kind == "errors-more",
         soft_limit=_soft_limit(case, on_base) if case and case.status == "drifted" else None,
-        usual_faults=frozenset.intersection(*faults_on_base) if is_partly_failing_on_base else frozenset(),
+        usual_faults=frozenset.intersection(*usual_faults) if usual_faults else frozenset(),
         known_faults={fault for trial in trials for fault in _faults(trial.outcome)},
         before=Counts(before.failures, before.passes),
     )
-    shown = [(trial, symptom.shows_in(trial.outcome.as_the_base_checks_it)) for trial in of_the_change]
-    shown = [(trial, harm or symptom.shows_in(trial.outcome)) for trial, harm in shown]
+    if failing_tool or usual_faults:  # pass rates say nothing of one tool, or of one check among several that fail
+        symptom.before = count(map(symptom.shows_in, on_base))
+    shown = [
+        (trial, symptom.shows_in(trial.outcome.as_the_base_checks_it) or symptom.shows_in(trial.outcome))
+        for trial in of_the_change
+    ]
     symptom.now = count(harm for _, harm in shown) if trials or not case else Counts(case.tally.failures, case.passes)
     ways = Counter(_way_of_failing(trial) for trial, harm in shown if harm)
-    symptom.likeness = ways.most_common(1)[0][0] if ways else key.partition("/")[0]
+    symptom.likeness = failing_tool or (ways.most_common(1)[0][0] if ways else key.partition("/")[0])
     return symptom
+
+
+def _failing_tool(of_the_change: list[Trial], on_base: list[Outcome]) -> str | None:
+    """The one that fails most, beyond what it does on the base."""
+    failures = Counter(tool for trial in of_the_change for tool in trial.outcome.failed_tools)
+    failures.subtract(tool for outcome in on_base for tool in outcome.failed_tools)
+    return failures.most_common(1)[0][0] if failures else None
 
 
 def _soft_limit(case: CaseResult, on_base: list[Outcome]) -> float:

@@ -1,7 +1,8 @@
 """The questions that a search puts to versions of the code, each answered with as few live trials as will do."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, cycle, islice, zip_longest
@@ -28,10 +29,14 @@ _ENOUGH_WITH_ONE, _MOST_LIVE_ATTEMPTS = 8, 20
 _SAME_ON_THE_BASE = 5
 _CASES_SEARCHED, _CASES_CHECKED = 8, 40
 _LEAST_CHECKS = 4
+_MOST_TRIALS_OF_A_VERSION = 16
+"""One that is still in doubt by then fails at a rate between the two, and more trials would not settle it."""
 _UNCLEAR_TRIALS = 3
 """A version whose trials only error, or crash in new ways, is taken as broken after this many."""
 _NEARLY_AS_GOOD = 0.15
 """A version that was tried before is tried in place of the best one, if it halves the chances within this."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -49,8 +54,8 @@ class Failure:
         return Start(self.symptom.key, structs.replace(self.answers, exchanges=kept) if self.answers and kept else None)
 
     @cached_property
-    def first_request(self) -> bytes:
-        return to_json(self.answers.exchanges[0].request.body) if self.answers else b""
+    def requests(self) -> list[bytes]:
+        return [to_json(exchange.request.body) for exchange in self.answers.exchanges] if self.answers else []
 
 
 def symptoms_of(failures: Iterable[Failure]) -> list[Symptom]:
@@ -133,7 +138,7 @@ class Trials:
                 others = [another.account.kept] if another.account.kept else []
         return Failure(symptom, draw.outcome, None)
 
-    async def replay(self, version: Version, failures: Sequence[Failure]) -> list[Replayed]:
+    async def replay(self, version: Version, failures: Sequence[Failure]) -> dict[Failure, Replayed]:
         """Run a version on the failures' answers, which sends no request. Raise `CannotRun` if it breaks anew."""
         new = [failure for failure in failures if failure.answers and (version, failure) not in self._replayed]
         starts = [Start(failure.symptom.key, failure.answers) for failure in new]
@@ -144,12 +149,12 @@ class Trials:
             is_same = draw.is_same and _way(draw.outcome) == _way(failure.outcome)
             is_same = is_same and bool(failure.symptom.shows_in(draw.outcome))
             self._replayed[version, failure] = Replayed(is_same, frozenset(draw.account.used))
-        return [self._replayed.get((version, failure), Replayed(False, frozenset())) for failure in failures]
+        return {failure: self._replayed.get((version, failure), Replayed(False, frozenset())) for failure in failures}
 
     async def repeats(self, version: Version, failures: Sequence[Failure]) -> bool:
         """Whether a version makes these very trials."""
         try:
-            return all(replayed.is_same for replayed in await self.replay(version, failures))
+            return all(replayed.is_same for replayed in (await self.replay(version, failures)).values())
         except CannotRun:
             return False
 
@@ -179,10 +184,12 @@ class Trials:
         prior: Sequence[float],
         starts: Sequence[Start],
         symptoms: Sequence[Symptom],
+        *,
         certainty: float = _CERTAINTY,
+        near_the_harm: bool = False,
     ) -> Span:
         """A bisection that allows for noise. `prior` has a weight for each version, and last one for "none"."""
-        rates = rates_of(symptoms, near_the_harm=all(start.answers for start in starts))
+        rates = rates_of(symptoms, near_the_harm=near_the_harm)
         names, cannot_run = [start.name for start in starts], set[int]()
         for _ in range(int(30 + 10 * log2(len(versions)))):
             seen = [self.seen(version, names) for version in versions]
@@ -192,12 +199,16 @@ class Trials:
             if span.chance >= certainty:
                 break
             at = self._most_telling(versions, chances, cannot_run)
+            if len(seen[at]) >= _MOST_TRIALS_OF_A_VERSION:
+                break
             # While much is open a second trial is seldom wasted, and two at once halve the wait.
             batch = list(islice(cycle(starts), len(seen[at]), len(seen[at]) + (2 if span.chance < 0.5 else 1)))
             try:
                 await self._observe(versions[at], batch, symptoms)
             except CannotRun:
                 cannot_run.add(at)
+        tried = {at: "{:.0f}:{:.0f}".format(*count(shown)) for at, shown in enumerate(seen) if shown}
+        _log.info("Among %d versions, the harm begins at %s. Failures to passes: %s.", len(versions), span, tried)
         return span
 
     def _most_telling(self, versions: Sequence[Version], chances: list[float], cannot_run: set[int]) -> int:
@@ -207,6 +218,17 @@ class Trials:
         best = min(lopsided, key=lopsided.__getitem__)
         good_enough = [at for at, value in lopsided.items() if value <= _NEARLY_AS_GOOD and versions[at] in tried]
         return min(good_enough, key=lopsided.__getitem__, default=best)
+
+    async def lost_already(self, version: Version, starts: Mapping[Failure, Start]) -> set[Failure]:
+        """The failures that a version fails from their starts, twice in a row."""
+        lost = list(starts)
+        for _ in range(2):
+            try:
+                draws = await self._observe(version, [starts[failure] for failure in lost], symptoms_of(lost))
+            except CannotRun:
+                return set()
+            lost = [one for one, draw in zip(lost, draws, strict=True) if one.symptom.shows_in(draw.outcome)]
+        return set(lost)
 
     async def still_failing(self, version: Version, symptoms: Sequence[Symptom]) -> list[Symptom]:
         """Those of the cases in which a version is harmed too. Where trials cost money, only a few are tried."""
@@ -230,11 +252,12 @@ class Trials:
 
     async def race(self, bet: PairedBet, harmed: Version, mended: Version, failures: Sequence[Failure]) -> Pairs:
         """Fresh pairs, of which both trials go live where the two versions first make different requests."""
-        starts = []
-        replays = zip(failures, await self.replay(harmed, failures), await self.replay(mended, failures), strict=True)
-        for failure, with_it, without_it in replays:
-            if not (with_it.is_same and without_it.is_same):
-                starts.append((failure.symptom, failure.start(with_it.shared & without_it.shared)))
+        with_it, without_it = await self.replay(harmed, failures), await self.replay(mended, failures)
+        starts = [
+            (failure.symptom, failure.start(with_it[failure].shared & without_it[failure].shared))
+            for failure in failures
+            if not (with_it[failure].is_same and without_it[failure].is_same)
+        ]
         turns, unclear, is_all_free = cycle(starts), 0, True
         while starts and not (bet.is_confirmed or bet.is_hopeless):
             symptoms, batch = zip(*islice(turns, bet.wins_needed), strict=True)
