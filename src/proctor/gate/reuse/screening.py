@@ -103,8 +103,10 @@ async def screen(
 
     slots: list[Slot] = []
     slowest = sorted(screens, key=lambda key: -screening.kept[key].chosen[0].model_seconds)
-    await trials.for_each_case(slowest[: min(trials.concurrency, _PACED_CASES)], try_in_real_time)
-    await trials.for_each_case(list(screens), screen_case)
+    paced = slowest[: min(trials.concurrency, _PACED_CASES)]
+    await trials.for_each_case(paced, try_in_real_time)
+    # These may have paid for a trial already, which a stop would lose if they came last.
+    await trials.for_each_case(list(dict.fromkeys([*paced, *screens])), screen_case)
     await trials.make(slots)
     for case in screens.values():  # those that a stop cut short
         count_others(case, [])
