@@ -12,7 +12,7 @@ from proctor.project.project import Project
 from proctor.results.causes import Cause, Pairs
 from tests.ci.actions import Actions
 from tests.ci.fake_forge import FakeForge
-from tests.ci.lane_project import GOOD, LEAKY, WORKFLOW, branch_off, lay_out
+from tests.ci.lane_project import GOOD, LEAKY, WORKFLOW, branch_off, github_event, lay_out
 from tests.ci.test_setup import errors, jobs_of
 
 WHY = "Find the cause"
@@ -37,6 +37,18 @@ def test_the_cause_heads_the_reports_and_a_second_attempt_has_it_without_a_searc
         assert job.summary.count("prompt.md:1") == job.summary.count("FAIL") == 1
         assert "::error file=prompt.md,line=1,endLine=1," in job.text
         assert ("not searched again" in job.text) == is_reused
+
+
+def test_a_red_nightly_is_searched_by_commit_whatever_the_job_has_restored_or_built(workspace, monkeypatch):
+    branch_off(lay_out(workspace))
+    github_event(monkeypatch, workspace, "schedule", {})
+    for prompt in (GOOD, LEAKY):
+        workspace.write("prompt.md", prompt)
+        workspace.git("commit", "--all", "--allow-empty", "--message", prompt)
+        workspace.write("bot.egg-info/PKG-INFO", "Written by the set-up")
+        workspace.proctor("gate", "--lane", "nightly")
+    [cause] = workspace.reported("why").json["causes"]
+    assert (cause["file"], cause["subject"]) == ("prompt.md", LEAKY)
 
 
 def test_a_gate_that_is_not_red_starts_no_search(workspace, actions):

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from proctor.cases import Selection
 from proctor.cases.content import encode_stably
+from proctor.ci.forge import current_forge
 from proctor.files.io import digest
 from proctor.files.layout import CONFIG, is_a_record
 from proctor.git import TreeState
@@ -43,7 +44,9 @@ def is_dirty(project: Project, tree: TreeState | None) -> bool:
     """Whether the commit alone does not say what was measured."""
     if not tree or not project.repository:
         return False
-    paths = (project.repository.root / path for path in tree.modified + tree.untracked)
+    # A forge's job starts from a clean clone, so there an untracked file comes from its set-up or from a cache.
+    untracked = [] if current_forge() else tree.untracked
+    paths = (project.repository.root / path for path in tree.modified + untracked)
     return any(path.suffix != ".pyc" and not is_a_record(path, project.root) for path in paths)
 
 
