@@ -45,6 +45,22 @@ def test_the_first_suite_passes_on_the_app_as_it_is(workspace, model, app):
     assert result.statuses == {"greeting": "passed", "uses-find_order": "passed"}, result.text
 
 
+@pytest.mark.parametrize(
+    ("app", "pins"),
+    [
+        ("handoffs in a subfolder, with a context", {"back-end/requirements.txt": "openai_agents[voice]==0.3.3"}),
+        ("Pydantic AI with decorated tools", {"uv.lock": '[[package]]\nname = "pydantic-ai-slim"\nversion = "1.0.1"'}),
+        ("a LangChain factory", {"pyproject.toml": '[tool.poetry.dependencies]\nlangchain-core = "^0.3"'}),
+        ("a graph that runs its own tools, and has no messages", {"requirements.txt": "langchain-core~=0.3.1"}),
+    ],
+)
+def test_an_app_that_pins_an_older_framework_is_run_through_a_function(workspace, model, app, pins):
+    project = initialised(workspace, APPS[app] | pins)
+    assert '_glue:answer"' in project.read("proctor.toml")
+    result = project.reported("run", "--runs", 1)
+    assert result.statuses == {"greeting": "passed", "uses-find_order": "passed"}, result.text
+
+
 @pytest.fixture
 def project(workspace):
     return initialised(workspace, {"shop.py": SHOP, "loop.py": FUNCTION})

@@ -18,6 +18,7 @@ from proctor.discovery.python_frameworks import Construction, construction_of
 from proctor.discovery.python_glue import Glue
 from proctor.discovery.python_modules import ImportPlan, Module
 from proctor.discovery.python_tools import Toolbox
+from proctor.discovery.python_versions import has_adapter
 from proctor.text.wording import join
 
 _LEADS = re.compile(r"triage|root|main|orchestrat|supervisor|coordinator|manager|router")
@@ -169,13 +170,17 @@ def _describe(candidate: _Candidate) -> FoundAgent:
         found.obstacle = "Its relative imports lead out of this folder. Run `proctor init` in the one above."
         return found
     glue, box = Glue(code, plan), Toolbox(code)
-    if candidate.construction and not candidate.construction.framework.turn:
+    package = candidate.construction.framework.package if candidate.construction else ""
+    is_adapted = has_adapter(package, code.modules.folder, module.file)
+    if candidate.construction and is_adapted:
         frameworks.read_listed_tools(code, candidate.construction, box)
     frameworks.read_reached_tools(code, candidate.reached, box)
     functions.read_offered_tools(code, candidate.reached, box)
     _leave_out_those_behind_a_stub(code, box)
-    if candidate.construction:
+    if candidate.construction and is_adapted:
         _set_up_agent(candidate, candidate.construction, found, glue)
+    elif candidate.construction:
+        _set_up_turn(candidate, candidate.construction, found, glue)
     else:
         _set_up_function(candidate, found, glue)
     _declare_tools(box, found, glue)
@@ -196,7 +201,7 @@ def _describe(candidate: _Candidate) -> FoundAgent:
 def _leave_out_those_behind_a_stub(code: Code, box: Toolbox) -> None:
     """A tool may run another agent. With the tool stubbed, nothing reaches that agent's own tools."""
     for name, read in (box.listed | box.others).items():
-        if read.work and (read.symbol or name in box.listed):
+        if read.work and (box.symbol_for(read) or name in box.listed):
             inner, reached = Toolbox(code), [value for start in read.work for value in code.reach(start)]
             frameworks.read_reached_tools(code, reached, inner)
             functions.read_offered_tools(code, reached, inner)
@@ -219,34 +224,61 @@ def _built(candidate: _Candidate, glue: Glue) -> str:
     return f"(await {call})" if isinstance(function.node, ast.AsyncFunctionDef) else call
 
 
+def _lacks_a_store(candidate: _Candidate, construction: Construction) -> bool:
+    return construction.framework is frameworks.GRAPH and frameworks.lacks_a_store(candidate.value, candidate.reached)
+
+
+def _ready(candidate: _Candidate, construction: Construction, glue: Glue) -> str:
+    """Write the agent as it can be run, with what a graph would get from LangGraph's server."""
+    agent = _built(candidate, glue)
+    if construction.framework is frameworks.GRAPH:
+        is_called = isinstance(candidate.value.node, Function)
+        result = candidate.code.result_of(candidate.value) if is_called else candidate.value
+        agent += ".compile()" if result and result.node is candidate.core else ""
+    if _lacks_a_store(candidate, construction):
+        agent += f'.copy({{"store": {glue.use_library("langgraph.store.memory", "InMemoryStore")}()}})'
+    return agent
+
+
 def _set_up_agent(candidate: _Candidate, construction: Construction, found: FoundAgent, glue: Glue) -> None:
-    code, framework, settings = candidate.code, construction.framework, found.settings
-    function = candidate.value.node
-    is_async = isinstance(function, ast.AsyncFunctionDef)
-    if framework.turn:
-        for needed in framework.needs:
-            glue.use_library(*needed.rsplit(".", 1))
-        turn = framework.turn.replace("\ndef ", "\nasync def ") if is_async else framework.turn
-        glue.define(turn.replace("AGENT", _built(candidate, glue)))
-        settings["entry"] = f"{IN_GLUE}:answer"
-        return
-    needs_a_store = framework is frameworks.GRAPH and frameworks.lacks_a_store(candidate.value, candidate.reached)
-    needs_arguments = isinstance(function, Function) and any(
-        one.arg in ("context", "ctx") or not default for one, default in parameters_of(function)
-    )
-    if needs_a_store or needs_arguments or candidate.owner:
-        agent = _built(candidate, glue)
-        if needs_a_store:
-            store = glue.use_library("langgraph.store.memory", "InMemoryStore")
-            agent += ".compile()" * (candidate.value.node is candidate.core) + f'.copy({{"store": {store}()}})'
-        glue.define(f'{"async " * is_async}def build():\n    """The agent of one trial."""\n    return {agent}')
+    """Have Proctor's adapter for the framework run it."""
+    code, settings, function = candidate.code, found.settings, candidate.value.node
+    parameters = parameters_of(function) if isinstance(function, Function) else []
+    # Proctor would hand its own context to a parameter of that name.
+    needs_arguments = any(one.arg in ("context", "ctx") or not default for one, default in parameters)
+    if needs_arguments or candidate.owner or _lacks_a_store(candidate, construction):
+        define = "async def" if isinstance(function, ast.AsyncFunctionDef) else "def"
+        agent = _ready(candidate, construction, glue)
+        glue.define(f'{define} build():\n    """The agent of one trial."""\n    return {agent}')
         settings["factory"] = f"{IN_GLUE}:build"
     else:
         settings["factory" if candidate.is_called else "entry"] = glue.reference(candidate.symbol)
     if declared := frameworks.context_type(code, construction, candidate.reached):
         settings["deps"] = frameworks.deps_setting(code, declared, glue)
-    if input := frameworks.input_setting(code, construction, glue):
-        settings["input"] = input
+    if key := frameworks.input_key(code, construction):
+        glue.define(f'def make_input(text):\n    """The graph\'s first state."""\n    return {{"{key}": text}}')
+        settings["input"] = f"{IN_GLUE}:make_input"
+
+
+def _set_up_turn(candidate: _Candidate, construction: Construction, found: FoundAgent, glue: Glue) -> None:
+    """Write a function that runs it, which serves for any version. Its calls are then read from its traffic."""
+    code, framework = candidate.code, construction.framework
+    turn = framework.turn
+    if key := frameworks.input_key(code, construction):
+        turn = frameworks.TURN_OF_A_STATE.replace("KEY", key)
+    for module, _, name in (needed.rpartition(".") for needed in framework.needs):
+        if name in turn:
+            glue.use_library(module, name)
+    if isinstance(candidate.value.node, ast.AsyncFunctionDef):
+        turn = re.sub("^def ", "async def ", turn, flags=re.MULTILINE)
+    declared = frameworks.context_type(code, construction, candidate.reached)
+    keyword = "deps" if framework is frameworks.PYDANTIC_AI else "context"
+    parts = {
+        "AGENT": _ready(candidate, construction, glue),
+        "CONTEXT": f", {keyword}={glue.value_for('context', declared)}" if declared else "",
+    }
+    glue.define(re.sub("AGENT|CONTEXT", lambda word: parts[word[0]], turn))
+    found.settings["entry"] = f"{IN_GLUE}:answer"
 
 
 def _set_up_function(candidate: _Candidate, found: FoundAgent, glue: Glue) -> None:
@@ -269,7 +301,8 @@ def _set_up_function(candidate: _Candidate, found: FoundAgent, glue: Glue) -> No
 
 def _declare_tools(box: Toolbox, found: FoundAgent, glue: Glue) -> None:
     """Name the tools that no framework lists, by their functions where those can be imported, so that stubs hold."""
-    usable = {name: read.symbol for name, read in box.others.items() if read.symbol and glue.can_use(read.symbol)}
+    symbols = {name: box.symbol_for(read) for name, read in box.others.items()}
+    usable = {name: symbol for name, symbol in symbols.items() if symbol and glue.can_use(symbol)}
     found.tools = [structs.replace(read.tool, can_be_stubbed=True) for read in box.listed.values()]
     found.tools += [structs.replace(read.tool, can_be_stubbed=name in usable) for name, read in box.others.items()]
     found.has_unread_tools = box.has_unread

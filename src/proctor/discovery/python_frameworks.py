@@ -18,11 +18,13 @@ class Framework(NamedTuple):
     name: str
     makers: str
     """A pattern for the dotted names of what makes an agent."""
-    tools_position: int | None = None
-    turn: str = ""
-    """For one that Proctor has no adapter for: the glue's function, with AGENT for the agent."""
+    turn: str
+    """A function that runs one, where no adapter can. AGENT stands for it, and CONTEXT for that argument."""
     needs: tuple[str, ...] = ()
     """The names that `turn` imports."""
+    tools_position: int | None = None
+    package: str = ""
+    """Its package, if Proctor has an adapter for some of its versions."""
 
 
 def _one_at_a_time(*lines: str) -> str:
@@ -52,47 +54,81 @@ def answer(text):
     return this.kickoff(inputs=dict.fromkeys(this.fetch_inputs(), text)).raw
 """
 
-OPENAI_AGENTS = Framework("OpenAI Agents SDK", r"agents\.(agent\.)?Agent")
-PYDANTIC_AI = Framework("Pydantic AI", r"pydantic_ai\.(agent\.)?Agent")
+_RUN_OF_A_GRAPH = """
+async def answer(text):
+    this = AGENT.copy({"checkpointer": None})  # so that no trial is saved in the app's database
+    config = {"configurable": {"thread_id": str(uuid4())}}
+"""
+_GRAPH_TURN = f"""{_RUN_OF_A_GRAPH}\
+    state = await this.ainvoke({{"messages": [HumanMessage(text)]}}, configCONTEXT)
+    content = state["messages"][-1].content
+    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+"""
+TURN_OF_A_STATE = f"""{_RUN_OF_A_GRAPH}\
+    state = await this.ainvoke({{"KEY": text}}, configCONTEXT)
+    return {{key: str(value) for key, value in state.items() if key != "KEY"}}
+"""
+_GRAPH_NEEDS = ("uuid.uuid4", "langchain_core.messages.HumanMessage")
+
+OPENAI_AGENTS = Framework(
+    "OpenAI Agents SDK",
+    r"agents\.(agent\.)?Agent",
+    "async def answer(text):\n    return (await Runner.run(AGENT, textCONTEXT)).final_output",
+    ("agents.Runner",),
+    package="agents",
+)
+PYDANTIC_AI = Framework(
+    "Pydantic AI",
+    r"pydantic_ai\.(agent\.)?Agent",
+    "async def answer(text):\n    result = await AGENT.run(textCONTEXT)\n"
+    '    return result.output if hasattr(result, "output") else result.data',
+    package="pydantic_ai",
+)
 GRAPH = Framework(
-    "LangGraph", r"langgraph\.graph\.(state\.)?StateGraph|langgraph_(supervisor|swarm)\..*create_(supervisor|swarm)"
+    "LangGraph",
+    r"langgraph\.graph\.(state\.)?StateGraph|langgraph_(supervisor|swarm)\..*create_(supervisor|swarm)",
+    _GRAPH_TURN,
+    _GRAPH_NEEDS,
+    package="langgraph",
 )
-LANGCHAIN = Framework(
-    "LangChain",
-    r"langchain\.agents\.create_agent|langgraph\.prebuilt\..*create_react_agent|deepagents\.create_deep_agent",
-    1,
-)
-CREW = Framework("CrewAI", r"crewai\.(crew\.)?Crew", turn=_CREW_TURN)
+CREW = Framework("CrewAI", r"crewai\.(crew\.)?Crew", _CREW_TURN)
 _FRAMEWORKS = (
     OPENAI_AGENTS,
     PYDANTIC_AI,
     GRAPH,
-    LANGCHAIN,
+    CREW,
+    Framework(
+        "LangChain",
+        r"langchain\.agents\.create_agent|langgraph\.prebuilt\..*create_react_agent|deepagents\.create_deep_agent",
+        _GRAPH_TURN,
+        _GRAPH_NEEDS,
+        tools_position=1,
+        package="langchain",
+    ),
     Framework(
         "LangChain's AgentExecutor",
         r"langchain(_classic)?\.agents\..*AgentExecutor",
-        turn='def answer(text):\n    return AGENT.invoke({"input": text, "chat_history": []})["output"]',
+        'def answer(text):\n    return AGENT.invoke({"input": text, "chat_history": []})["output"]',
     ),
     Framework(
         "Google ADK",
         r"google\.adk\.(.*\.)?(Llm|Sequential|Parallel|Loop)?Agent",
-        turn=_ADK_TURN,
-        needs=("google.adk.runners.InMemoryRunner", "google.genai.types.UserContent"),
+        _ADK_TURN,
+        ("google.adk.runners.InMemoryRunner", "google.genai.types.UserContent"),
     ),
     Framework(
         "Strands",
         r"strands\.(agent\.)?Agent",
-        turn=_one_at_a_time("this.messages.clear()", "return str(this(text))"),
-        needs=("threading.Lock",),
+        _one_at_a_time("this.messages.clear()", "return str(this(text))"),
+        ("threading.Lock",),
     ),
     Framework(
         "smolagents",
         r"smolagents\.(agents\.)?(ToolCalling|Code)Agent",
-        0,
-        turn=_one_at_a_time("return str(this.run(text))"),
-        needs=("threading.Lock",),
+        _one_at_a_time("return str(this.run(text))"),
+        ("threading.Lock",),
+        tools_position=0,
     ),
-    CREW,
 )
 _OTHER_MAKERS = re.compile(r"crewai\..*Agent|(agno|autogen_agentchat|llama_index)\..*(Agent|Team|AgentWorkflow)")
 """Agents that are found only through a function that runs them."""
@@ -229,7 +265,7 @@ def deps_setting(code: Code, declared: Value, glue: Glue) -> str:
     return f"{IN_GLUE}:make_deps"
 
 
-def input_setting(code: Code, found: Construction, glue: Glue) -> str | None:
+def input_key(code: Code, found: Construction) -> str | None:
     """A graph takes text only if its state has messages. Otherwise the text goes into the likeliest field."""
     schema = found.call.argument("input_schema", "input") or found.call.argument("state_schema", position=0)
     kind = code.resolve(schema) if schema and found.framework is GRAPH else None
@@ -239,9 +275,7 @@ def input_setting(code: Code, found: Construction, glue: Glue) -> str | None:
     if not fields or "messages" in fields:
         return None
     texts = [name for name, declared in fields.items() if re.search(r"^(Optional\[)?str\b", ast.unparse(declared.node))]
-    key = next(iter([*filter(TEXT_NAME.search, texts), *texts, *fields]))
-    glue.define(f'def make_input(text):\n    """The graph\'s first state."""\n    return {{"{key}": text}}')
-    return f"{IN_GLUE}:make_input"
+    return next(iter([*filter(TEXT_NAME.search, texts), *texts, *fields]))
 
 
 def lacks_a_store(agent: Value, reached: list[Value]) -> bool:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from proctor.discovery.python_code import Code, Function, Symbol, Value, parameters_of, statements
+from proctor.discovery.python_code import Code, Function, Value, parameters_of, statements
 from proctor.discovery.python_frameworks import TEXT_NAME, is_an_agent
 from proctor.discovery.python_glue import Glue
 from proctor.discovery.python_modules import API_PATH, Module, last_name
-from proctor.discovery.python_tools import ReadTool, Toolbox, entries_of, function_tool, schema_tool, work_of
+from proctor.discovery.python_tools import ReadTool, Toolbox, entries_of, function_tool, schema_tool, symbol_of, work_of
 
 _CLIENT_CALL = re.compile(
     r"\.(chat\.completions|responses|messages)\.(create|parse|stream|tool_runner)$"
@@ -209,28 +209,15 @@ def read_offered_tools(code: Code, reached: list[Value], box: Toolbox) -> None:
         # One that is called through `globals()` is named nowhere, and is likely to be beside the model's call.
         beside = (code.look_up(name, code.top(call.scope.module)) for call in calls)
         function = functions.get(name) or next((one for one in beside if one and isinstance(one.node, Function)), None)
-        if function and not read.symbol:
+        if function and not read.work:
             own = function_tool(code, function)
             shared = {key: kind for key, kind in read.tool.parameters.items() if key in own.parameters}
             read = ReadTool(
                 structs.replace(read.tool, parameters=shared, returns=own.returns),
-                _symbol_of(function),
+                symbol_of(function),
                 work_of(code, function),
             )
         box.add(read, is_listed=False)
-
-
-def _symbol_of(function: Value) -> Symbol | None:
-    """How to import a function, or the method of a module's class."""
-    owner = function.scope
-    if (
-        isinstance(function.node, Function)
-        and isinstance(owner.node, ast.ClassDef)
-        and owner.parent
-        and not owner.parent.parent
-    ):
-        return Symbol(owner.module, f"{owner.node.name}.{function.node.name}")
-    return function.symbol
 
 
 def shares_its_history(code: Code, reached: list[Value]) -> str | None:

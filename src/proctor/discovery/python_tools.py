@@ -9,8 +9,17 @@ from msgspec import structs
 from proctor.discovery.found import FoundTool
 from proctor.discovery.python_code import Code, Function, Symbol, Value, parameters_of
 from proctor.discovery.python_modules import last_name
+from proctor.discovery.python_versions import has_adapter
 
 _WRAPPERS = frozenset({"function_tool", "tool", "Tool", "FunctionTool", "StructuredTool", "from_function"})
+_FUNCTION_OF_A_TOOL = {
+    "langchain": "func",
+    "langchain_core": "func",
+    "crewai": "func",
+    "smolagents": "forward",
+    "strands": "__wrapped__",
+}
+"""By package, where the object that its decorator makes keeps the function."""
 _NAME_KEYWORDS = ("name_override", "name", "tool_name")
 _DESCRIPTION_KEYWORDS = ("description_override", "description", "tool_description")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -22,9 +31,20 @@ _INJECTED = ("Context", "Runtime", "Injected", "RunnableConfig")
 class ReadTool:
     tool: FoundTool
     symbol: Symbol | None = None
-    """What a stub can hold for, if that can be imported."""
+    """Its plain function, for which a stub holds anywhere, if that can be imported."""
     work: tuple[Value, ...] = ()
     """The code that it runs."""
+    wrapper: tuple[str, Symbol] | None = None
+    """The package and the object of a framework's tool, for which a stub holds through that framework's adapter."""
+
+
+def symbol_of(function: Value) -> Symbol | None:
+    """How to import a function, or the method of a module's class."""
+    owner = function.scope
+    is_method = isinstance(owner.node, ast.ClassDef) and owner.parent is not None and owner.parent.parent is None
+    if isinstance(function.node, Function) and isinstance(owner.node, ast.ClassDef) and is_method:
+        return Symbol(owner.module, f"{owner.node.name}.{function.node.name}")
+    return function.symbol
 
 
 def work_of(code: Code, function: Value) -> tuple[Value, ...]:
@@ -50,6 +70,13 @@ class Toolbox:
             self.others.pop(tool.tool.name, None)
         elif tool.tool.name not in self.listed:
             self.others.setdefault(tool.tool.name, tool)
+
+    def symbol_for(self, read: ReadTool) -> Symbol | None:
+        """What to name under `tools` so that a stub holds."""
+        if read.symbol or not read.wrapper:
+            return read.symbol
+        package, symbol = read.wrapper
+        return symbol if has_adapter(package, self.code.modules.folder, symbol.module.file) else None
 
     def add_all(self, tools: Value | None, *, is_listed: bool) -> None:
         self.add_each(items_of(self.code, tools) if tools else (), is_listed=is_listed)
@@ -110,29 +137,44 @@ def read_tool(code: Code, value: Value) -> ReadTool | None:
 
 def _tool_as_made(code: Code, value: Value) -> ReadTool | None:
     if isinstance(value.node, Function):
-        wrappers = [value.at(node) for node in value.node.decorator_list if _is_wrapper(node)]
-        return ReadTool(
-            function_tool(code, value, wrappers[0] if wrappers else None), value.symbol, work_of(code, value)
-        )
+        return _from_function(code, value)
     if isinstance(value.node, ast.Dict):
         return ReadTool(tool) if (tool := schema_tool(code, value)) else None
     if not isinstance(value.node, ast.Call):
         return None
     if _is_wrapper(value.node):
         wrapped = value.argument("func", "function", "coroutine", position=0)
-        if wrapped and isinstance((function := code.resolve(wrapped)).node, Function):
-            return ReadTool(
-                function_tool(code, function, value), value.symbol or function.symbol, work_of(code, function)
-            )
-    elif ast.unparse(value.node.func).endswith(".as_tool") and (
-        name := code.text(value.argument(*_NAME_KEYWORDS, position=0))
-    ):
-        return ReadTool(
-            FoundTool(name, code.text(value.argument(*_DESCRIPTION_KEYWORDS, position=1)) or ""), None, (value,)
-        )
-    elif (kind := code.class_of(value)) and not kind.external and (name := code.text(code.member(kind, "name"))):
-        return ReadTool(FoundTool(name, code.text(code.member(kind, "description")) or ""), value.symbol)
-    return None
+        if not wrapped or not isinstance((function := code.resolve(wrapped)).node, Function):
+            return None
+        return ReadTool(function_tool(code, function, value), symbol_of(function), work_of(code, function))
+    if last_name(value.node.func) == "as_tool":
+        name = code.text(value.argument(*_NAME_KEYWORDS, position=0))
+        description = code.text(value.argument(*_DESCRIPTION_KEYWORDS, position=1))
+        return ReadTool(FoundTool(name, description or ""), work=(value,)) if name else None
+    kind = code.class_of(value)
+    if not kind or kind.external or not (name := code.text(value.argument("name") or code.member(kind, "name"))):
+        return None
+    methods = [one for each in ("_run", "_arun", "forward") if (one := code.member(kind, each))]
+    # With both a blocking and an async method, a stub of one would leave the other to run.
+    symbol = symbol_of(methods[0]) if len(methods) == 1 else None
+    return ReadTool(FoundTool(name, code.text(code.member(kind, "description")) or ""), symbol)
+
+
+def _from_function(code: Code, function: Value) -> ReadTool:
+    assert isinstance(function.node, Function)
+    symbol, work = symbol_of(function), work_of(code, function)
+    decorator = next((node for node in function.node.decorator_list if _is_wrapper(node)), None)
+    if decorator is None:
+        return ReadTool(function_tool(code, function), symbol, work)
+    wrapper = function.at(decorator)
+    package = (code.callee(wrapper) or code.resolve(wrapper).external).partition(".")[0]
+    attribute = _FUNCTION_OF_A_TOOL.get(package)
+    if package.startswith("langchain") and isinstance(function.node, ast.AsyncFunctionDef):
+        attribute = "coroutine"
+    # With a `response_format` the function returns a pair, which a stub is not.
+    is_plain = attribute and not wrapper.argument("response_format")
+    inner = Symbol(symbol.module, f"{symbol.name}.{attribute}") if symbol and is_plain else None
+    return ReadTool(function_tool(code, function, wrapper), inner, work, (package, symbol) if symbol else None)
 
 
 def _is_wrapper(node: ast.expr) -> bool:

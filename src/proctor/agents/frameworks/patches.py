@@ -28,6 +28,11 @@ class Versions(NamedTuple):
     before: tuple[int, ...]
 
     @property
+    def installed(self) -> tuple[int, ...]:
+        """The version that is installed, or () if none is."""
+        return _numbers(self.distribution)
+
+    @property
     def are_installed(self) -> bool:
         return self.first <= _numbers(self.distribution) < self.before
 
