@@ -1,5 +1,6 @@
 """An agent that lacks its context, a key or an import path gets a message that names the setting."""
 
+import shutil
 import sys
 
 import pytest
@@ -103,6 +104,16 @@ def test_a_program_that_ends_for_want_of_a_key_names_it(project):
     project.write("cli.py", "raise SystemExit('The OPENAI_API_KEY environment variable is missing')")
     project.write("proctor.toml", f'[agents.bot]\ncommand = ["{sys.executable}", "cli.py", "{{{{input}}}}"]')
     assert_names(project.proctor("run"), "Export OPENAI_API_KEY")
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+@pytest.mark.parametrize(("imported", "code"), [("not-installed", 3), ("./deleted.js", 1)])
+def test_a_node_program_that_lacks_a_package_fails_no_trial(project, imported, code):
+    project.write("cli.mjs", f'import "{imported}";')
+    project.write("proctor.toml", '[agents.bot]\ncommand = ["node", "cli.mjs", "{{input}}"]')
+    result = project.proctor("run")
+    assert result.code == code
+    assert ("npm install" in result.text) == (code == 3)
 
 
 AGENTS = {

@@ -61,6 +61,24 @@ def test_sending_a_text_message_is_no_model_call(workspace):
     assert places(workspace, {"sms.py": source}) == []
 
 
+def test_a_model_call_in_a_web_handler_is_found_and_explained(workspace):
+    source = "import openai\n@app.post('/chat')\ndef chat(body):\n return openai.responses.create(model='m')"
+    [service] = found(workspace, {"server.py": source})
+    assert "`url`" in service.obstacle
+
+
+def test_a_builder_that_needs_arguments_is_taken_where_there_is_nothing_else(workspace):
+    [agent] = found(workspace, {"bot.py": SDK + "def build(database): return Agent('b', tools=[find_order])"})
+    assert 'build(database=Missing("database"' in agent.glue
+
+
+def test_agents_that_are_picked_by_their_place_get_names_of_their_own(workspace):
+    ring = SDK + "billing = Agent('b')\nfront = Agent('f', handoffs=[billing])"
+    found(workspace, {"one.py": ring, "two.py": ring})
+    project = api.new_project(workspace.root, ["one.py:billing", "two.py:billing"])
+    assert [agent.name for agent in project.agents] == ["billing", "billing-2"]
+
+
 def test_a_graph_that_the_app_serves_is_its_agent(workspace):
     source = (
         "from langgraph.graph import StateGraph\none = StateGraph(dict).compile()\ntwo = StateGraph(dict).compile()"

@@ -18,10 +18,12 @@ from proctor.files.layout import CONFIG
 from proctor.models.faults import chain_of
 from proctor.models.keys import how_to_set
 from proctor.text.wording import as_text
+from proctor.transcripts.answers import UnusableAnswer
 from proctor.user_code.missing import what_is_missing
 
 _CONTEXT_ATTRIBUTES = {"pydantic_ai": "deps", "agents": "context", "langgraph": "context", "langchain": "context"}
 """By package, where the object that a framework hands to tools and nodes has the app's own context."""
+_NODE_LACKS = re.compile(r"Cannot find (?:package|module) '([@a-z][\w@/.-]*)'")
 _KEY_VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]*_(?:API_KEY|AUTH_TOKEN)\b")
 
 
@@ -29,6 +31,10 @@ def missing_setting(error: BaseException, context: Context) -> RunStopped | None
     """The fault behind an agent's exception, if that is a context, a variable or an import path that it lacks."""
     if problem := what_is_missing(error):
         return RunStopped(f"{problem.message} {problem.fix}")
+    is_a_programs_end = isinstance(error, UnusableAnswer) and not context.traffic.asked_a_model
+    if is_a_programs_end and (package := _NODE_LACKS.search(str(error))):
+        fix = "Install the program's dependencies, as with `npm install`, or set `folder` in its table."
+        return RunStopped(f'Node cannot find the package "{package[1]}". {fix}')
     return missing_context(error, context)
 
 

@@ -6,6 +6,7 @@ IN_GLUE = "<glue>"
 """Stands in a setting for the glue's module or file, whose name is chosen with the agent's."""
 SEARCHED_FOLDER = "<folder>"
 """Stands in the glue for the way from there to the folder that was searched."""
+SERVED_OVER_HTTP = "It takes its input over HTTP. Give its table a `url`, or move one turn into a function of the text."
 
 
 class FoundTool(Struct, frozen=True):

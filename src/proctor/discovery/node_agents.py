@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from proctor.discovery.found import IN_GLUE, SEARCHED_FOLDER, FoundAgent
+from proctor.discovery.found import IN_GLUE, SEARCHED_FOLDER, SERVED_OVER_HTTP, FoundAgent
 from proctor.discovery.node_source import NodeFunction, NodeSource
 from proctor.discovery.python_frameworks import TEXT_NAME
 
@@ -16,7 +16,6 @@ SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _GLUE = """\
 // Stands between Proctor and the agent. `proctor init` wrote it, and it is yours to edit.
 {imports}
-
 const text = process.argv.at(-1);
 {turn}
 console.log(typeof answer === "string" ? answer : JSON.stringify(answer));
@@ -123,7 +122,7 @@ class NodeCode:
         if asks and not exported and (serves or "createInterface" in source.code):
             found = self._found(source, 1, "", "a Node service" if serves else "a Node program")
             found.obstacle = (
-                "It takes its input over HTTP. Give its table a `url`, or export a function from text to the answer."
+                SERVED_OVER_HTTP
                 if serves
                 else "It reads its input from the keyboard. Export a function from text to the answer."
             )
@@ -200,7 +199,7 @@ def _with_glue(found: FoundAgent, turn: str, imports: str = "") -> FoundAgent:
     # What a CommonJS module exports is its default.
     imports += f"import * as module from {json.dumps(path)};\n\nconst app = {{ ...module.default, ...module }};"
     found.glue, found.glue_suffix = (
-        _GLUE.format(imports=imports, turn=turn).replace("};\n\nconst text", "};\nconst text"),
+        _GLUE.format(imports=imports, turn=turn),
         ".mjs",
     )
     *start, _, text = list(found.settings["command"])

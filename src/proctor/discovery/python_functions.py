@@ -94,6 +94,11 @@ class Signature(NamedTuple):
     takes_messages: bool
 
 
+def is_a_route(function: Function) -> bool:
+    calls = (node.func for node in function.decorator_list if isinstance(node, ast.Call))
+    return any(last_name(call) in ("get", "post", "route", "websocket") for call in calls)
+
+
 def signature_of(function: Function) -> Signature | None:
     """None for a function that takes no text, or that is there for a web framework or a model to call."""
     if any(_CALLED_BY_A_FRAMEWORK.search(ast.unparse(getattr(node, "func", node))) for node in function.decorator_list):

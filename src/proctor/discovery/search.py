@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
 from proctor.discovery.found import FoundAgent
@@ -38,6 +39,7 @@ class Search:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
+        self._taken: set[str] = set()
 
     @cached_property
     def files(self) -> list[PurePosixPath]:
@@ -63,8 +65,8 @@ class Search:
         return files
 
     def _walk(self) -> Iterator[str]:
-        for count, (folder, inner, names) in enumerate(os.walk(self.folder)):
-            if count > MOST_FILES:
+        for seen, (folder, inner, names) in enumerate(os.walk(self.folder)):
+            if seen > MOST_FILES:
                 message = f"There are over {MOST_FILES:,} folders in {self.folder}, too many to search."
                 raise SetupError.of(message, "Run `proctor init` in the agent's own folder.")
             inner[:] = [] if "pyvenv.cfg" in names else [name for name in inner if not _is_left_out(name)]
@@ -109,13 +111,13 @@ class Search:
     def _name(self, agents: list[FoundAgent]) -> None:
         """Name each after the nearest word that says something: of its variable, its file or a folder."""
         options = [_names_for(agent, self.folder.name) for agent in agents]
-        firsts, taken = Counter(names[0] for names in options), set[str]()
+        firsts, taken = Counter(names[0] for names in options), self._taken
         for agent, (first, *others) in zip(agents, options, strict=True):
             longer = (
                 [other if first in other else f"{other}-{first}" for other in others[:-1]] if firsts[first] > 1 else []
             )
-            numbered = (f"{first}-{number}" for number in range(2, len(agents) + 2))
-            agent.name = next(name for name in (*longer, first, *numbered) if name not in taken)
+            numbered = (f"{first}-{number}" for number in count(2))
+            agent.name = next(name for name in chain(longer, [first], numbered) if name not in taken)
             taken.add(agent.name)
 
     def pick(self, wanted: str) -> FoundAgent:

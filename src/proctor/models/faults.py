@@ -23,6 +23,7 @@ _KEY_CHECKS = ("__init__", "_validate_headers")
 """How the names end of the functions in which the clients look for their key."""
 _KEY_VARIABLES = {
     "openai._client.": "OPENAI_API_KEY",
+    "openai.lib._client_auth.": "OPENAI_API_KEY",
     "anthropic._client.": "ANTHROPIC_API_KEY",
     "google.genai.": "GEMINI_API_KEY",
 }

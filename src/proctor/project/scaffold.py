@@ -59,7 +59,9 @@ def new_project(folder: Path, wanted: Sequence[str], *, starter: bool, choose: C
         sources = sorted(_STARTER.rglob("*.template"))
         files = {path.relative_to(_STARTER).with_suffix("").as_posix(): path.read_text("utf-8") for path in sources}
         has_code = not starter and search.files
-        to_do = ["No agent was found, so this is the starter. To use yours, start again with --agent FILE:NAME."]
+        to_do = [
+            "No agent was found, so this is the starter. For yours, delete these files and give --agent FILE:NAME."
+        ]
         return NewProject(root=str(folder), files=_write(folder, files), to_do=to_do if has_code else [])
 
     layout = _Layout(folder, agents)
@@ -123,7 +125,9 @@ class _Layout:
             raise SetupError.of(f"These agents must be run from different folders: {join(sorted(homes))}.", fix)
         self.root = PurePosixPath(min(homes, default="."))
         if homes:
-            self.notes.append(f"The project is in {self.root}/, since the agent finds its files from there.")
+            self.notes.append(
+                f"The project is in {self.root}/, since the agent finds its files or packages from there."
+            )
         if _has_other_evals(folder / self.root):
             self.notes.append(
                 f"The project is in {self.root / _APART}/, since {self.root / EVALS}/ has other things in it."

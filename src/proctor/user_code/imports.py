@@ -100,7 +100,7 @@ def _failure(error: BaseException, what: str) -> BaseException:
     )
     if missing := what_is_missing(error):
         return SetupError.of(f"Cannot import {what}. {missing.message}", missing.fix, file, line)
-    fix = "It must import from the project's root, or from a folder in `python_path` under [run]."
+    fix = "It must be able to run as it is imported, with the project's root as the working folder."
     if isinstance(error, ModuleNotFoundError):
         fix = f"Install the agent's dependencies beside Proctor, for {sys.executable}. If it is your own module, "
         fix += "add its folder to `python_path` under [run]."
