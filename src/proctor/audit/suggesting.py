@@ -53,6 +53,8 @@ class Suggester:
         self._edit: Edit = {}
         self._case = selection.case
         self._must_catch: list[Example] = []
+        self._short_all_along: dict[int, list[str]] = {}
+        """By the identity of a trial, the checks that it falls short of as it was made."""
 
     @property
     def candidates(self) -> Candidates:
@@ -66,17 +68,16 @@ class Suggester:
 
     async def catch(self, faulty: list[Example], edits: Iterable[Edit]) -> str:
         """Add the first edit that catches all of these, if one is needed. Return the check that does, or nothing."""
-        if not self._catcher(self._case, faulty):
-            for edit in filter(self._names_what_the_agent_has, edits):
-                await asyncio.sleep(0)
-                case = self._project.loader.with_expect(self._selection.name, self._own(self._edit | edit))
-                if self._is_better(case, faulty) and _is_sound(case, edit):
-                    self._edit, self._case = self._edit | edit, case
-                    break
-            else:
-                return ""
-        self._must_catch += faulty
-        return self._catcher(self._case, faulty).partition("#")[0]
+        check = self._catcher(self._case, faulty) if self._edit else ""
+        for edit in () if check else filter(self._names_what_the_agent_has, edits):
+            await asyncio.sleep(0)
+            case = self._project.loader.with_expect(self._selection.name, self._own(self._edit | edit))
+            if check := self._shown_to_catch(case, edit, faulty):
+                self._edit, self._case = self._edit | edit, case
+                break
+        if check:
+            self._must_catch += faulty
+        return check.partition("#")[0]
 
     def _own(self, edit: Edit) -> Expect:
         return structs.replace(self._written, **edit)
@@ -102,10 +103,10 @@ class Suggester:
 
     def _newly_failing(self, case: Case, example: Example) -> list[str]:
         """Without those on which the trial had lost marks all along, as it may on a soft check and still pass."""
-        failing = self._failing(case, example)
-        as_made = example._replace(turns=example.trial.turns)
-        all_along = self._failing(self._selection.case, as_made) if failing else []
-        return [check for check in failing if check not in all_along]
+        trial = example.trial
+        if id(trial) not in self._short_all_along:
+            self._short_all_along[id(trial)] = self._failing(self._selection.case, example._replace(turns=trial.turns))
+        return [check for check in self._failing(case, example) if check not in self._short_all_along[id(trial)]]
 
     def _catcher(self, case: Case, faulty: list[Example]) -> str:
         failing: list[str] = []
@@ -114,15 +115,16 @@ class Suggester:
                 return ""
         return failing[0]
 
-    def _is_better(self, case: Case, faulty: list[Example]) -> bool:
+    def _shown_to_catch(self, case: Case, edit: Edit, faulty: list[Example]) -> str:
+        """The check that catches these, if the edited case is in no way worse than before."""
         try:
-            return (
-                bool(self._catcher(case, faulty))
-                and not any(self._newly_failing(case, example) for example in self._passing)
-                and all(self._newly_failing(case, example) for example in self._must_catch)
-            )
+            if any(self._newly_failing(case, example) for example in self._passing):
+                return ""
+            check = self._catcher(case, faulty)
+            is_no_worse = check and all(self._newly_failing(case, example) for example in self._must_catch)
         except TrialError:  # a placeholder that some trial has no value for
-            return False
+            return ""
+        return check if is_no_worse and _is_sound(case, edit) else ""
 
     def suggestion(self) -> Suggestion | None:
         if not self._edit:
