@@ -176,6 +176,26 @@ def console(steps, convention):
     return "\n".join(json.dumps(span, indent=4) for span in spans[::-1])
 
 
+def javascript(steps, convention):
+    spans = [
+        {"name": step.name, "spanContext": {"traceId": "ab", "spanId": id}, "parentSpanContext": {"spanId": parent}}
+        | {"startTime": [1770000000, start * 10**6], "endTime": [1770000000, end * 10**6]}
+        | {"attributes": _attributes(step, convention)}
+        for step, id, parent, start, end in _placed(steps)
+    ]
+    return json.dumps(spans[::-1])
+
+
+def clickhouse(steps, convention):
+    return _lines(
+        [
+            {"TraceId": "ab", "SpanId": id, "ParentSpanId": parent or "", "SpanName": step.name}
+            | {"Timestamp": _time(start), "SpanAttributes": _attributes(step, convention)}
+            for step, id, parent, start, _ in _placed(steps)
+        ]
+    )
+
+
 def _lines(records):
     return "".join(json.dumps(record) + "\n" for record in records[::-1])
 
@@ -261,9 +281,10 @@ def phoenix_csv(steps):
 EXPORTS = {
     **{
         f"{envelope.__name__}-{each.__name__}.json": lambda steps, envelope=envelope, each=each: envelope(steps, each)
-        for envelope in (otlp, jaeger, console)
+        for envelope in (otlp, jaeger, console, javascript)
         for each in CONVENTIONS
     },
+    "clickhouse.jsonl": lambda steps: clickhouse(steps, genai),
     **{f"{each.__name__}.json": each for each in (langfuse_api, langsmith_tree)},
     **{f"{each.__name__}.jsonl": each for each in (langfuse_blob, langsmith, langsmith_patches, phoenix)},
     **{f"{each.__name__}.csv": each for each in (langfuse_csv, phoenix_csv)},

@@ -131,3 +131,16 @@ def test_own_functions_and_the_judge_score_logged_turns(workspace):
     assert result.code == 1, result.text
     assert [each["reason"].partition(":")[0] for each in result.json["failed"]] == ["is_short", "judge"]
     assert workspace.reported("pin", result.json["failed"][0]["candidate"]).json["case"]["expect"]["functions"]
+
+
+def test_a_turn_whose_message_cannot_be_told_keeps_the_others_from_being_a_pass(workspace):
+    with_defaults(workspace, "{never_calls: [issue_refund]}")
+    good = otlp(run_of("Where is it?", [[FIND]], "Late."), genai)
+    prompted = otlp(run_of("You are a clerk. Refund it.", [[REFUND]], "Done.", root=False), genai, "cd")
+    health_check = otlp([Step("other", name="GET /health", parent=None)], lambda _: {}, "ef")
+    workspace.write("traces/a.json", good)
+    workspace.write("traces/b.json", health_check)
+    assert workspace.proctor("rescore", "--traces", workspace.root / "traces").code == 0
+    workspace.write("traces/c.json", prompted)
+    result = workspace.reported("rescore", "--traces", workspace.root / "traces")
+    assert (result.code, [each["origin"] for each in result.json["unscored"]]) == (3, ["trace cd"])

@@ -252,3 +252,48 @@ def test_a_span_that_may_be_a_call_is_one_if_it_names_its_tool_and_else_is_not_u
 def test_a_tools_span_without_a_name_is_not_hidden_by_the_calls_beside_it(read):
     steps = [*run_of(TYPED, [[FIND]], "Soon."), Step("tool", {}, name="some work")]
     assert "does not name its tool" in read(otlp(steps, openinference))[0].transcript().unread
+
+
+def test_the_nodes_of_a_graph_whose_root_was_not_exported_are_one_turn(read):
+    said = [user(TYPED), *chat([FIND]), assistant("It is late.")]
+    first = Step("chain", {"question": TYPED}, {"messages": said}, parent=9)
+    second = Step("chain", {"question": TYPED, "messages": said}, {"answer": "Sorry."}, parent=9)
+    models = [Step("model", said[:1], said[1], parent=0), Step("model", said, assistant("Sorry."), parent=2)]
+    [message] = read(langfuse_blob([first, models[0], second, models[1]]))
+    assert (done(message.transcript().calls), message.transcript().answer) == (done([FIND]), "Sorry.")
+
+
+def test_a_tool_that_ran_twice_under_one_id_is_two_calls(read):
+    agent, model = run_of(TYPED, [], "Soon.")
+    ran = Step("tool", FIND.args, FIND.result, FIND.tool, call_id="call_of_find_order")
+    assert done(read(otlp([agent, ran, ran, model], genai))[0].transcript().calls) == done([FIND, FIND])
+
+
+@pytest.mark.parametrize("inputs", [{"inputs": FIND.args}, {}])
+def test_a_tools_arguments_and_result_are_taken_out_of_what_langchain_gives_its_callbacks(read, inputs):
+    agent, model = run_of(TYPED, [], "Soon.")
+    given = {"input_str": str(FIND.args), "tags": [], "metadata": {}, "kwargs": {"color": "green"}} | inputs
+    ran = Step("tool", given, {"output": FIND.result, "kwargs": {"color": "green"}}, FIND.tool)
+    assert done(read(otlp([agent, ran, model], genai))[0].transcript().calls) == done([FIND])
+
+
+@pytest.mark.parametrize("name", ["otlp-genai.json", "langsmith_tree.json", "langfuse_api.json"])
+def test_spans_under_a_key_of_the_users_own_are_read(read, name):
+    [message] = read({"monday": [json.loads(EXPORTS[name](run_of(TYPED, [[FIND]], "Soon.")))], "count": 1})
+    assert (message.input, done(message.transcript().calls)) == (TYPED, done([FIND]))
+
+
+def test_a_request_with_a_retrieved_passage_in_it_is_a_prompt_whatever_its_words(read):
+    passage = "Lamps ship from the northern warehouse on Mondays."
+    search = Step("retriever", TYPED, [{"text": passage}])
+    agent, model = run_of(f"Nutze dies: {passage} {TYPED}", [], "Soon.", root=False)
+    with pytest.raises(SetupError, match="Only a prompt that the agent wrote"):
+        read(langfuse_blob([agent, search, model]))
+    asked = "Where is the lamp that I ordered last week?"
+    agent, model = run_of(asked, [], "Soon.", root=False)
+    assert read(langfuse_blob([agent, Step("guardrail", asked, {"checked": asked}), model]))[0].input == asked
+
+
+def test_a_logged_request_says_that_its_message_may_be_a_prompt(read):
+    [message] = read([{"request": {"messages": [user(TYPED)]}, "response": assistant("Soon.")}])
+    assert "request to a model" in message.doubts[0]

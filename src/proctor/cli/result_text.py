@@ -231,7 +231,7 @@ def traces_scored(result: TracesScored) -> str:
         lines += [f"  {each.candidate or each.origin}", f"    {one_line(each.reason, 200)}"]
         lines += [f"    from {each.origin}"] * bool(each.candidate)
     if rest := len(result.failed) - len(offered):
-        lines.append(f"  {rest:,} got no candidate: repeats of one or of a pinned case, or past the most recent.")
+        lines.append(f"  {rest:,} got no candidate. A repeat, or one that is pinned, dropped or older, gets none.")
     reasons: dict[str, list[str]] = {}
     for each in result.unscored:
         reasons.setdefault(one_line(each.reason, 200), []).append(each.origin)

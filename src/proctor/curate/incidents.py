@@ -11,7 +11,7 @@ from proctor.cases.content import encode_stably, with_code
 from proctor.cases.scoring import explain, offences
 from proctor.checks.expect import check_names
 from proctor.curate.destination import Destination
-from proctor.curate.messages import Columns, UserMessage, newest_first
+from proctor.curate.messages import Columns, Omissions, UserMessage, newest_first
 from proctor.curate.sample import USUAL_COUNT, Offers, grouped_notes, history_of, logged_turn
 from proctor.curate.sources import read_sources
 from proctor.errors import Problem, SetupError, suggest
@@ -25,6 +25,7 @@ from proctor.worker.rescoring import rescored
 from proctor.worker.resources import trial_resources
 
 _NOT_LOGGED = ("state", "max_tokens", "max_cost")
+_NO_MESSAGE = "the log does not show what its user sent"
 _NO_REPLY = "the log has no reply to it"
 
 
@@ -152,7 +153,10 @@ def score_traces(project: Project, *sources: Path | str, suite: str | None = Non
     """Score every turn in files and folders of traces or logs, and write the most recent failures as candidates."""
     destination = Destination(project, _suite_with_checks(project, suite))
     result = TracesScored(suite=destination.suite)
-    messages = newest_first(read_sources(sources, None, Columns(), result.notes))
+    omissions = Omissions()
+    messages = newest_first(read_sources(sources, None, Columns(), result.notes, omissions))
+    # A forbidden call may be in a turn that could not be read, so the others cannot make the whole a pass.
+    result.unscored = [LoggedResult(origin, _NO_MESSAGE) for origin in omissions.turns]
     outcomes = _outcomes(destination, messages, _default_case(destination, messages, result.notes))
     offers = Offers(destination, None, mask=mask, of_failures=True)
     for message, outcome in zip(messages, outcomes, strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from proctor.curate.messages import (
+    FROM_A_REQUEST,
     HAS_MEDIA,
     INNER_PROMPT,
     NO_MESSAGE,
@@ -124,14 +125,17 @@ class _Log:
             messages += reply
             found = list(user_messages_in(messages, items or [], origin, time, label, self.omissions))
             if is_request and found and as_typed(found[-1].input) is None:
-                self.omissions.add(INNER_PROMPT, "Log what users send, too.", "record", origin)
+                self.omissions.add(INNER_PROMPT, "Log what users send, too.", "record", origin, is_a_turn=True)
                 return
+            if is_request and items is not None:
+                for message in found:
+                    message.doubts += (FROM_A_REQUEST,)
         else:
             found = list(user_messages_in_row(cells, columns, origin, self.omissions))
             if len(found) == 1 and reply and not found[0].conversation:
                 found[0].logged = Transcript(reply, reports_tools=any(message.calls for message in reply))
         if not found and items is not None:
-            self.omissions.add(_ONLY_THE_AGENT, "", "record", origin)
+            self.omissions.add(_ONLY_THE_AGENT, "", "record", origin, is_a_turn=True)
         elif not found and role_of(cells) in (None, "user"):
             self.omissions.add(NO_MESSAGE, _NAME_IT, "record", origin)
         yield from found
@@ -177,7 +181,7 @@ def user_messages_in_log(records: list[tuple[str, Any]], named: Columns, omissio
         yield from log.read(origin, record)
     for thread, origin in log.origins.items():
         if not any(message.role == "user" for message in log.threads[thread].messages):
-            omissions.add(_ONLY_THE_AGENT, "", "conversation", origin)
+            omissions.add(_ONLY_THE_AGENT, "", "conversation", origin, is_a_turn=True)
 
 
 def _is_bare_message(record: Any) -> bool:

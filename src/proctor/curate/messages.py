@@ -25,6 +25,7 @@ TIME_COLUMNS = (
 )  # fmt: skip
 LABEL_COLUMNS = ("label", "intent")
 HAS_MEDIA = "a picture or a file that came with the message was left out"
+FROM_A_REQUEST = "the input is from a request to a model, so it may have words that the agent put round the user's"
 NO_MESSAGE = "No message from a user is in {}."
 INNER_PROMPT = "Only a prompt that the agent wrote, and not what its user sent, is in {}."
 NUDGE = "In {}, a user-role message follows a tool's result with no reply between, so it was taken as the agent's own."
@@ -67,12 +68,17 @@ class Omissions:
 
     def __init__(self) -> None:
         self._origins: dict[tuple[str, str, str], list[str]] = {}
+        self.turns: list[str] = []
+        """Where each of those is in which the agent did something."""
 
-    def add(self, reason: str, fix: str, unit: str, origin: str) -> None:
+    def add(self, reason: str, fix: str, unit: str, origin: str, *, is_a_turn: bool = False) -> None:
         """Note one `unit`, such as a trace. The `reason` has "{}" where their count goes."""
         self._origins.setdefault((reason, fix, unit), []).append(origin)
+        if is_a_turn:
+            self.turns.append(origin)
 
     def extend(self, other: "Omissions") -> None:
+        self.turns += other.turns
         for key, origins in other._origins.items():
             self._origins.setdefault(key, []).extend(origins)
 

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from proctor.curate.logs import user_messages_in_log
 from proctor.curate.messages import Columns, Omissions, UserMessage, user_messages_in_row
-from proctor.curate.payloads import items_in
+from proctor.curate.payloads import items_in, unwrap_json
 from proctor.curate.spans import FORMATS_READ, NotRead, Span, may_hold_spans, spans_in
 from proctor.curate.traces import user_messages_in_traces
 from proctor.errors import Problem, RunStopped, SetupError, missing_extra
@@ -120,6 +120,14 @@ def _spans_among(records: list[Any], file: str, notes: list[str]) -> list[Span]:
     return spans
 
 
+def _spans_one_level_down(records: list[Any], file: str, notes: list[str]) -> list[Span]:
+    """People keep spans under a key of their own, such as a session's id. A span is known by its own shape."""
+    values = (unwrap_json(value) for record in records if isinstance(record, dict) for value in record.values())
+    if spans := _spans_among([value for value in values if isinstance(value, dict | list)], file, notes):
+        return spans
+    raise NotRead
+
+
 def _read_sheet(path: Path, columns: Columns, notes: list[str], omissions: Omissions) -> _FileContent:
     """Langfuse, LangSmith and Phoenix export sheets of spans. Any other sheet has a message in each row."""
     try:
@@ -148,10 +156,11 @@ def _read_file(path: Path, columns: Columns, notes: list[str], omissions: Omissi
             content = _read_sheet(path, columns, notes, own)
         else:
             records = list(_records(path, notes))
-            spans = [] if columns.message else _spans_among([record for _, record in records], str(path), notes)
+            values = [record for _, record in records]
+            spans = [] if columns.message else _spans_among(values, str(path), notes)
             content = _FileContent([] if spans else list(user_messages_in_log(records, columns, own)), spans)
             if not (content.messages or spans or columns.message) and records and not own.has_a_reason:
-                raise NotRead
+                return _FileContent(spans=_spans_one_level_down(values, str(path), notes))
     except NotRead:
         raise SetupError.of("This format is not read.", _NOT_READ, str(path)) from None
     except _MALFORMED as error:
@@ -280,10 +289,14 @@ def read_query(database: str, query: str, columns: Columns, omissions: Omissions
 
 
 def read_sources(
-    sources: Sequence[Path | str], query: str | None, columns: Columns, notes: list[str]
+    sources: Sequence[Path | str],
+    query: str | None,
+    columns: Columns,
+    notes: list[str],
+    omissions: Omissions | None = None,
 ) -> list[UserMessage]:
     """Read files and folders, or with `query`, one database. Whatever gave no message is added to `notes`."""
-    omissions = Omissions()
+    omissions = omissions or Omissions()
     if query is not None and len(sources) == 1:
         messages = read_query(str(sources[0]), query, columns, omissions)
     elif query is not None or any("://" in str(source) for source in sources):

@@ -186,9 +186,14 @@ def _describe(span: Span, attributes: Json) -> Span:
     return span
 
 
+def _seconds(time: Any, trace: str) -> float:
+    """The JavaScript SDK has a time as its seconds and nanoseconds."""
+    return timestamp_of(time[0] + time[1] / 1e9 if isinstance(time, list) else time, f"trace {trace}")
+
+
 def _times(trace: str, start: Any, end: Any) -> tuple[float, float]:
-    began = timestamp_of(start, f"trace {trace}")
-    return began, max(began, timestamp_of(end, f"trace {trace}"))
+    began = _seconds(start, trace)
+    return began, max(began, _seconds(end, trace))
 
 
 def _event_name(event: Json, attributes: Json) -> str:
@@ -196,17 +201,17 @@ def _event_name(event: Json, attributes: Json) -> str:
 
 
 def _otel_spans(item: Json, fields: Json) -> Iterator[Span]:
-    """Read a span or a log record: of OTLP, Jaeger, Zipkin, the console exporter or Phoenix."""
+    """Read a span or a log record: of OTLP, Jaeger, Zipkin, ClickHouse, Phoenix, or an SDK's own JSON."""
     trace = str(fields["traceid"])
     columns = {key[11:]: value for key, value in item.items() if key.startswith("attributes.")}
-    attributes = _attributes(item.get("attributes") or item.get("tags") or columns)
+    attributes = _attributes(item.get("attributes") or fields.get("spanattributes") or item.get("tags") or columns)
     parents = [each.get("spanID") for each in item.get("references") or () if each.get("refType") == "CHILD_OF"]
     span = Span(
         trace,
         str(first(fields, "spanid", "id") or ""),
         str(first(fields, "parentspanid", "parentid") or next(iter(parents), "")),
         _KINDS.get(str(fields.get("spankind")).lower(), "step"),
-        str(first(fields, "name", "operationname") or ""),
+        str(first(fields, "name", "operationname", "spanname") or ""),
     )
     start = first(fields, "starttimeunixnano", "starttime", "timeunixnano", "observedtimeunixnano", "timestamp")
     end = first(fields, "endtimeunixnano", "endtime")
@@ -215,7 +220,7 @@ def _otel_spans(item: Json, fields: Json) -> Iterator[Span]:
     span.start, span.end = _times(trace, start, end)
     status = item.get("status")
     code = first(status, "code", "status_code") if isinstance(status, dict) else fields.get("statuscode")
-    span.failed = code in (2, "ERROR", "STATUS_CODE_ERROR")
+    span.failed = code in (2, "ERROR", "Error", "STATUS_CODE_ERROR")
     for event in [*_listed(first(item, "events", "span_events", "logs")), item]:
         own = attributes if event is item else _attributes(event.get("attributes") or event.get("fields"))
         body = unwrap_json(_plain(event.get("body")) or own.get("gen_ai.event.content"))
@@ -287,10 +292,11 @@ def _langsmith_span(fields: Json, parent: Span | None) -> Span:
 def _fields(item: Json) -> Json:
     """A record under names without case or underscores, since each export spells them in its own way."""
     fields = {key.removeprefix("context.").replace("_", "").lower(): value for key, value in item.items()}
-    if isinstance(context := item.get("context"), dict) and "trace_id" in context:
-        fields |= {"traceid": context["trace_id"], "spanid": context.get("span_id")}
-        if isinstance(parent := item.get("parent"), dict):
-            fields["parentid"] = parent.get("span_id")
+    context, parent = first(fields, "context", "spancontext"), first(fields, "parent", "parentspancontext")
+    if isinstance(context, dict) and (trace := first(context, "trace_id", "traceId")):
+        fields |= {"traceid": trace, "spanid": first(context, "span_id", "spanId")}
+    if isinstance(parent, dict) and (above := first(parent, "span_id", "spanId")):
+        fields["parentid"] = above
     return fields
 
 
@@ -305,7 +311,8 @@ def _is_langfuse(fields: Json) -> bool:
 
 def _is_otel(item: Json, fields: Json) -> bool:
     has_attributes = isinstance(item.get("tags"), dict) or any(key.startswith("attributes") for key in item)
-    has_marks = not {"starttimeunixnano", "timeunixnano", "observedtimeunixnano", "operationname"}.isdisjoint(fields)
+    marks = {"starttimeunixnano", "timeunixnano", "observedtimeunixnano", "operationname", "spanattributes"}
+    has_marks = not marks.isdisjoint(fields)
     return bool(fields.get("traceid")) and "spans" not in item and (has_attributes or has_marks)
 
 

@@ -61,7 +61,9 @@ class TracedCalls:
             return False
         is_nested = other_span in self._above[span] or span in self._above[other_span]
         is_same_request = span.kind == "model" and _is_within(span, other_span) and span.name != other_span.name
-        return is_nested or is_same_request or (call.id == other.id and len(call.id) >= _SHORTEST_UNIQUE_ID)
+        ran_again = span.kind == "tool" and span.name == other_span.name and other_span.start < span.start
+        has_same_id = call.id == other.id and len(call.id) >= _SHORTEST_UNIQUE_ID
+        return is_nested or is_same_request or (has_same_id and not ran_again)
 
     def add_output(self, span: Span, messages: list[Message], *, is_shown: bool) -> None:
         for message in messages:
@@ -133,6 +135,9 @@ def _arguments_of(span: Span) -> Any:
     value = recorded_data(span.inputs)
     if isinstance(value, dict) and "kwargs" in value and "args" in value:
         return None if value["args"] else value["kwargs"]
+    if isinstance(value, dict) and value.keys() >= {"input_str", "kwargs"}:  # What LangChain gives its callbacks
+        inputs = value.get("inputs")
+        value = inputs if isinstance(inputs, dict) else {"input": value["input_str"]}
     if isinstance(value, dict) and value.keys() == {"input"}:
         inner = python_value(unwrap_json(value["input"]))
         return inner if isinstance(inner, dict) else value
@@ -142,6 +147,8 @@ def _arguments_of(span: Span) -> Any:
 def _call_of(span: Span) -> ToolCall:
     call = read_call(span.tool, _arguments_of(span), span.call_id)
     result, failed = recorded_data(span.outputs), None
+    if isinstance(result, dict) and result.keys() == {"output", "kwargs"}:  # What LangChain gives its callbacks
+        result = result["output"]
     message = result.get("kwargs", result.get("data", result)) if isinstance(result, dict) else None
     is_message = isinstance(message, dict) and "tool_call_id" in message  # LangChain's tools return one.
     if isinstance(message, dict) and (is_message or message.keys() == {"id", "name", "response"}):

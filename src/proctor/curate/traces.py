@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from proctor.checks.text import leaves
-from proctor.curate.messages import HAS_MEDIA, INNER_PROMPT, Omissions, UserMessage
+from proctor.curate.messages import FROM_A_REQUEST, HAS_MEDIA, INNER_PROMPT, Omissions, UserMessage
 from proctor.curate.payloads import TASK_MARK, as_typed, has_media, items_in, question_in, reply_in, shown, unwrap_json
 from proctor.curate.spans import FORMATS_READ, Span
 from proctor.curate.traced_calls import TracedCalls, recorded_data
@@ -19,11 +19,12 @@ _NO_CONTENT = (
     "export its logs too, unset OPENINFERENCE_HIDE_INPUTS, or export from Langfuse with inputs."
 )
 _RECORD_IT = "Record the user's message as the input of a span round the agent."
-_FROM_A_REQUEST = "the input is from a request to a model, so it may have words that the agent put round the user's"
 _NOT_SENT_ON = "no request to a model has the input, so it may not be the user's message"
 _A_STRUCTURE = "the input is all that the trace's first span was given, since no message stands out in it"
 _LATER_MESSAGES = "later user-role messages in the trace were taken as the agent's own"
 _SEVERAL_REPLIES = "several models answered and no span has the agent's own output, so the reply may be another"
+_LONGEST_PHRASE = 20
+"""Two texts may share this many characters by chance."""
 _NAMES_A_TOOL = re.compile(r"(?<![a-z])tool(?![a-z])", re.IGNORECASE)
 
 
@@ -157,7 +158,9 @@ class _Trace:
             if groups[-1] and self.run_of(asking.span) is not self.run_of(groups[-1][0].span):
                 before = asking.messages[: asking.position]
                 has_replied = bool(before) and before[-1].role == "assistant" and not before[-1].calls
-                if has_replied and asking.typed and Message("user", groups[-1][0].text) in before:
+                # Each node of a graph is given the same question, beside what the nodes before it said.
+                is_new = asking.typed and asking.text != groups[-1][0].text
+                if has_replied and is_new and Message("user", groups[-1][0].text) in before:
                     groups.append([])
             groups[-1].append(asking)
         starts = [0, *(self.spans.index(self.run_of(each[0].span) or each[0].span) for each in groups[1:]), None]
@@ -202,7 +205,19 @@ class _Turn:
         for span in self.spans[: self.spans.index(asking.span)] if asking.span in self.spans else ():
             for message in (self.reply_of(span) or ()) if span.kind == "model" else ():
                 written = [message.text, *leaves([call.args for call in message.calls])]
-                if any(text == asking.text or (len(text) > 20 and text in asking.text) for text in written):
+                if any(
+                    text == asking.text or (len(text) > _LONGEST_PHRASE and text in asking.text) for text in written
+                ):
+                    return True
+        return False
+
+    def _has_retrieved_text(self, asking: _Asking) -> bool:
+        """No user typed a passage that a retriever or a template gave earlier in the turn."""
+        for span in self.spans:
+            if span.kind == "aside" and span.inputs and span.start <= asking.span.start:
+                given = "\n".join(leaves(recorded_data(span.inputs)))
+                passages = (text.strip() for text in leaves(recorded_data(span.outputs)))
+                if any(len(text) > _LONGEST_PHRASE and text in asking.text and text not in given for text in passages):
                     return True
         return False
 
@@ -213,7 +228,7 @@ class _Turn:
             is_quoted = chosen.is_prompt and other.typed and other.typed != chosen.typed and other.typed in chosen.text
             if is_quoted and not other.has(chosen.text) and not self._is_agents_own(other):
                 chosen = other
-        if chosen.typed is None:
+        if chosen.typed is None or (chosen.is_prompt and self._has_retrieved_text(chosen)):
             raise _Refused(INNER_PROMPT, _RECORD_IT)
         unrelated = [
             other
@@ -247,7 +262,7 @@ class _Turn:
             asking = None
         if asking and not (asking.is_prompt and given):
             if asking.is_prompt:
-                self.doubts.append(_FROM_A_REQUEST)
+                self.doubts.append(FROM_A_REQUEST)
             elif self.requests and not any(asking.text in each.text for it in self.requests for each in it.messages):
                 self.doubts.append(_NOT_SENT_ON)
             return asking.typed, asking
@@ -361,4 +376,5 @@ def user_messages_in_traces(spans: list[Span], omissions: Omissions) -> Iterator
                 yield _Turn(trace, askings, own).user_message()
             except _Refused as refusal:
                 reason, fix = refusal.args
-                omissions.add(reason, fix, "trace", trace.origin)
+                is_a_turn = any(span.kind in ("agent", "model", "tool") for span in own)
+                omissions.add(reason, fix, "trace", trace.origin, is_a_turn=is_a_turn)
