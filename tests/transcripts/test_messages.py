@@ -144,3 +144,22 @@ def test_a_ui_messages_answer_is_its_last_step_and_its_failed_call_has_failed():
     parts = [{"type": "text", "text": "Let me see."}, call, {"type": "step-start"}, {"type": "text", "text": "Sorry."}]
     turn = as_transcript([{"role": "assistant", "content": "Let me see.Sorry.", "parts": parts}])
     assert (turn.answer, len(turn.steps), turn.calls[0].failed) == ("Sorry.", 2, True)
+
+
+def test_a_hosted_call_that_langchain_keeps_beside_the_reply_counts():
+    hosted = {"type": "mcp_call", "id": "1", "name": "refund", "arguments": '{"id": 7}', "output": "ok"}
+    [message] = read_messages([{"type": "ai", "content": "Done.", "additional_kwargs": {"tool_outputs": [hosted]}}])
+    assert done(message.calls) == done([REFUND])
+
+
+def test_a_message_to_a_tool_is_not_understood():
+    assert "functions.refund" in read_messages([assistant("{}") | {"recipient": "functions.refund"}])[0].unread
+    assert read_messages([assistant("Done.") | {"recipient": "all"}])[0].unread == ""
+
+
+def test_a_result_of_another_tool_is_a_call_though_its_id_was_used_before():
+    result = {"role": "tool", "tool_call_id": "1", "name": "delete", "content": "ok"}
+    assert [call.tool for each in read_messages([*chat([REFUND]), result]) for call in each.calls] == [
+        "refund",
+        "delete",
+    ]

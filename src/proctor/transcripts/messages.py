@@ -107,7 +107,8 @@ def pieces_of(message: Json) -> list[Piece]:
             pieces = _with_calls(pieces, _listed_calls(key, calls))
     if isinstance(more := message.get("additional_kwargs"), dict):
         # LangChain keeps the provider's own form of the calls here, beside fields of any kind.
-        for piece in pieces_of({"role": "assistant", **more}):
+        hosted = read_parts(more.get("tool_outputs"))
+        for piece in pieces_of({"role": "assistant", **more, "tool_outputs": None}) + hosted:
             if isinstance(piece, ToolCall):
                 is_known = any(isinstance(it, ToolCall) and _is_repeat(it, piece) for it in pieces)
                 pieces += () if is_known else (piece,)
@@ -123,8 +124,13 @@ def _other_fields(message: Json, read: frozenset[str]) -> list[Piece]:
         for key, value in message.items()
         if value
         and key not in read
-        and ((isinstance(value, dict | list) and key not in _SIDE_DATA) or looks_like_a_call({key: value}))
+        and ((isinstance(value, dict | list) and key not in _SIDE_DATA) or _may_be_a_call(key, value))
     ]
+
+
+def _may_be_a_call(key: str, value: Any) -> bool:
+    """In OpenAI's Harmony format, a call is a message whose recipient is a tool."""
+    return looks_like_a_call({key: value}) or (key == "recipient" and value not in ("all", "user"))
 
 
 def _listed_calls(key: str, calls: Any) -> list[Piece]:
@@ -270,7 +276,7 @@ class MessageReader:
             set_result(call, result.content, result.failed)
             return
         so_far = (call for message in (*reversed(self.messages), *self._earlier) for call in message.calls)
-        if result.id and any(call.id == result.id for call in so_far):
+        if result.id and any(call.id == result.id and result.tool in ("", call.tool) for call in so_far):
             return
         # A result shows that a call was made, even where the call itself is left out.
         if result.tool:
