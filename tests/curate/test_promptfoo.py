@@ -312,3 +312,14 @@ def test_any_test_in_any_config_is_accounted_for(tmp_path_factory, config, test)
         assert "defaultTest or prompts cannot be read" in str(error)
     else:
         assert len(conversion.rows) >= 2
+
+
+def test_values_that_promptfoo_reads_as_numbers_or_dates_are_kept_and_listed(convert, workspace):
+    workspace.write("more.yaml", "- vars:\n    q: 2026-03-05\n- vars:\n    q: order #7")
+    conversion = convert("{vars: {q: 010}}, {vars: {q: '020'}}, {vars: {q: 30}}, file://more.yaml")
+    assert inputs(conversion) == ["010", "020", 30, "2026-03-05", "order"]
+    assert [(problem.line, problem.message.partition(":")[0]) for problem in conversion.lost] == [
+        (2, 'the number that promptfoo makes of "010"'),
+        (4, 'YAML takes "#7" for a comment, which leaves only "order".'),
+        (2, 'the date that promptfoo makes of "2026-03-05"'),
+    ]

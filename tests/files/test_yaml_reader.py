@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proctor import SetupError
-from proctor.files.yaml_reader import parse_yaml
+from proctor.files.yaml_reader import cut_texts, parse_typed_yaml, parse_yaml
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"]))
 VALUES = st.recursive(
@@ -33,6 +33,7 @@ def test_anchors_and_merges():
     [
         ("a: 1\nb: 2\na: 3", 3, "duplicate"),
         ("a: 1\n---\nb: 2", 3, "second YAML document"),
+        ("- {input: order #7}\n- b", 2, 'holds " #" in quotes'),
         ("a:\n\tb: 1", 2, "not tabs"),
         ("a: !!python/object:os.system x", 1, "not supported"),
         ("a: &a [*a]", 1, "no finished anchor"),
@@ -53,3 +54,31 @@ def test_refusals_name_the_line(text, line, words):
 @given(VALUES)
 def test_what_another_library_writes_is_read_back(value):
     assert parse_yaml(yaml.safe_dump(value), "f") == value
+
+
+@pytest.mark.parametrize(
+    "text", ["a: où est l'ordre #1182", "a: post it in #general now", "a: refund #A-12", "a: #7 is late", "- order #7"]
+)
+def test_text_that_goes_on_after_a_number_sign_is_found(text):
+    assert [problem.line for problem in cut_texts(f"# Café 🙂\n{text}", "f")] == [2]
+    with pytest.raises(SetupError, match="for a comment"):
+        parse_typed_yaml(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: where is it # 7 times",
+        "a: where is it  #7",
+        "a: 'order #7' #8",
+        "a: refund #old",
+        "a: 3 #4 was too many",
+        "a: [b c] #7",
+        "a: #7\n  b: c",
+        "a: b c\n #d: 7",
+        "a: |\n  order #7",
+        "a: order#7",
+    ],
+)
+def test_an_ordinary_comment_is_left_alone(text):
+    assert list(cut_texts(text, "f")) == []

@@ -80,6 +80,12 @@ def test_every_problem_is_reported_at_once_with_its_line_and_no_call(project):
         ("{contains: [a], order: strict}", "does nothing"),
         ("{calls: [], other_calls: true}", "can never fail"),
         ("{matches: ['(']}", "not a valid pattern"),
+        ("{matches: ['.*']}", "can never fail"),
+        ("{matches: ['(?i)refund|']}", "can never fail"),
+        ("{matches: ['[^x]*$']}", "can never fail"),
+        ("{matches: ['(?s)^.*$']}", "can never fail"),
+        ("{never_matches: ['^(sorry)?']}", "can never pass"),
+        ("{arguments: [{tool: find_order, matches: ['[0-9]*']}]}", "can never fail"),
         ("{max_steps: 0}", "max_steps cannot be 0"),
         ("{shape: {type: object, requird: [a]}}", 'Did you mean "required"'),
         ("{never_calls: [{tool: find_order, args: {order_id: {$one_off: [1]}}}]}", 'Did you mean "$one_of"'),
@@ -225,3 +231,16 @@ def test_one_slip_in_the_defaults_does_not_bury_another_problem(project):
     assert text.count("issue_refnd") == 10
     assert "491 more places" in text
     assert '"knd"' in text
+
+
+@pytest.mark.parametrize("pattern", [".+", "^.*$", "^[0-9]*$", "^(?!.*sorry)", r"\b.*", r"\A\s*\Z"])
+def test_a_pattern_that_some_text_fails_is_accepted(project, pattern):
+    project.write("evals/a.yaml", f"- {{id: a, input: Hi, expect: {{matches: ['{pattern}']}}}}")
+    assert project.proctor("lint").code == 0
+
+
+def test_text_that_yaml_cuts_at_a_number_sign_stops_a_run(project):
+    project.write("evals/a.yaml", "- id: a # the first\n  input: where is order #1182\n  expect: {contains: [a]}")
+    result = project.proctor("run")
+    assert result.code == 2
+    assert 'evals/a.yaml:2  YAML takes "#1182" for a comment' in result.text

@@ -14,7 +14,7 @@ from proctor.checks.expect import CHECKS
 from proctor.errors import Problem, SetupError, suggest
 from proctor.files.documents import Document, RowsDocument, parse_json
 from proctor.files.sheets import Row, Sheet, read_sheet
-from proctor.files.yaml_reader import parse_yaml
+from proctor.files.yaml_reader import parse_typed_yaml, parse_yaml
 from proctor.text.wording import quote
 
 NEEDS = ("id", ("input", "turns"))
@@ -66,7 +66,7 @@ def _value(sheet: Sheet, row: Row, column: str) -> Any:
         raise SetupError.of(f"{cell} is a formula's error.", "Mend the formula, or type the value.")
     form = _FORMATS.get(column, "text")
     if form == "YAML" or (column in ("judge", "label") and cell.startswith("{")):
-        return parse_yaml(cell, "")
+        return parse_typed_yaml(cell)
     if form == "names":
         return cell_names(cell)
     if form == "lines":

@@ -18,6 +18,7 @@ MAX_REPEATS = 100_000
 PLACEHOLDER = re.compile(r"(\$?)\$\{([A-Za-z_][\w.]*)\}")
 """${name} stands for a value of the trial's fixture. A second $ before it makes it plain text."""
 
+_ANY_WHOLE_TEXT = re.compile(r"\(\?i?[sm]+i?\)\^\.\*\$|\^\[\\s\\S\]\*\$")
 _FENCE = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
 
 
@@ -103,6 +104,17 @@ def pattern_fault(pattern: str) -> str | None:
     except Exception as error:
         return f"{quote(pattern)} is not a valid pattern: {error}"
     return None
+
+
+def matches_every_text(pattern: str) -> bool:
+    """Say whether a valid pattern is sure to be found, as one is that needs no character and is tied to no place."""
+    pattern = PLACEHOLDER.sub("x", pattern)
+    tokens = set(re.findall(r"\\.|\[(?:\\.|[^\]])*\]|\(\?<?[=!(]|\(\*|.", pattern, re.DOTALL))
+    looks_around = any(token in (r"\b", r"\B") or (token[0] == "(" and token[1:]) for token in tokens)
+    spans_the_text = tokens & {"^", r"\A", r"\G"} and tokens & {"$", r"\Z", r"\z"}
+    if looks_around or spans_the_text:
+        return _ANY_WHOLE_TEXT.fullmatch(pattern) is not None
+    return search(pattern, "") is not None
 
 
 _too_slow: set[int] = set()

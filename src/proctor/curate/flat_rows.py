@@ -9,7 +9,7 @@ from proctor.curate.messages import LABEL_COLUMNS, MESSAGE_COLUMNS
 from proctor.errors import Problem, SetupError
 from proctor.files.documents import Document
 from proctor.files.sheets import Row, Sheet, column_name
-from proctor.files.yaml_reader import parse_yaml
+from proctor.files.yaml_reader import parse_typed_yaml
 from proctor.text.wording import join, quote
 
 IntentAs = Literal["label", "kind"]
@@ -117,7 +117,7 @@ def _case(values: dict[str, Any], rest: dict[str, Any], intent_as: IntentAs) -> 
     if tools is not None or arguments:
         names = _tool_list(tools)
         if isinstance(arguments, str):
-            arguments = parse_yaml(arguments, "")
+            arguments = parse_typed_yaml(arguments)
         expect["calls"] = _calls(names, arguments)
     if expect.get("calls") and "order" in values:
         order = column_name(str(values["order"]))

@@ -76,6 +76,8 @@ def _convert(project: Project, path: Path, options: RowOptions, input_var: str |
     if not isinstance(source.data, list):
         fix = "Give a list of rows with a message each, or promptfoo's config or tests."
         raise SetupError(source.problem((), "There is nothing to import here.", fix))
+    if cut := source.cut_texts():
+        raise SetupError(*cut)
     return flat_rows.from_list(source, options), False
 
 

@@ -61,7 +61,7 @@ def edit(project: Project, name: str, case: str | dict[str, Any]) -> Candidate:
     store = Candidates(project)
     [candidate] = store.named([name])
     document = YamlDocument(name, case if isinstance(case, str) else as_yaml(case))
-    problems: list[Problem] = []
+    problems = document.cut_texts()
     decode(document.data, Case, document, (), problems)
     if problems:
         raise SetupError(*problems)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from proctor.errors import Problem, SetupError, pasting_fix
 
 if TYPE_CHECKING:
-    from proctor.files.yaml_reader import Mark, Marks
+    from proctor.files.yaml_reader import Mark, Marks, Unquoted
 
 KeyPath = Sequence[str | int]
 
@@ -29,6 +29,14 @@ class Document:
     def typed(self, path: KeyPath) -> str | None:
         """A scalar as it was typed, where the format keeps that: "3.50" for the number 3.5."""
         return None
+
+    def unquoted(self) -> "list[Unquoted]":
+        """The scalars whose type is left to the reader, where the format has such."""
+        return []
+
+    def cut_texts(self) -> list[Problem]:
+        """The texts that seem to go on into what the format takes for a comment."""
+        return []
 
     def problem(self, path: KeyPath, message: str, fix: str = "", *, warning: bool = False) -> Problem:
         """Make a problem that points at the line of `path`."""
@@ -74,6 +82,16 @@ class YamlDocument(Document):
         marks = self._marks_along(path)
         return marks[-1].text if path and len(marks) == len(path) else None
 
+    def unquoted(self) -> "list[Unquoted]":
+        from proctor.files.yaml_reader import unquoted_scalars
+
+        return list(unquoted_scalars(self._text))
+
+    def cut_texts(self) -> list[Problem]:
+        from proctor.files.yaml_reader import cut_texts
+
+        return list(cut_texts(self._text, self.file))
+
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build a JSON object, and refuse one that repeats a key."""
@@ -109,6 +127,9 @@ def parse_json(text: str, file: str, line: int | None = None) -> Any:
 class JsonDocument(YamlDocument):
     def _parse(self, file: str, text: str) -> Any:
         return parse_json(text, file) if text.strip() else None
+
+    unquoted = Document.unquoted
+    cut_texts = Document.cut_texts
 
 
 class RowsDocument(Document):

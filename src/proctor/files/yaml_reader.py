@@ -5,13 +5,14 @@ and is several times slower. Here a key is always text, and so is a number with 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from proctor.errors import SetupError, pasting_fix
+from proctor.errors import Problem, SetupError, pasting_fix
 from proctor.files.depth import MAX_DEPTH
+from proctor.text.wording import quote
 
 MAX_ALIASED_VALUES = 5_000_000
 
@@ -21,6 +22,9 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _NUMBER = re.compile(r"-?(?:(0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]{1,2})?")
+_LIKE_A_TAG = re.compile(r" #\w.*")
+"""A number sign as people write it in a sentence. A comment has a space after it, or is set apart by several."""
+_QUOTE_IT = 'Put text that holds " #" in quotes. If it is a comment, put a space after the #.'
 _STANDARD_TAGS = {None, "!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"}
 
 
@@ -137,11 +141,50 @@ def parse_yaml(text: str, file: str, marks: Marks | None = None) -> Any:
         return _Builder(text, file, marks).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        tabbed = line and "\t" in "".join(text.split("\n")[line - 1 : line])
-        fix = "Indent with spaces, not tabs." if tabbed else 'Check the indentation, and quote text that holds ": ".'
+        lines, fix = text.split("\n"), 'Check the indentation, and quote text that holds ": ".'
+        if line and "\t" in "".join(lines[line - 1 : line]):
+            fix = "Indent with spaces, not tabs."
+        elif error.context_mark and "flow" in str(error.context):
+            # The comment took the closing bracket with it.
+            fix = _QUOTE_IT if any(map(_LIKE_A_TAG.search, lines[error.context_mark.line : line])) else fix
         raise SetupError.of(
             f"This is not valid YAML: {error.problem}.", pasting_fix(text, line) or fix, file, line
         ) from None
     except yaml.YAMLError as error:
         message = f"This is not valid YAML: {str(error).splitlines()[0]}."
         raise SetupError.of(message, "Remove the character, and save the file as UTF-8.", file) from None
+
+
+class Unquoted(NamedTuple):
+    """A scalar that is not in quotes, and so may not mean what it seems to."""
+
+    line: int
+    text: str
+    end: int
+
+
+def unquoted_scalars(text: str) -> Iterator[Unquoted]:
+    """Yield each one of a valid YAML text, with the line and the position at which it ends."""
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if type(event) is yaml.ScalarEvent and not event.style and event.end_mark:
+            yield Unquoted(event.end_mark.line + 1, event.value, event.end_mark.index)
+
+
+def cut_texts(text: str, file: str) -> Iterator[Problem]:
+    """Find the texts that end at a "#" which reads as part of them, as in `input: where is order #1182`."""
+    for line, kept, end in unquoted_scalars(text) if _LIKE_A_TAG.search(text) else ():
+        rest = _LIKE_A_TAG.match(text, end)
+        if not rest or (kept and not isinstance(_scalar(kept), str)):
+            continue
+        # After one word or none, such as an id or a label, only what looks like a number is in doubt.
+        if " " in kept or re.match(r" #\S*\d", rest[0]):
+            message = f"YAML takes {quote(rest[0].strip())} for a comment, which leaves only {quote(kept)}."
+            yield Problem(message, _QUOTE_IT, file, line)
+
+
+def parse_typed_yaml(text: str) -> Any:
+    """Parse a value that was typed in a cell or an option."""
+    value = parse_yaml(text, "")
+    if cut := list(cut_texts(text, "")):
+        raise SetupError(cut[0])
+    return value

@@ -14,7 +14,7 @@ import yaml
 
 from proctor.errors import SetupError
 from proctor.files.documents import KeyPath
-from proctor.files.yaml_reader import parse_yaml
+from proctor.files.yaml_reader import parse_typed_yaml
 
 _CASE_WIDTH = 100
 _FORM_WIDTH = 110
@@ -107,7 +107,7 @@ def as_yaml_form(value: Any) -> str:
 
 def read_checks(text: str) -> dict[str, Any]:
     """Parse keys of `expect` that were typed on one line, to be written into a case."""
-    checks = parse_yaml(text, "")
+    checks = parse_typed_yaml(text)
     if not isinstance(checks, dict):
         raise SetupError.of(f"{text!r} names no check.", 'Write "contains: [Tuesday]", or several in { }.')
     return checks

@@ -11,7 +11,7 @@ from proctor.checks.arguments import TEXT_CHECKS, ToolArgument
 from proctor.checks.expect import CALL_OPTIONS, threshold_of
 from proctor.checks.implication import implies
 from proctor.checks.matchers import MATCHERS, allows_everything, matcher_faults, schema_fault
-from proctor.checks.text import pattern_fault
+from proctor.checks.text import matches_every_text, pattern_fault
 from proctor.checks.tool_names import tool_mentions
 from proctor.checks.tools import as_calls
 from proctor.errors import suggest
@@ -179,6 +179,12 @@ def _pattern_faults(expect: Expect) -> Iterator[LintFault]:
             if fault:
                 yield LintFault(
                     (key, index), f"{fault}.", "Put it in single quotes, and escape special characters with \\."
+                )
+            elif matches_every_text(pattern):
+                outcome = "fail" if key == "matches" else "pass"
+                message = f"/{pattern}/ is found in every text, so it can never {outcome}."
+                yield LintFault(
+                    (key, index), message, "Make some part of it required: + in place of *, and no empty |."
                 )
     both = set(expect.matches or ()) & set(expect.never_matches or ())
     if both and _must_all_pass(expect, "matches", "never_matches"):

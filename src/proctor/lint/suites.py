@@ -104,6 +104,8 @@ def suite_problems(project: Project) -> Iterator[Problem]:
     for_testing = testing_roles(project)
     serving = [role for role in project.config.roles if role not in for_testing]
     for suite in project.suites.values():
+        for read in project.loader.files[suite.name]:
+            yield from read.document.cut_texts()
         if project.loader.files[suite.name]:
             yield from (project.suite_problem(suite.name, *fault) for fault in _faults(project, suite, serving))
 

@@ -15,7 +15,7 @@ from proctor.curate.promptfoo.references import References, Unconvertible, reaso
 from proctor.curate.promptfoo.settings import Omissions
 from proctor.curate.promptfoo.templates import Use, as_javascript_text, filled
 from proctor.curate.promptfoo.variables import Variables, combinations
-from proctor.errors import SetupError
+from proctor.errors import Problem, SetupError
 from proctor.files.documents import Document
 from proctor.files.sheets import Sheet
 from proctor.text.wording import join, quote, to_json
@@ -26,6 +26,10 @@ EXPECTED = ("__expected", *(f"__expected{gap}{number}" for number in range(1, 10
 _ONLY_A_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _EARLIER_ANSWERS = "_conversation"
 _NAME_THE_INPUT = "Name it with --input-var"
+_NOT_TEXT_IN_PROMPTFOO = re.compile(
+    r"(?P<number>(?:-?0[0-9]+|\+[0-9]+)(?:\.[0-9]*)?|0x[0-9a-fA-F]+|0o[0-7]+)"
+    r"|(?P<date>[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ]+[0-9]{1,2}:[0-9]{2}:[0-9]{2}[-+0-9.: Z]*)?)"
+)
 _NO_DEFAULT: dict[str, Any] = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
 
 
@@ -54,6 +58,14 @@ def _all_assertions(assertions: Any) -> Iterator[dict[str, Any]]:
         if isinstance(assertion, dict):
             yield assertion
             yield from _all_assertions(assertion.get("assert"))
+
+
+def _kept_as_typed(document: Document) -> Iterator[Problem]:
+    """List the values that promptfoo's YAML reader changes, so that its tests were run with others than the cases."""
+    for line, text, _ in document.unquoted():
+        if found := _NOT_TEXT_IN_PROMPTFOO.fullmatch(text):
+            message = f"the {found.lastgroup} that promptfoo makes of {quote(text)}: here it stays as it was typed."
+            yield Problem(message, "", document.file, line)
 
 
 def _providers(written: Any, document: Document, references: References) -> Iterator[dict[str, Any]]:
@@ -91,6 +103,12 @@ class PromptfooReader:
         return self._converted(tests_in_sheet(sheet))
 
     def from_document(self, document: Document) -> Conversion:
+        result = self._tests_of(document)
+        for each in (document, *self._references.documents):
+            result.lost += [*each.cut_texts(), *_kept_as_typed(each)]
+        return result
+
+    def _tests_of(self, document: Document) -> Conversion:
         finder, config = TestFinder(self._references), document.data
         if isinstance(config, list) or ("vars" in config and "tests" not in config):
             return self._converted(list(finder.tests(config, document, ())))

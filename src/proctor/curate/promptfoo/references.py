@@ -97,6 +97,11 @@ class References:
             self._documents[path] = read_data(path)
         return self._documents[path]
 
+    @property
+    def documents(self) -> list[Document]:
+        """The files of data that have been read."""
+        return list(self._documents.values())
+
     def loaded(self, value: Any) -> Any:
         """Return the data or the text that a `file://` stands for. Any other value is returned as it is."""
         if not is_reference(value):
