@@ -181,7 +181,7 @@ def test_what_gave_no_message_is_listed_beside_what_did(read):
     empty = otlp([Step("model", parent=None)], lambda _: {"gen_ai.operation.name": "chat"}, trace="cd")
     assert len(read(otlp(run_of(TYPED, [], "Soon."), genai) + "\n" + empty, notes=notes)) == 1
     assert len(read([{"message": TYPED}, {"said": "Hi"}], notes=notes)) == 1
-    assert "no message content in 1 trace. See trace cd" in notes[0]
+    assert "no message content in 1 trace, under the attributes that are read. See trace cd" in notes[0]
     assert "No message from a user is in 1 record" in notes[1]
 
 
@@ -297,3 +297,53 @@ def test_a_request_with_a_retrieved_passage_in_it_is_a_prompt_whatever_its_words
 def test_a_logged_request_says_that_its_message_may_be_a_prompt(read):
     [message] = read([{"request": {"messages": [user(TYPED)]}, "response": assistant("Soon.")}])
     assert "request to a model" in message.doubts[0]
+
+
+def test_log_records_that_are_newest_first_are_put_in_order(read):
+    said = [user("Hello"), *chat([FIND]), assistant("Hi there"), user(TYPED)]
+    events = [(f"gen_ai.{each['role']}.message", each) for each in said] + [("gen_ai.choice", assistant("Soon."))]
+    records = [
+        {"traceId": "ab", "spanId": "s0", "timeUnixNano": f"17700000{at:02}000000000", "eventName": name, "body": body}
+        for at, (name, body) in enumerate(events)
+    ]
+    [message] = read(records[::-1])
+    assert (message.input, message.transcript().calls, message.transcript().answer) == (TYPED, [], "Soon.")
+
+
+def test_events_that_aws_moved_to_log_records_are_read(read):
+    def record(span, asked, said):
+        sides = {"input": asked, "output": said}
+        body = {side: {"messages": [{"role": r, "content": it} for r, it in sides[side]]} for side in sides}
+        return {"traceId": "ab", "spanId": span, "timeUnixNano": "1770000001000000000", "body": body}
+
+    typed = ("user", {"content": json.dumps([{"text": TYPED}])})
+    earlier = {"content": json.dumps([{"toolUse": {"toolUseId": "old", "name": "refund", "input": {}}}])}
+    result = {"message": json.dumps([{"text": json.dumps(FIND.result)}]), "id": "c1"}
+    steps = [Step("agent", parent=None), Step("tool", name=FIND.tool), Step("model")]
+    kinds = {"agent": "invoke_agent", "tool": "execute_tool", "model": "chat"}
+    export = [
+        json.loads(otlp(steps, lambda step: {"gen_ai.operation.name": kinds[step.kind]})),
+        record("s1", [("tool", {"content": json.dumps(FIND.args), "id": "c1"})], [("assistant", result)]),
+        record("s2", [typed], [("assistant", earlier), ("assistant", {"message": '[{"text": "Soon."}]'})]),
+    ]
+    [message] = read({"sessionSpans": export})
+    assert (message.input, message.transcript().answer) == (TYPED, "Soon.")
+    assert done(message.transcript().calls) == done([FIND])
+
+
+def test_a_workers_words_that_a_graph_hands_on_as_a_users_are_the_reply(read):
+    graph = Step("agent", TYPED, {"messages": [user(TYPED), user("It is late.")]}, parent=None)
+    worker = Step("model", [user(TYPED)], assistant("It is late."))
+    router = Step("model", [user(TYPED), user("It is late.")], assistant("FINISH"))
+    assert read(langfuse_blob([graph, worker, router]))[0].transcript().answer == "It is late."
+
+
+def test_an_empty_text_that_was_recorded_as_json_is_no_text(read):
+    agent, asking, *rest = run_of(TYPED, [[FIND]], "Soon.")
+    asking.output = asking.output | {"content": '""'}
+    assert [step.text for step in read(langsmith([agent, asking, *rest]))[0].transcript().steps] == ["", "Soon."]
+
+
+def test_an_eval_set_with_no_cases_says_so(read):
+    with pytest.raises(SetupError, match="no cases in 1 eval set"):
+        read({"eval_set_id": "new", "eval_cases": []})

@@ -104,6 +104,8 @@ class _Log:
             yield from user_messages_in_row({"message": record}, Columns(message="message"), origin, self.omissions)
             return
         if not self.named.message and (cases := _eval_cases(record)) is not None:
+            if not cases:
+                self.omissions.add("There are no cases in {}.", "", "eval set", origin)
             yield from (message for case in cases for message in _user_messages_in_eval_case(case, origin))
             return
         cells = {column_name(key): item for key, item in record.items()}

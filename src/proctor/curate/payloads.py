@@ -36,7 +36,7 @@ _ROLES = ROLES | {"customer": "user", "agent": "assistant", "bot": "assistant", 
 _ROLES |= {"tool-call": "assistant", "tool-response": "tool"}  # smolagents
 _BODY_KEYS = ("content", "parts", "contents")
 _CALL_KEYS = ("tool_calls", "function_call")
-_WITHHELD = re.compile(r"__REDACTED__|<redacted>|\[redacted\]|<not serializable>|<not specified>|", re.IGNORECASE)
+_WITHHELD = re.compile(r'__REDACTED__|<redacted>|\[redacted\]|<not serializable>|<not specified>|""|', re.IGNORECASE)
 _MEDIA = re.compile(r"image|audio|video|file|document|inline_?data|blob|binary", re.IGNORECASE)
 _INNER_PROMPT = re.compile(
     r"""\A(?:You\ are\ (?:an?|the)\ |You're\ an?\ |Your\ (?:task|job|role)\ is|Current\ Task:|For\ context:

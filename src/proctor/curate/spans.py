@@ -228,8 +228,11 @@ def _otel_spans(item: Json, fields: Json) -> Iterator[Span]:
             span.events.append((name, body if isinstance(body, dict) else {"content": body} if body else own))
         elif isinstance(body, dict) and not body.keys().isdisjoint(("input", "output", *_INPUTS)):
             # AWS moves a span's content to a log record.
-            span.inputs += _moved(body.get("input"))
-            span.outputs += _moved(body.get("output"))
+            if events := _moved_events(body):
+                span.events += events
+            else:
+                span.inputs += _moved(body.get("input"))
+                span.outputs += _moved(body.get("output"))
             attributes = _attributes(body) | attributes
         elif event is not item:
             attributes = own | attributes
@@ -240,10 +243,29 @@ def _otel_spans(item: Json, fields: Json) -> Iterator[Span]:
         yield Span(trace, f"trace {trace}", start=span.start, inputs=whole[0], outputs=whole[1], is_whole_trace=True)
 
 
+def _messages_under(content: Any) -> list[Json]:
+    return _listed(content.get("messages")) if isinstance(content, dict) else []
+
+
+def _moved_events(body: Json) -> list[tuple[str, Json]]:
+    """AWS puts each event that it moves in a message.
+
+    It files a request's earlier replies and results by role, which loses their order. They are left out, since the
+    spans that gave them have them too.
+    """
+    asked, said = (
+        [(each.get("role"), each["content"]) for each in _messages_under(body.get(side)) if each.get("content")]
+        for side in ("input", "output")
+    )
+    events = [(f"gen_ai.{role}.message", it) for role, it in asked if isinstance(it, dict) and "content" in it]
+    from_user = [event for event in events if event[0] == "gen_ai.user.message"]
+    choices = [("gen_ai.choice", it) for _, it in said if isinstance(it, dict) and "message" in it]
+    return (from_user or events) + choices
+
+
 def _moved(content: Any) -> list[Any]:
     """AWS puts each attribute that it moves in a message, also one that is itself a structure of messages."""
-    messages = _listed(content.get("messages")) if isinstance(content, dict) else []
-    inner = [python_value(unwrap_json(message.get("content"))) for message in messages]
+    inner = [python_value(unwrap_json(message.get("content"))) for message in _messages_under(content)]
     return [value for value in inner if isinstance(value, dict) and "content" not in value] or _recorded(content)
 
 

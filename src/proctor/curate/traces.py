@@ -84,7 +84,8 @@ def _with_events(span: Span) -> Span:
 def _merged(spans: list[Span]) -> dict[str, Span]:
     """An export may hold a span twice, and a span's messages may come in log records that have its id."""
     by_id: dict[str, Span] = {}
-    for span in spans:
+    # Log records have no name. A search of logs gives the newest first, which would turn a conversation round.
+    for span in sorted(spans, key=lambda span: 0 if span.name else span.start):
         kept = by_id.setdefault(span.id or f"unnamed {len(by_id)}", span)
         if kept is span:
             continue
@@ -277,7 +278,7 @@ class _Turn:
             return _Refused("The attributes of {} are not read.", f"Proctor reads {FORMATS_READ}.")
         if any(recorded_data(span.inputs) and not items_in(span.inputs[0]) for span in self.spans) or self.requests:
             return _Refused("What a user sent is not recorded in {}, only the agent's own steps.", _RECORD_IT)
-        return _Refused("There is no message content in {}.", _NO_CONTENT)
+        return _Refused("There is no message content in {}, under the attributes that are read.", _NO_CONTENT)
 
     def _calls(self, text: str) -> TracedCalls:
         calls = TracedCalls(self.trace.above)
@@ -304,7 +305,12 @@ class _Turn:
         return calls
 
     def _text_of(self, span: Span, text: str) -> str:
-        steps = _after(self.reply_of(span) or [], text)
+        messages = self.reply_of(span) or []
+        if span.kind != "model" and messages and messages[-1].role == "user" and messages[-1].text != text:
+            # A graph of agents may hand on what one of them said as a user-role message.
+            last = messages[-1].text
+            return last if any(self._text_of(model, text) == last for model in self.models) else ""
+        steps = _after(messages, text)
         return "" if not steps or steps[-1].calls else steps[-1].text
 
     def _ending(self, text: str) -> tuple[str, Any]:
