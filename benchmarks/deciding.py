@@ -28,8 +28,8 @@ def main():
         write_files(folder, entry.files)
         timed([command, "run", "--record", concurrency], folder, {"QUICK": "1"})
         commit_all(folder)
-        run = min(timed(entry.command, folder)[0] for _ in range(3))
-        gate = min(timed([command, "gate", concurrency, "--json=gate.json"], folder)[0] for _ in range(3))
+        run = min(timed(entry.command, folder).seconds for _ in range(3))
+        gate = min(timed([command, "gate", concurrency, "--json=gate.json"], folder).seconds for _ in range(3))
         result = json.loads(Path(folder, "gate.json").read_bytes())
     calls = result["agent_calls"]
     print(f"run:  {run:.2f} s for {CASES:,} calls")

@@ -153,9 +153,9 @@ def main():
         for cases in options.sizes if options.only in name else ():
             with tempfile.TemporaryDirectory() as folder:
                 result = timed(job(Path(folder), cases), folder) if cases <= most else None
-            if result and result[2]:
-                sys.exit(f"{name}: exit {result[2]}\n{result[3][-3000:]}")
-            cells.append(f"{result[0]:.2f} ({result[1]:.0f})" if result else "")
+            if result and result.exit_code:
+                sys.exit(f"{name}: exit {result.exit_code}\n{result.output[-3000:]}")
+            cells.append(f"{result.seconds:.2f} ({result.megabytes:.0f})" if result else "")
         if cells:
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
