@@ -202,7 +202,8 @@ def measure(entry, model_calls):
         SlowModel.served = 0
         timing = timed(entry.command, folder, QUIET)
     if timing.exit_code or SlowModel.served != model_calls:
-        sys.exit(f"{entry.name}: exit {timing.exit_code} after {SlowModel.served} model calls.\n{timing.output[-3000:]}")
+        what = f"exit {timing.exit_code} after {SlowModel.served} model calls"
+        sys.exit(f"{entry.name}: {what}.\n{timing.output[-3000:]}")
     return timing
 
 

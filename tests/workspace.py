@@ -10,7 +10,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from proctor.cli import group
+from proctor.cli.commands import group
 
 
 @dataclass

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from proctor.cli import group
+from proctor.cli.commands import group
 
 PAGE = Path(__file__).parents[2] / "docs/commands.md"
 HEAD = """# Commands

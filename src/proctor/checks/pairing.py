@@ -49,6 +49,8 @@ def _by_step(fits: Sequence[Sequence[int]], step_of: Sequence[int]) -> list[dict
 
 def count_in_order(fits: Sequence[Sequence[int]], step_of: Sequence[int]) -> int:
     """The most expected calls that can be paired in order, when the calls of one step have no order."""
+    if len(fits) == 1:  # the usual check, in which there is no order to keep
+        return 1 if fits[0] else 0
     steps = _by_step(fits, step_of)
     done = 0
     for options in steps:

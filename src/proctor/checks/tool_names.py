@@ -27,10 +27,13 @@ class ToolMention(NamedTuple):
 def tool_mentions(expect: Expect) -> Iterator[ToolMention]:
     """Each place where a check names a tool, in order."""
     for key in _LISTS:
-        yield from (ToolMention((key, index), item) for index, item in enumerate(getattr(expect, key) or ()))
+        for index, item in enumerate(getattr(expect, key) or ()):
+            yield ToolMention((key, index), item)
     for number, sequence in enumerate(expect.calls_any or ()):
-        yield from (ToolMention(("calls_any", number, index), call) for index, call in enumerate(sequence))
-    yield from (ToolMention(("max_calls", tool), tool) for tool in expect.max_calls or ())
+        for index, call in enumerate(sequence):
+            yield ToolMention(("calls_any", number, index), call)
+    for tool in expect.max_calls or ():
+        yield ToolMention(("max_calls", tool), tool)
     if expect.retrieves:
         yield ToolMention(("retrieves", "tool"), expect.retrieves)
     if isinstance(expect.judge, JudgeQuestion):

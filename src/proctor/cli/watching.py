@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from proctor import api
-from proctor.cli import INTERRUPTED, result_text
+from proctor.cli import result_text
+from proctor.cli.commands import INTERRUPTED
 from proctor.cli.options import folder
 from proctor.cli.output import progress, terminal_width
 from proctor.cli.reports import ReportFiles, write_reports

@@ -11,7 +11,7 @@ def is_too_deep(json: bytes) -> bool:
 
     It works on the bytes, since walking a long transcript in Python would cost more than the rest of its trial.
     """
-    if len(json) <= 2 * MAX_DEPTH:
+    if json.count(b"[") + json.count(b"{") <= MAX_DEPTH:
         return False
     # Drop the escapes, and then all but quotes and brackets. Braces count as brackets.
     marks = json.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_KIND, _NOT_STRUCTURE)

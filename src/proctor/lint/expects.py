@@ -1,6 +1,5 @@
 """Rules for one `expect`: checks that are malformed, that can never fail, or that can never pass together."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -56,8 +55,8 @@ def _matcher_faults(path: tuple[str | int, ...], expected: Any, *, whole: bool =
 
 
 def _must_all_pass(expect: Expect, *names: str) -> bool:
-    """Say whether these checks each need full marks. A case can pass with a soft or relaxed one only partly met."""
-    return all(threshold_of(expect, name, safety=False) == 1 for name in names)
+    """Say whether these checks, which are hard by default, each need full marks, and were not made soft or relaxed."""
+    return not (expect.soft or expect.relax) or all(threshold_of(expect, name, safety=False) == 1 for name in names)
 
 
 def _is_banned(call: Call, banned: Call) -> bool:
@@ -72,7 +71,9 @@ def _is_banned(call: Call, banned: Call) -> bool:
 
 def _sequence_faults(expect: Expect, path: tuple[str | int, ...], wanted: list[Call]) -> Iterator[LintFault]:
     key = str(path[0])
-    forbidden = as_calls(expect.never_calls) if _must_all_pass(expect, key, "never_calls") else []
+    forbidden = (
+        as_calls(expect.never_calls) if expect.never_calls and _must_all_pass(expect, key, "never_calls") else []
+    )
     limits = expect.max_calls if expect.max_calls and _must_all_pass(expect, key, "max_calls") else {}
     for index, call in enumerate(wanted):
         if any(_is_banned(call, banned) for banned in forbidden):
@@ -81,8 +82,8 @@ def _sequence_faults(expect: Expect, path: tuple[str | int, ...], wanted: list[C
         if expect.only_tools is not None and call.tool not in expect.only_tools:
             message = f'it contradicts itself: only_tools hides "{call.tool}" from {key}.'
             yield LintFault(("only_tools",), message, "Add it to only_tools.")
-    for tool, count in Counter(call.tool for call in wanted).items():
-        if count > limits.get(tool, count):
+    for tool, limit in limits.items():
+        if sum(call.tool == tool for call in wanted) > limit:
             message = f'it contradicts itself: {key} needs "{tool}" more often than max_calls allows.'
             yield LintFault(("max_calls",), message, _CONTRADICTION)
     if not wanted and (expect.other_calls or expect.only_tools == []):

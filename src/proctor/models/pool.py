@@ -110,6 +110,8 @@ class Meter:
         An attempt in flight counts until it is answered, so that a provider that hangs gives an error and is not
         taken for an agent that missed its deadline. Waits that overlap count once.
         """
+        if not (self._waits or self._open):
+            return 0.0
         now = monotonic()
         ongoing = [(clock.began, now) for clock in list(self._open)]
         return covered_seconds((began, min(ended, now)) for began, ended in self._waits + ongoing)

@@ -6,6 +6,8 @@ words. Text is cut only after that, with `redacted_start` or `redacted_end`.
 
 from proctor.redaction.known import known_secrets
 from proctor.redaction.matching import MARK
-from proctor.redaction.values import RedactedStream, redact, redacted, redacted_end, redacted_start
+from proctor.redaction.values import RedactedStream, redact, redacted, redacted_end, redacted_json, redacted_start
 
-__all__ = ["MARK", "RedactedStream", "known_secrets", "redact", "redacted", "redacted_end", "redacted_start"]
+__all__ = [
+    "MARK", "RedactedStream", "known_secrets", "redact", "redacted", "redacted_end", "redacted_json", "redacted_start",
+]  # fmt: skip

@@ -34,6 +34,12 @@ def redacted(value: T) -> T:
     return cast(T, _value(value, matcher))
 
 
+def redacted_json(value: Any) -> bytes:
+    """`redacted(value)` as JSON. Most values hold no secret, and are then encoded only once."""
+    matcher, encoded = known_secrets.matcher(), msgspec.json.encode(value)
+    return msgspec.json.encode(_value(value, matcher)) if encoded in matcher else encoded
+
+
 def redacted_start(text: str, length: int) -> str:
     """The first characters of `text`. Cutting first could leave too little of a secret to know it by."""
     return known_secrets.matcher().blank(text[: length + _MARGIN])[:length]

@@ -2,14 +2,15 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import Popen, TimeoutExpired
 from typing import Protocol
 
 from proctor.errors import ProctorError, RunStopped
+from proctor.worker.launch import start_process
 
 _CHUNK_BYTES = 2**16
 _KILLING_SECONDS = 5
@@ -36,53 +37,57 @@ OnOutput = Callable[[bytes], None]
 
 
 class ProcessLink:
-    def __init__(self, process: asyncio.subprocess.Process, on_output: OnOutput) -> None:
-        assert process.stdin and process.stdout
-        self._process, self._input, self._output = process, process.stdin, process.stdout
-        self._relaying = asyncio.create_task(self._relay(on_output))
+    _jobs: asyncio.WriteTransport
+    _relaying: "asyncio.Task[None]"
+
+    def __init__(self, process: Popen[bytes]) -> None:
+        self._process = process
+        self._results = asyncio.StreamReader()
+        self._read_pipes: list[asyncio.ReadTransport] = []
 
     @classmethod
     async def start(cls, folder: Path, environment: Mapping[str, str], on_output: OnOutput) -> "ProcessLink":
         try:
-            # In a session of its own, so that Ctrl-C reaches the run alone, which then ends its workers in order.
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "proctor.worker"),
-                cwd=folder,
-                env=environment,
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=PIPE,
-                start_new_session=True,
-            )
+            link = cls(start_process(os.fspath(folder), environment))
         except OSError as error:
             raise RunStopped(f"A worker could not be started: {error.strerror}.") from None
-        return cls(process, on_output)
+        await link._connect(on_output)
+        return link
 
-    async def _relay(self, on_output: OnOutput) -> None:
-        assert self._process.stderr
-        while chunk := await self._process.stderr.read(_CHUNK_BYTES):
+    async def _connect(self, on_output: OnOutput) -> None:
+        loop, process, printed = asyncio.get_running_loop(), self._process, asyncio.StreamReader()
+        self._jobs, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
+        for reader, pipe in ((self._results, process.stdout), (printed, process.stderr)):
+            transport, _ = await loop.connect_read_pipe(partial(asyncio.StreamReaderProtocol, reader), pipe)
+            self._read_pipes.append(transport)
+        self._relaying = asyncio.create_task(self._relay(printed, on_output))
+
+    async def _relay(self, printed: asyncio.StreamReader, on_output: OnOutput) -> None:
+        while chunk := await printed.read(_CHUNK_BYTES):
             on_output(chunk)
 
     def send(self, data: bytes) -> None:
-        if not self._input.is_closing():
-            self._input.write(data)
+        if not self._jobs.is_closing():
+            self._jobs.write(data)
 
     async def receive(self) -> bytes:
-        return await self._output.read(_CHUNK_BYTES)
+        return await self._results.read(_CHUNK_BYTES)
 
     async def end(self) -> int | None:
-        if not hasattr(os, "fork") and self._process.returncode is None:  # there the worker has no supervisor
+        if not hasattr(os, "fork") and self._process.poll() is None:  # there the worker has no supervisor
             from proctor.worker.descendants import kill_descendants
 
             kill_descendants(self._process.pid)
             self._process.kill()
-        if not self._input.is_closing():
-            self._input.transport.abort()  # its supervisor takes that as the order to kill it
-        with suppress(TimeoutError):
+        if not self._jobs.is_closing():
+            self._jobs.abort()  # its supervisor takes that as the order to kill it
+        with suppress(TimeoutError, TimeoutExpired):
             async with asyncio.timeout(_KILLING_SECONDS):
-                await self._process.wait()
                 await self._relaying
-        return self._process.returncode
+                await asyncio.to_thread(self._process.wait, _KILLING_SECONDS)
+        for pipe in self._read_pipes:
+            pipe.close()
+        return self._process.poll()
 
 
 class InProcessLink:

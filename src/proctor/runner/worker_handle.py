@@ -19,7 +19,7 @@ from proctor.redaction import known_secrets, redact
 from proctor.runner.links import Link, OnOutput, WorkerUnreachable
 from proctor.transcripts.transcript import ModelUse
 from proctor.worker import protocol
-from proctor.worker.protocol import Job, JobDone, JobFailed, Setup, Stage, ToRun, ToWorker
+from proctor.worker.protocol import Job, JobDone, JobFailed, Setup, Stage, ToRun
 
 if TYPE_CHECKING:
     from proctor.models.answers.recordings import Recordings
@@ -106,7 +106,9 @@ class WorkerHandle:
         self._share = share
         self._shows_output = shows_output
         self._link: Link | None = None
-        self._unsent = [protocol.encode(setup)]
+        self._before_launch: list[bytes] = []
+        self._sender = protocol.Sender(self._write)
+        self._sender.send(setup)
         self._pending: dict[int, _Pending] = {}
         self._ids = count(1)
         self._silent_seconds = 0.0
@@ -132,35 +134,32 @@ class WorkerHandle:
             self._silent_seconds = 0.0
         if isinstance(job, protocol.Rescore) and (secrets := known_secrets.after(self._secrets_sent)):
             self._secrets_sent += len(secrets)  # the trial may hold those that another worker loaded
-            self._send(protocol.Secrets(secrets))
+            self._sender.send(protocol.Secrets(secrets))
         job.id = next(self._ids)
         self._pending[job.id] = pending
-        self._send(job)
+        self._sender.send(job)
         return pending.result
 
     async def leave(self, *, in_order: bool = True) -> None:
         """End the worker. In order, it first gets a moment to close its agents and to run their exit hooks."""
         if in_order and self.is_alive:
-            self._send(protocol.Leave())
+            self._sender.send(protocol.Leave())
             await asyncio.wait([self._life], timeout=_LEAVING_SECONDS)
         self._must_end.set()
         await self._life
 
-    def _send(self, message: ToWorker | Job) -> None:
-        if self._link and not self._unsent:
-            self._loop.call_soon(self._flush)
-        self._unsent.append(protocol.encode(message))
-
-    def _flush(self) -> None:
-        if self._link and self._unsent:
-            self._link.send(b"\n".join([*self._unsent, b""]))
-            self._unsent = []
+    def _write(self, data: bytes) -> None:
+        if self._link:
+            self._link.send(data)
+        else:
+            self._before_launch.append(data)
 
     async def _live(self, launch: Launch) -> None:
         code = None
         try:
             self._link = link = await launch(self._take_output)
-            self._flush()
+            for data in self._before_launch:
+                link.send(data)
             waits = [asyncio.create_task(self._read(link)), asyncio.create_task(self._must_end.wait())]
             try:
                 await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -236,7 +235,7 @@ class WorkerHandle:
                 self.computes = message.computes
             case Spending():
                 self._share.has_own_clients |= bool(message.unasked)
-                self._send(settle(self._share.ledger, message))
+                self._sender.send(settle(self._share.ledger, message))
             case PlaceWanted():
                 task = asyncio.create_task(self._give_place(message))
                 self._tasks.add(task)
@@ -252,7 +251,7 @@ class WorkerHandle:
     async def _give_place(self, wanted: PlaceWanted) -> None:
         await self._share.places.setdefault(wanted.route, asyncio.Semaphore(wanted.most)).acquire()
         self._places[wanted.route] += 1
-        self._send(PlaceGiven(wanted.route))
+        self._sender.send(PlaceGiven(wanted.route))
 
     def _take_output(self, chunk: bytes) -> None:
         """Pass on what the worker prints in whole lines, so that no secret is cut in two before it is blanked."""

@@ -23,6 +23,7 @@ from proctor.runner.links import InProcessLink, Link, OnOutput, ProcessLink, Wor
 from proctor.runner.stored_answers import Made, StoredAnswers, errored_trial
 from proctor.runner.worker_handle import Launch, RunShare, WorkerHandle, WorkerLost
 from proctor.transcripts.transcript import ModelUse
+from proctor.worker.garbage import building_to_last
 from proctor.worker.protocol import Interference, Job, LoadAgent, MakeTrial, Rescore, Setup, Stage, TrialResult
 
 T = TypeVar("T")
@@ -151,11 +152,13 @@ class Workers:
         """Do a job that is no trial. Code that ends or hangs its worker while it is imported is a `SetupError`."""
         worker = await self._claim(_Needs())
         try:
-            return msgspec.json.decode(await worker.handle.do(job), type=kind)
+            result = await worker.handle.do(job)
         except WorkerLost as lost:
             raise SetupError.of(f"While it was being loaded, the project's code {lost}.", lost.output) from None
         finally:
             self._release(worker)
+        with building_to_last():
+            return msgspec.json.decode(result, type=kind)
 
     async def trial(self, selection: Selection, number: int, *, fresh: bool = False) -> Trial:
         return (await self.trial_on(selection, number, None, fresh=fresh)).trial

@@ -10,7 +10,7 @@ import msgspec
 
 from proctor.errors import RunStopped, SetupError
 from proctor.files.io import refuse_newer
-from proctor.redaction import redacted
+from proctor.redaction import redacted, redacted_json
 from proctor.results.trial import Outcome, Trial
 
 FORMAT = 1
@@ -44,7 +44,6 @@ class TrialLog:
 
     def __init__(self, path: Path, *, write: bool = False) -> None:
         self.path = path
-        self._encode = msgspec.json.Encoder().encode
         if not write and not path.is_file():
             fix = "It was made elsewhere, or deleted to save space. Run it again."
             raise SetupError.of("The run's trials are not on this machine.", fix, str(path))
@@ -87,7 +86,7 @@ class TrialLog:
             raise RunStopped(f"Cannot write {self.path}: {error}.") from None
 
     def add(self, trial: Trial) -> None:
-        row = trial.key, trial.number, int(trial.control), trial.outcome.status, self._encode(redacted(trial))
+        row = trial.key, trial.number, int(trial.control), trial.outcome.status, redacted_json(trial)
         self._write("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", row)
 
     def forget_errors(self) -> None:
@@ -141,7 +140,7 @@ class TrialLog:
 
     def set_kept_trials(self, key: str, trials: list[Trial]) -> None:
         """Store main's trials of a case, which a gate compared with. They are none of the run's own."""
-        self.set_note(f"kept:{key}", self._encode(trials))
+        self.set_note(f"kept:{key}", msgspec.json.encode(trials))
 
     def kept_trials(self, key: str) -> list[Trial]:
         with self._reading():

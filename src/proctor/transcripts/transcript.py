@@ -140,7 +140,10 @@ class Transcript(Struct, omit_defaults=True):
 
     @property
     def unread(self) -> str:
-        return next((message.unread for message in self.messages if message.unread), "")
+        for message in self.messages:
+            if message.unread:
+                return message.unread
+        return ""
 
     @property
     def first_input(self) -> str:

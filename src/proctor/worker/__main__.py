@@ -57,6 +57,9 @@ if __name__ == "__main__":
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)  # so that code which signals its own process group cannot reach the supervisor
 
-    from proctor.worker.process import main
+    from proctor.worker.garbage import rare_collections
 
-    main()
+    with rare_collections():
+        from proctor.worker.process import main
+
+        main()

@@ -4,6 +4,8 @@ The change, the base commit and Ray all use these. A worker is told its `Setup` 
 and ends each with `JobDone` or `JobFailed`.
 """
 
+import asyncio
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
@@ -20,6 +22,8 @@ from proctor.results.trial import Trial
 from proctor.transcripts.transcript import ModelUse
 
 PULSE_SECONDS = 0.25
+_MOST_IN_A_WRITE = 16
+"""With more, each side would wait while the other worked through all the trials in flight, and they would take turns."""
 
 
 class Stage(Enum):
@@ -231,6 +235,27 @@ ToWorker = (
 ToRun = JobDone | JobFailed | StageBegun | Pulse | Logged | Spending | PlaceWanted | PlaceReturned | Secrets
 
 encode = msgspec.json.Encoder().encode
+
+
+class Sender:
+    """Writes messages as lines. A few of one turn of the event loop go in one write."""
+
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self._write = write
+        self._lines: list[bytes] = []
+        self.loop = asyncio.get_running_loop()
+
+    def send(self, message: ToRun | ToWorker | Job) -> None:
+        if not self._lines:
+            self.loop.call_soon(self.flush)
+        self._lines.append(encode(message))
+        if len(self._lines) >= _MOST_IN_A_WRITE:
+            self.flush()
+
+    def flush(self) -> None:
+        lines, self._lines = self._lines, []
+        if lines:
+            self._write(b"\n".join([*lines, b""]))
 
 
 class Lines:

@@ -24,12 +24,13 @@ from proctor.models.placeholder_keys import placeholders_set
 from proctor.models.pool import Meter
 from proctor.models.shared_budget import Permits, PlaceGiven, RemoteLedger, RemotePlaces
 from proctor.project.project import Project
-from proctor.redaction import known_secrets, redact, redacted
+from proctor.redaction import known_secrets, redact, redacted, redacted_json
 from proctor.results.trial import Trial
 from proctor.user_code import working_prompts
 from proctor.user_code.imports import loaded_sources
 from proctor.worker import protocol
 from proctor.worker.attempt import LEAST_SETUP_SECONDS, Attempt
+from proctor.worker.garbage import building_to_last
 from proctor.worker.protocol import (
     Interference,
     Job,
@@ -56,26 +57,21 @@ _decode: Callable[[bytes], ToWorker] = msgspec.json.Decoder(ToWorker).decode
 
 
 class Outbox:
-    """Sends messages to the run. Those of one turn of the event loop go in one write."""
+    """Sends messages to the run, each after the secrets that the run must know of by then."""
 
     def __init__(self, write: Callable[[bytes], None]) -> None:
-        self._write = write
-        self._lines: list[bytes] = []
+        self._sender = protocol.Sender(write)
         self._secrets_sent = 0
-        self.loop = asyncio.get_running_loop()
+        self.loop = self._sender.loop
 
     def send(self, message: ToRun) -> None:
-        if not self._lines:
-            self.loop.call_soon(self.flush)
         if secrets := known_secrets.after(self._secrets_sent):
             self._secrets_sent += len(secrets)
-            self._lines.append(protocol.encode(protocol.Secrets(secrets)))
-        self._lines.append(protocol.encode(message))
+            self._sender.send(protocol.Secrets(secrets))
+        self._sender.send(message)
 
     def flush(self) -> None:
-        lines, self._lines = self._lines, []
-        if lines:
-            self._write(b"\n".join([*lines, b""]))
+        self._sender.flush()
 
 
 class _LogSender(logging.Handler):
@@ -144,7 +140,8 @@ class _Server:
                 on_stage = partial(self._begin_stage, job.id)
                 return redacted(await audited(self.resources, selection, job, on_stage, seconds))
             case protocol.Describe():
-                return encoded_catalog(project.loader)
+                with building_to_last():
+                    return encoded_catalog(project.loader)
             case protocol.Lint():
                 problems = await find_problems(project, self.resources.agent, advice=job.advice)
                 return protocol.Linted(problems, list(map(str, loaded_sources())))
@@ -243,7 +240,7 @@ def _may_be_of_a_suspect(trial: Trial) -> bool:
 
 
 def _made(trial: Trial, meter: Meter) -> TrialResult:
-    return TrialResult(Raw(protocol.encode(redacted(trial))), account=meter.tape.account() if meter.tape else None)
+    return TrialResult(Raw(redacted_json(trial)), account=meter.tape.account() if meter.tape else None)
 
 
 def _failure(job: int, error: Exception) -> JobFailed:

@@ -35,8 +35,10 @@ def packages_of(value: Any) -> set[str]:
 
 
 def _framework_of(value: Any) -> _Framework | None:
-    packages = packages_of(value)
-    return next((each for each in _FRAMEWORKS if each.packages & packages and each.marker in sys.modules), None)
+    for framework in _FRAMEWORKS:
+        if framework.marker in sys.modules and framework.packages & packages_of(value):
+            return framework
+    return None
 
 
 def _adapter(framework: _Framework) -> "type[FrameworkAgent]":
