@@ -23,7 +23,7 @@ from proctor.transcripts.transcript import ModelUse
 
 PULSE_SECONDS = 0.25
 _MOST_IN_A_WRITE = 16
-"""With more, each side would wait while the other worked through all the trials in flight, and they would take turns."""
+"""With no limit, the two sides would take turns: one waits while the other works through all the trials in flight."""
 
 
 class Stage(Enum):
