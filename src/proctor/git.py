@@ -15,6 +15,7 @@ from proctor.errors import SetupError
 _USUAL_MAIN_BRANCHES = ("main", "master")
 _AUTHOR = {"NAME": "Proctor", "EMAIL": "proctor@users.invalid"}
 _EXPORT_SETTINGS = {
+    "checkout.workers": "0",  # one for each core
     "core.bare": "false",
     "core.fsmonitor": "false",
     "core.hooksPath": os.devnull,

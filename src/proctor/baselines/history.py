@@ -1,6 +1,7 @@
 """Recorded runs: one file each, so that branches never conflict, and with no message text."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -13,7 +14,8 @@ from proctor.git import Repository
 from proctor.project.project import Project
 from proctor.results.run import FORMAT, Run
 
-_READ_AT_ONCE = 8
+_READ_AT_FIRST = 8
+_MOST_BYTES_AT_ONCE = 2**24
 
 
 def record(root: Path, run: Run) -> Path:
@@ -55,23 +57,30 @@ class History:
 
     def runs(self, on_newer: Callable[[NewerFormat], None] | None = None) -> Iterator[Run]:
         """A file of a newer format is refused, unless `on_newer` takes it."""
-        for start in range(0, len(self.names), _READ_AT_ONCE):
-            sources = {name: self._sources[name] for name in self.names[start : start + _READ_AT_ONCE]}
+        for name, source in self._with_blobs_read():
+            try:
+                content = source if isinstance(source, bytes) else read_bytes(source)
+                run = decode_stored(content, Run, FORMAT, f"{HISTORY}/{name}")
+            except NewerFormat as error:
+                if on_newer is None:
+                    raise
+                on_newer(error)
+            except SetupError as error:
+                self.damaged[name] = error.problems[0]
+            else:
+                if run.commit not in self._not_made_at:
+                    yield run
+
+    def _with_blobs_read(self) -> Iterator[tuple[str, Path | bytes]]:
+        """Most readers stop after a few runs. For one that goes on, each call to git fetches twice as many."""
+        waiting, count = iter(self.names), _READ_AT_FIRST
+        while sources := {name: self._sources[name] for name in islice(waiting, count)}:
             blobs = [source for source in sources.values() if isinstance(source, str)]
             contents = dict(zip(blobs, self._repository.read(blobs), strict=True)) if self._repository else {}
             for name, source in sources.items():
-                try:
-                    content = contents[source] if isinstance(source, str) else read_bytes(source)
-                    run = decode_stored(content, Run, FORMAT, f"{HISTORY}/{name}")
-                except NewerFormat as error:
-                    if on_newer is None:
-                        raise
-                    on_newer(error)
-                except SetupError as error:
-                    self.damaged[name] = error.problems[0]
-                else:
-                    if run.commit not in self._not_made_at:
-                        yield run
+                yield name, contents[source] if isinstance(source, str) else source
+            largest = max(map(len, contents.values()), default=0)
+            count = max(_READ_AT_FIRST, min(2 * count, _MOST_BYTES_AT_ONCE // (largest + 1)))
 
 
 def data_branch_tips(repository: Repository | None, branch: str) -> list[str]:
