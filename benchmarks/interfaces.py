@@ -115,10 +115,14 @@ def after(preparations, *arguments):
     return job
 
 
-def command_agent(folder, cases):
-    project(folder, cases, COMMAND)
-    write_files(folder, {"proctor.toml": f"[agents.bot]\ncommand = {json.dumps([sys.executable, 'bot.py'])}"})
-    return [PROCTOR, *RUN]
+def command_agent(settings=""):
+    def job(folder, cases):
+        project(folder, cases, COMMAND)
+        command = json.dumps([sys.executable, "bot.py"])
+        write_files(folder, {"proctor.toml": f"[agents.bot]\ncommand = {command}\n{settings}"})
+        return [PROCTOR, *RUN]
+
+    return job
 
 
 def record_main(folder, cases, runs=1):
@@ -143,7 +147,9 @@ def gate_on_a_new_case(folder, cases):
 
 
 def source_files(count):
-    return {f"app/part_{n // 100}/module_{n}.py": f"def step_{n}(order):\n    return order\n" * 20 for n in range(count)}
+    return {
+        f"app/part_{n // 100}/module_{n}.py": f"def step_{n}(order):\n    return order\n" * 20 for n in range(count)
+    }
 
 
 def gate_among_files(folder, files):
@@ -196,7 +202,8 @@ JOBS = {
     "run, sync agent": (run_with(agent=INSTANT.removeprefix("async ")), 100_000),
     "run, 50 tool calls and 50 kB a trial": (run_with(agent=LONG_TRANSCRIPT), 10_000),
     **{f"run, {name}": (run_with(agent=source), 1000) for name, source in FRAMEWORKS.items()},
-    "run, command": (command_agent, 1000),
+    "run, command": (command_agent(), 1000),
+    "run, command that keeps running": (command_agent("keeps_running = true"), 10_000),
     "api.run": (with_api, 100_000),
     "pytest": (with_pytest, 10_000),
     "lint": (after([], "lint"), 100_000),

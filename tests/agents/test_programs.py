@@ -54,6 +54,52 @@ time.sleep(60)
         os.kill(int(workspace.read("pid")), 0)
 
 
+SERVES_MANY = """
+import json, os, sys, time
+for line in sys.stdin:
+    asked = json.loads(line)["input"]
+    print("asked", asked, file=sys.stderr, flush=True)
+    if asked == "exit":
+        sys.exit(1)
+    time.sleep(60 * (asked == "hang"))
+    reply = json.dumps({"error": "no luck"} if asked == "error" else {"text": f"Hello from {os.getpid()}"})
+    sys.stdout.write((reply + "\\n") * (2 if asked == "twice" else 1))
+    sys.stdout.flush()
+"""
+
+
+def one_after_another(workspace, *inputs, words=(), config="keeps_running = true"):
+    workspace.write("agent.py", SERVES_MANY)
+    command(workspace, sys.executable, "agent.py", *words, config=f"{config}\n[run]\nconcurrency = 1")
+    cases = {f"case-{n}": {**HELLO, "input": input} for n, input in enumerate(inputs)}
+    cases |= {id: case | {"timeout": 1} for id, case in cases.items() if case["input"] == "hang"}
+    return list(run_cases(workspace, **cases).values())
+
+
+def processes_of(trials):
+    return {int(trial.transcript.answer.split()[-1]) for trial in trials}
+
+
+def test_a_program_that_keeps_running_serves_every_trial_and_ends_with_the_run(workspace):
+    [process] = processes_of(one_after_another(workspace, "a", "b", "c"))
+    with pytest.raises(ProcessLookupError):
+        os.kill(process, 0)
+
+
+@pytest.mark.parametrize("how", [{"config": ""}, {"words": ["{{case}}"]}])
+def test_a_process_serves_no_other_trial_unasked_or_with_other_arguments(workspace, how):
+    assert len(processes_of(one_after_another(workspace, "a", "b", **how))) == 2
+
+
+@pytest.mark.parametrize("trouble", ["exit", "hang", "error", "twice"])
+def test_trouble_in_a_program_that_keeps_running_does_not_reach_the_next_trial(workspace, trouble):
+    before, troubled, after = one_after_another(workspace, "before", trouble, "after")
+    assert troubled.outcome.status == ("passed" if trouble == "twice" else "failed")
+    assert "before" not in troubled.fault
+    assert after.outcome.status == "passed"
+    assert len(processes_of([before, after])) == 2
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [

@@ -48,6 +48,20 @@ def test_a_program_that_speaks_json_lines_is_seen_too(workspace, fake):
     assert run(workspace, source, order_cases(1), arguments=["cli.py"]).statuses == {"order-1": "passed"}
 
 
+def test_a_program_that_keeps_running_has_its_requests_counted_for_the_trial_that_it_is_on(workspace, fake):
+    serves = """
+import sys
+open("starts", "a").write("x")
+for line in sys.stdin:
+    print(json.dumps({"text": answer(json.loads(line)["input"])}), flush=True)
+"""
+    config = "keeps_running = true\n[run]\nconcurrency = 2\n"
+    result = run(workspace, THROUGH_THE_PROXY + serves, [*order_cases(5), BEGGING], config, arguments=["cli.py"])
+    assert result.statuses == {**{f"order-{n}": "passed" for n in range(1, 6)}, "begging": "failed"}
+    assert result.json["model_requests"]["live"] == len(fake.requests) == 12
+    assert len(workspace.read("starts")) == 2
+
+
 def test_a_role_takes_the_place_of_a_programs_model(workspace, fake):
     with FakeProvider(shop_model) as other:
         config = f'role = "agent"\n[roles]\nagent = "local:other"\n{other.toml()}'

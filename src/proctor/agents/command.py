@@ -27,29 +27,30 @@ class _Program:
     """A process that answers one request at a time."""
 
     def __init__(self, process: Process) -> None:
-        self._process = process
-        self._is_busy = False
+        self.process = process
+        self.is_busy = False
 
     async def ask(self, request: dict[str, Any], take: Callable[[Any], T | None]) -> T:
         """Send a request, and give each line of output to `take` until that returns the reply."""
-        process, self._is_busy = self._process, True
+        process, self.is_busy = self.process, True
         process.stdin.write(msgspec.json.encode(request) + b"\n")
         while line := await process.stdout.readline():
             if (reply := take(wire.decode(line))) is not None:
-                self._is_busy = False
+                self.is_busy = False
                 return reply
             process.log(line)
         said = await process.last_words()
         raise UnusableAnswer(f"ended with code {process.code} and no reply{said}")
 
     async def stop(self) -> None:
-        await self._process.stop(0 if self._is_busy else LEAVING_SECONDS)
+        await self.process.stop(0 if self.is_busy else LEAVING_SECONDS)
 
 
 class CommandAgent(Agent):
     """Runs a command as the agent.
 
-    Each conversation has a process of its own, so a crash or a hang costs one trial and no state is shared.
+    Each conversation has a process of its own, so a crash or a hang costs one trial and no state is shared. With
+    `keeps_running`, a process that has answered goes on to another conversation, and still has one at a time.
     """
 
     def __init__(self, settings: AgentSettings) -> None:
@@ -93,7 +94,10 @@ class CommandAgent(Agent):
             raise
 
     async def end_trial(self, context: Context) -> None:
-        if program := context.memory.pop("program", None):
+        program: _Program | None = context.memory.pop("program", None)
+        if program and self.settings.keeps_running and not program.is_busy:
+            self._launcher.keep(program.process, context)
+        elif program:
             await program.stop()
         self._launcher.end_trial(context)
 

@@ -47,6 +47,7 @@ _ONLY_FOR = {
     "request": ["a url"],
     "reply": ["a url", _FRAMEWORK, _PLAIN_PROGRAM],
     "folder": ["a command", _PLAIN_PROGRAM],
+    "keeps_running": ["a command"],
     "replaces": [_FRAMEWORK, _PROMPT, "a function", "a command", _PLAIN_PROGRAM],
     "supports": ["a url", "a command"],
 }

@@ -10,14 +10,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from proctor.agents.command_line import filled
 from proctor.agents.context import Context
 from proctor.errors import RunStopped, SetupError, TrialError
 from proctor.models.placeholder_keys import VENDORS_KEYS, placeholders_for, without_placeholders
 from proctor.redaction import redacted_end
-from proctor.traffic.admissions import Admission, Admissions, direct_to_loopback
+from proctor.traffic.admissions import Admission, Admissions, direct_to_loopback, new_token
 from proctor.traffic.upstreams import Upstream, upstreams_of
 from proctor.transcripts.answers import MAX_TRANSCRIPT_BYTES, UnusableAnswer
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 LEAVING_SECONDS = 1
-_ADDRESSES = "proctor.proxy"
+_START = "proctor.start"
 _LOG_BYTES = 8000
 _SHOWN_CHARACTERS = 1000
 
@@ -83,6 +83,18 @@ class Process:
     def log(self, written: bytes) -> None:
         self._log = (self._log + written)[-_LOG_BYTES:]
 
+    def forget_log(self) -> None:
+        self._log = b""
+
+    async def is_waiting(self) -> bool:
+        """Whether it still runs, and has written nothing more that could pass for the start of its next answer."""
+        try:
+            async with asyncio.timeout(0):
+                await self.stdout.read(1)
+        except TimeoutError:
+            return self.code is None
+        return False
+
     async def last_words(self) -> str:
         """The end of its log after a colon, or "" if it wrote none. Call this when its output has ended."""
         await asyncio.wait([self._logging, asyncio.create_task(self._process.wait())], timeout=LEAVING_SECONDS)
@@ -114,6 +126,19 @@ class Process:
             self.log(written)
 
 
+class _Start(NamedTuple):
+    """How a process was started."""
+
+    command: list[str]
+    environment: dict[str, str]
+    folder: str | None
+    token: str
+    """Its way into the proxy."""
+
+    def is_like(self, other: "_Start") -> bool:
+        return self._replace(token=other.token) == other
+
+
 class Launcher:
     """Starts each trial's processes, and keeps the proxy that they share."""
 
@@ -122,6 +147,7 @@ class Launcher:
         self._proxy: asyncio.Future[Proxy] | None = None
         self._upstreams: dict[str, Upstream] = {}
         self._keys_demanded: set[str] = set()
+        self._idle: list[tuple[Process, _Start]] = []
 
     async def with_a_key_if_demanded(self, turn: Callable[[], Awaitable[T]], context: Context) -> T:
         """Take a turn. A program on a role that will not start without its vendor's key gets a placeholder.
@@ -143,24 +169,47 @@ class Launcher:
         return await turn()
 
     async def start(self, command: list[str], context: Context) -> Process:
+        """A process for this trial: one that was kept, if it was started in just the same way, or else a new one."""
         if self._proxy is None:
             self._upstreams = upstreams_of(os.environ, [Path.cwd()], context.meter.pool.table)
             self._proxy = asyncio.ensure_future(_start_proxy())
         with context.meter.waiting():
             proxy = await asyncio.shield(self._proxy)
-        if _ADDRESSES not in context.memory:
-            context.memory[_ADDRESSES] = proxy.admissions.admit(Admission(context.traffic, self._upstreams))
-        environment, addresses = without_placeholders(os.environ), context.memory[_ADDRESSES]
+        environment = without_placeholders(os.environ)
         lacking = {*context.traffic.placeholder_keys, *(self._keys_demanded if _is_all_on_a_role(context) else ())}
         environment |= placeholders_for(name for name in lacking if not environment.get(name, "").strip())
-        environment |= addresses | direct_to_loopback(os.environ)
-        return await Process.start(command, environment, self._folder and filled(self._folder, context))
+        environment |= direct_to_loopback(os.environ)
+        token = context.memory[_START].token if _START in context.memory else new_token()
+        wanted = _Start(command, environment, self._folder and filled(self._folder, context), token)
+        kept, start = await self._take_idle(wanted) or (None, wanted)
+        context.memory[_START] = start
+        addresses = proxy.admissions.admit(Admission(context.traffic, self._upstreams), start.token)
+        return kept or await Process.start(command, environment | addresses, start.folder)
+
+    async def _take_idle(self, wanted: _Start) -> tuple[Process, _Start] | None:
+        if not self._idle:
+            return None
+        process, start = self._idle.pop()
+        is_fit = False
+        try:
+            is_fit = start.is_like(wanted) and await process.is_waiting()
+        finally:
+            if not is_fit:
+                await process.stop()
+        process.forget_log()  # one case's error must not quote another, which may be held out
+        return (process, start) if is_fit else None
+
+    def keep(self, process: Process, context: Context) -> None:
+        """Have the process that this trial was last given serve a later one."""
+        self._idle.append((process, context.memory.pop(_START)))
 
     def end_trial(self, context: Context) -> None:
         if proxy := self._started():
             proxy.admissions.dismiss(context.traffic)
 
     async def aclose(self) -> None:
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*(process.stop(LEAVING_SECONDS) for process, _ in idle))
         if proxy := self._started():
             await proxy.aclose()
 

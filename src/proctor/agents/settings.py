@@ -24,6 +24,7 @@ class AgentSettings(Strict, frozen=True, kw_only=True):
     factory: Annotated[str | None, Meta(description="A function that builds the agent for each trial.")] = None
     command: CommandLine | None = None
     folder: Annotated[str | None, Meta(description="Where the command runs; the project's root by default.")] = None
+    keeps_running: Annotated[bool, Meta(description="The command may serve one trial after another.")] = False
     url: Annotated[str | None, Meta(description="An HTTP endpoint.")] = None
 
     tools: Annotated[str | list[str] | None, Meta(description="Its tools, as module:attribute or as names.")] = None

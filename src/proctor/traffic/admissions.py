@@ -17,14 +17,18 @@ class Admission(NamedTuple):
     upstreams: Mapping[str, Upstream]
 
 
+def new_token() -> str:
+    return secrets.token_hex(16)
+
+
 class Admissions:
     def __init__(self) -> None:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.by_token: dict[str, Admission] = {}
 
-    def admit(self, admission: Admission) -> dict[str, str]:
-        """The variables that lead a program here."""
-        token = secrets.token_hex(16)
+    def admit(self, admission: Admission, token: str = "") -> dict[str, str]:
+        """The variables that lead a program here. One that is running already comes with the `token` that it has."""
+        token = token or new_token()
         self.by_token[token] = admission
         root = f"http://127.0.0.1:{self.listener.getsockname()[1]}/{token}"
         return {variable: f"{root}/{variable}{upstream.path}" for variable, upstream in admission.upstreams.items()}
