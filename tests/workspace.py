@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,9 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from proctor.cli.commands import group
+
+# A command prints such a line every ten seconds, so it depends on the machine whether a test meets one.
+PROGRESS = re.compile(r"^[\d,]+/[\d,]+ trials, [\d,]+ failed, [\d,]+ errored\n", re.MULTILINE)
 
 
 @dataclass
@@ -56,7 +60,7 @@ class Workspace:
     def proctor(self, *arguments, input=None):
         """Run a command in this process, which is quick."""
         done = CliRunner().invoke(group, ["-C", str(self.root), *map(str, arguments)], input, catch_exceptions=False)
-        return Result(done.exit_code, done.output)
+        return Result(done.exit_code, PROGRESS.sub("", done.output))
 
     def reported(self, *arguments):
         """The same with --json, whose content is in the result."""
@@ -83,7 +87,7 @@ class Workspace:
             text, _ = process.communicate(timeout=120)
         finally:
             process.kill()
-        return Result(process.returncode, text)
+        return Result(process.returncode, text and PROGRESS.sub("", text))
 
     def git(self, *arguments):
         done = subprocess.run(["git", *map(str, arguments)], cwd=self.root, capture_output=True, encoding="utf-8")

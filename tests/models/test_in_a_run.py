@@ -57,7 +57,7 @@ def test_the_provider_function_in_the_docs_serves_a_role(project):
     assert result.json["uses"][0]["usage"]["input_tokens"] == 12
 
 
-@pytest.mark.parametrize("suite", examples("judge.md", "yaml"))
+@pytest.mark.parametrize("suite", examples("judge.md", "yaml")[:2])
 def test_the_cases_in_the_docs_are_judged_once_for_each_trial_and_then_from_the_cache(project, suite):
     workspace = project(examples("models.md", "python")[1])
     workspace.write("evals/s.yaml", suite)

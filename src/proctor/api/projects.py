@@ -15,8 +15,10 @@ from proctor.project.project import Project, find_root
 from proctor.worker.loop import run_sync
 
 if TYPE_CHECKING:
-    from proctor.discovery.found import FoundAgent
-    from proctor.project.scaffold import Choose, NewProject
+    import proctor.discovery.found
+    import proctor.project.scaffold
+else:
+    from proctor.api.deferred import proctor
 
 ProjectOrFolder = Project | Path | str
 
@@ -42,7 +44,7 @@ def init(folder: Path | str = ".") -> list[Path]:
     return [Path(file) for file in new_project(folder, starter=True).files]
 
 
-def find_agents(folder: Path | str = ".") -> "list[FoundAgent]":
+def find_agents(folder: Path | str = ".") -> "list[proctor.discovery.found.FoundAgent]":
     """List the agents in a folder and its subfolders. Their source is read, and nothing is imported or run."""
     from proctor.discovery.search import Search
 
@@ -50,8 +52,12 @@ def find_agents(folder: Path | str = ".") -> "list[FoundAgent]":
 
 
 def new_project(
-    folder: Path | str = ".", agents: Sequence[str] = (), *, starter: bool = False, choose: "Choose | None" = None
-) -> "NewProject":
+    folder: Path | str = ".",
+    agents: Sequence[str] = (),
+    *,
+    starter: bool = False,
+    choose: "proctor.project.scaffold.Choose | None" = None,
+) -> "proctor.project.scaffold.NewProject":
     """Write the config, a first suite and lanes for the agent in a folder, or the starter if it has none.
 
     Where there are several, name some in `agents`, or give a function that picks from them. Nothing is replaced.
