@@ -49,6 +49,10 @@ class SetupError(ProctorError):
         return cls(Problem(message, fix, file, line))
 
 
+class Conflict(SetupError):
+    """A decision was made on something that has changed since it was shown, so nothing was saved."""
+
+
 class TrialError(ProctorError):
     """One trial could not be measured, through no fault of the agent. It is never a pass and never a zero."""
 

@@ -52,3 +52,10 @@ def tab(browser):
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture
+def other_tab(browser):
+    """Someone else's browser, which shares no storage with `tab`."""
+    with browser.new_context() as context:
+        yield context.new_page()

@@ -1,15 +1,10 @@
-import json
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
 from proctor.board.export import export
-from proctor.calibration.label_sheet import JudgedReply
-from proctor.calibration.labels import Judgement, Labels, write_judgements, write_sheet
-from proctor.curate.candidates import Candidate, Candidates
 from proctor.project.project import Project
-from proctor.results.run import JudgePolicy
 from tests.board.records import catalog_of, run
 from tests.board.serving import serving
 
@@ -123,67 +118,6 @@ def test_every_page_fits_a_phone_and_the_theme_is_remembered(shop, tab):
         expect(tab.locator("main")).to_contain_text("+ Track the parcel every time.")
         assert tab.evaluate("() => document.documentElement.scrollWidth") <= 360
         assert tab.evaluate(background) != light
-
-
-def test_replies_are_labelled_blind_by_keyboard(shop, tab):
-    replies = [JudgedReply(case=f"orders/{n}", input="When?", reply=f"Day {n}", criteria=["a", "b"]) for n in range(3)]
-    write_sheet(shop.root, replies)
-    judged = {reply.id: Judgement(1.0, "the judge's reason") for reply in replies}
-    write_judgements(shop.root, JudgePolicy(2, "hash", "p:j"), judged, [])
-    with serving(shop) as address:
-        tab.goto(address + "label.html")
-        assert "s reason" not in tab.content()
-        tab.select_option("#by", "model")
-        tab.keyboard.type("nOnly 1 of them\n2")
-        expect(tab.locator("#progress")).to_have_text("2 of 3, 1 saved")
-        tab.keyboard.press("ArrowLeft")
-        tab.keyboard.press("1")
-        expect(tab.locator("#progress")).to_have_text("2 of 3, 1 saved")
-        tab.keyboard.press("ArrowRight")
-        tab.keyboard.type("s0.9\n")
-        expect(tab.locator("#end")).to_be_visible()
-        saved = Labels(shop.root).labelled("model").values()
-        assert [(reply.reply, reply.score, reply.note) for reply in saved] == [
-            ("Day 0", 0.5, "Only 1 of them"),
-            ("Day 2", 0.9, None),
-        ]
-        tab.get_by_role("link", name="the Judge page").click()
-        tab.get_by_text("label 0.50, judge 1.00").click()
-        expect(tab.get_by_text("the judge's reason", exact=True)).to_be_visible()
-
-
-def test_candidates_are_kept_edited_and_dropped_by_keyboard(shop, tab):
-    def candidate(id, **expected):
-        return Candidate(suite="refunds", id=id, case={"id": id, "input": f"About {id}", "expect": expected})
-
-    store = Candidates(Project(shop.root))
-    store.save([candidate("a", contains=["x"]), candidate("b", calls=["no_such_tool"]), candidate("c", label="old")])
-    store.save([candidate("d", contains=["x"])])
-    with serving(shop) as address:
-        tab.goto(address + "review.html")
-        tab.keyboard.press("k")
-        expect(tab.locator("#progress")).to_have_text("2 of 4, 1 saved")
-        tab.keyboard.press("k")
-        expect(tab.locator("#trouble")).to_contain_text("no_such_tool")
-        tab.keyboard.press("e")
-        tab.locator("textarea:focus").fill("{id: b, input: Edited, expect: {calls: [find_order]}}")
-        with tab.expect_event("load"):
-            tab.keyboard.press("Control+Enter")
-        tab.keyboard.press("k")
-        expect(tab.locator("#progress")).to_have_text("2 of 3, 1 saved")
-        tab.keyboard.type("lnew")
-        tab.keyboard.press("Escape")
-        tab.keyboard.press("k")
-        expect(tab.locator("#progress")).to_have_text("3 of 3, 2 saved")
-        tab.keyboard.press("d")
-        expect(tab.locator("#end")).to_be_visible()
-    kept = json.loads(shop.read("evals/refunds.json"))["cases"][-3:]
-    assert [(case["input"], case["expect"].get("label")) for case in kept] == [
-        ("About a", None),
-        ("Edited", None),
-        ("About c", "new"),
-    ]
-    assert [one.id for one in store.all("dropped")] == ["d"] and store.all() == []
 
 
 def test_an_open_overview_follows_new_runs(workspace, tab):

@@ -62,13 +62,14 @@ def test_only_the_boards_own_pages_read_transcripts(shop, board):
 
 def test_only_the_boards_own_pages_post_labels(shop, board):
     write_sheet(shop.root, [REPLY])
-    label, own = {"type": "label", "id": REPLY.id, "score": 1, "by": "model"}, board.rstrip("/")
+    label = {"type": "label", "id": REPLY.id, "version": REPLY.label.version, "score": "1", "note": ""}
+    label, own = label | {"by": "model", "name": ""}, board.rstrip("/")
     for headers in ({}, {"Origin": "http://elsewhere.invalid"}, {"Origin": "http://127.0.0.1:1"}):
         assert ask(board, "save", label, **headers)[0] == 403
-    for wrong in ({"score": 2}, {"score": "1"}, {"id": "gone"}, {"by": "nobody"}):
+    for wrong in ({"score": "2"}, {"score": "0_1"}, {"id": "gone"}, {"by": "nobody"}):
         assert ask(board, "save", label | wrong, Origin=own)[0] == 400
     assert list(Labels(shop.root).waiting()) == [REPLY.id]
-    assert ask(board, "save", label, Origin=own)[0] == 204
+    assert ask(board, "save", label, Origin=own)[0] == 200
     assert Labels(shop.root).labelled("model")[REPLY.id].score == 1
 
 

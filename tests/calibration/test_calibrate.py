@@ -91,6 +91,28 @@ def test_labelling_in_the_terminal_is_blind_and_keeps_each_score(workspace, fake
     assert "It does" not in result.text and "\x1b[2J" not in result.text
 
 
+def test_a_second_person_labels_blind_and_the_report_compares_the_two(workspace, fake):
+    write_project(workspace, fake, ["ask good", "ask bad"])
+    workspace.proctor("calibrate", "--collect", 2)
+    workspace.proctor("calibrate", "--label", "--name", "Ops", input="1\nMy reason\n1\n\n")
+    second = workspace.proctor("calibrate", "--label", "--second", "--name", "Sales", input="0\n\n1\n\n")
+    result = workspace.reported("calibrate")
+    assert "My reason" not in second.text
+    assert "Ops and Sales   1 of 2, 50%" in result.text
+    assert "Ops: 1.00 My reason" in result.text
+    assert result.json["n"] == 2
+
+
+def test_replies_to_cases_that_were_held_out_later_count_and_are_not_shown(workspace, fake):
+    write_project(workspace, fake, ["ask good", "tell good"])
+    workspace.proctor("calibrate", "--collect", 2)
+    workspace.proctor("calibrate", "--label", input="0\nIt said good\nq\n")
+    write_cases(workspace, ["ask good", "tell good"], held_out=0.99)
+    result = workspace.reported("calibrate")
+    assert "a held-out case   human 0.00   judge 1.00" in result.text
+    assert "good" not in result.text + str(result.json) + workspace.proctor("calibrate", "--label").text
+
+
 def test_a_new_version_scores_the_labelled_replies_without_seeing_the_labels(workspace, fake):
     calibrated(workspace, fake)
     asked = {request.last for request in fake.requests}

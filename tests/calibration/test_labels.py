@@ -1,13 +1,17 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
+from proctor.api import save_label
+from proctor.calibration.between_people import between_people
 from proctor.calibration.label_sheet import JudgedReply, parse_sheet, sheet_text, with_label
-from proctor.calibration.labels import Judgement, Labels, save_label, write_judgements, write_sheet
+from proctor.calibration.labels import Judgement, Labels, write_judgements, write_sheet
 from proctor.calibration.status import calibration_status
 from proctor.cases import JudgeQuestion
-from proctor.errors import SetupError
+from proctor.errors import Conflict, SetupError
 from proctor.judge.prompt import write_question
 from proctor.project.config import CalibrationSettings
 from proctor.results.run import JudgePolicy
@@ -70,8 +74,52 @@ def test_saving_a_label_keeps_what_people_wrote_in_the_sheet(workspace, reply):
 def test_a_models_label_never_replaces_a_persons(tmp_path):
     write_sheet(tmp_path, [REPLY])
     save_label(tmp_path, REPLY.id, 0, by="person")
-    with pytest.raises(SetupError, match="never replaces"):
-        save_label(tmp_path, REPLY.id, 1, by="model")
+    save_label(tmp_path, REPLY.id, 1, by="model")
+    assert [Labels(tmp_path).labelled(by)[REPLY.id].score for by in ("person", "model")] == [0, 1]
+
+
+def test_a_save_keeps_the_sheets_line_ends_and_its_note(tmp_path):
+    path = write_sheet(tmp_path, [structs.replace(REPLY, note="Mind the date")])
+    before = b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n")
+    path.write_bytes(before)
+    save_label(tmp_path, REPLY.id, 0.5, by="person")
+    assert path.read_bytes() == before.replace(b"score: \r", b"score: 0.5\r")
+
+
+def test_a_label_that_has_changed_since_it_was_shown_is_not_replaced(tmp_path):
+    write_sheet(tmp_path, [REPLY])
+    save_label(tmp_path, REPLY.id, 1, by="person", version=REPLY.label.version)
+    with pytest.raises(Conflict, match="has scored it 1"):
+        save_label(tmp_path, REPLY.id, 0, by="person", version=REPLY.label.version)
+    assert Labels(tmp_path).labelled()[REPLY.id].score == 1
+
+
+def test_labels_that_are_saved_at_once_are_all_kept(tmp_path):
+    replies = [structs.replace(REPLY, reply=str(n)) for n in range(6)]
+    write_sheet(tmp_path, replies)
+    with ThreadPoolExecutor(6) as pool:
+        saves = [pool.submit(save_label, tmp_path, r.id, 1, by="person", name=name) for r in replies for name in "ab/"]
+    assert [save.exception() for save in saves] == [None] * 18
+    assert [len(entries) for entries in Labels(tmp_path).by_reply("person").values()] == [3] * 6
+
+
+def test_a_reply_that_several_people_labelled_counts_once_with_their_median(tmp_path):
+    write_sheet(tmp_path, [REPLY])
+    write_judgements(tmp_path, POLICY, {REPLY.id: Judgement(1, "")}, [])
+    for name, score in [("One", 0), ("Two", 0), ("Three", 1), (" two", 0.75)]:
+        save_label(tmp_path, REPLY.id, score, by="person", name=name)
+    assert [pair.human for pair in Labels(tmp_path).pairs(POLICY)] == [0.75]
+
+
+def test_peoples_agreement_with_each_other_leaves_models_out(tmp_path):
+    scores = {("person", "One"): [1, 1, 0, 0, 1], ("person", "Two"): [1, 1, 0, 1], ("model", "m"): [0, 0, 1, 1, 0]}
+    for (by, name), own in scores.items():
+        labels = [structs.replace(REPLY, reply=str(n), score=score, by=by, name=name) for n, score in enumerate(own)]
+        write_sheet(tmp_path, labels)
+    found = between_people(Labels(tmp_path))
+    assert (found.agreement.count, found.agreement.of) == (3, 4)
+    assert [(pair.names, pair.kappa) for pair in found.pairs] == [(("One", "Two"), 0.5)]
+    assert [[one.score for one in dispute.opinions] for dispute in found.disputes] == [[0, 1]]
 
 
 @pytest.mark.parametrize("score", [-0.1, 2, float("nan")])

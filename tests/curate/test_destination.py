@@ -48,7 +48,7 @@ def is_subsequence(old, new):
         ("s/only.yaml", f"- {OLD}\n"),
     ],
 )
-def test_a_case_is_added_and_nothing_else_in_the_file_changes(workspace, name, content):
+def test_a_case_is_added_and_removed_and_nothing_else_in_the_file_changes(workspace, name, content):
     after = add(workspace, name, content)
     assert is_subsequence(content, after)
     assert ("\r\n" in after) == ("\r\n" in content)
@@ -57,6 +57,11 @@ def test_a_case_is_added_and_nothing_else_in_the_file_changes(workspace, name, c
     assert new.input == NEW["input"]
     assert new.source == "trace"
     assert new.expect.contains == ["1e5", "no"]
+
+    old = list(cases(workspace, "s").values())[:-1]
+    Destination(Project(workspace.root), "s").remove(NEW, "")
+    assert list(cases(workspace, "s").values()) == old
+    assert is_subsequence(content, (workspace.root / "evals" / name).read_bytes().decode())
 
 
 def test_a_case_goes_after_the_last_ones_comments_and_before_the_next_keys():

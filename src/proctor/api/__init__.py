@@ -34,6 +34,7 @@ from proctor.api.curation import (
     add_checks,
     candidates,
     check_candidate,
+    decide,
     drop,
     edit,
     find_candidates,
@@ -65,7 +66,7 @@ from proctor.api.why import why
 __all__ = [
     "ablate", "accept", "add_checks", "audit", "calibrate", "calibrate_table", "candidates", "cases_in_file",
     "check_candidate", "ci_artifacts", "ci_comment", "ci_init", "ci_push", "ci_run", "ci_top_up", "collect_labels",
-    "compare",
+    "compare", "decide",
     "drop", "edit", "export_board", "find_agents", "find_candidates", "find_project", "find_run", "gate", "gate_async",
     "generate", "import_cases", "init", "judge_pairwise", "keep", "lint", "lint_async", "list_suites", "merge",
     "new_project", "open_project", "pin", "plan", "plan_for_size", "promote", "prompt_diff", "prompt_failures",

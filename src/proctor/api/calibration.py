@@ -55,24 +55,44 @@ def weekly_queue(
     return run_sync(weekly_queue(project, run, _case_runner(project, on_progress)))
 
 
-def unlabelled_replies(project: ProjectOrFolder) -> "dict[str, proctor.calibration.label_sheet.JudgedReply]":
-    """Return the collected replies that have no score yet, by the id that `save_label` takes."""
+def unlabelled_replies(
+    project: ProjectOrFolder,
+    *,
+    by: Literal["person", "model"] = "person",
+    name: str = "",
+    second_opinions: bool = False,
+) -> "dict[str, proctor.calibration.label_sheet.JudgedReply]":
+    """Return the collected replies that have no score yet, by the id that `save_label` takes.
+
+    With `second_opinions`, also those that others have labelled, and `by` and `name` have not.
+    """
+    from proctor.calibration.label_sheet import Author
     from proctor.calibration.labels import Labels
 
-    return Labels(open_project(project).root).waiting()
+    return Labels.to_show(open_project(project)).open_to(Author(by, name), second_opinions=second_opinions)
 
 
 def save_label(
-    root: ProjectOrFolder, id: str, score: float, *, by: Literal["person", "model"], note: str = "", name: str = ""
-) -> None:
-    """Give a collected reply a score from 0 to 1. `by` and `name` say who gave it.
+    root: ProjectOrFolder,
+    id: str,
+    score: float,
+    *,
+    by: Literal["person", "model"],
+    note: str | None = None,
+    name: str = "",
+    version: str | None = None,
+) -> str:
+    """Give a collected reply a score from 0 to 1. `by` and `name` say who gave it, and others' labels are kept.
 
-    `root` is the project, or the folder that has its proctor.toml.
+    `root` is the project, or the folder that has its proctor.toml. Without a `note`, the one that is there stays.
+    Give the reply's `label.version` to have the score refused if its label has changed since you read it.
+    Returns the new label's version.
     """
-    from proctor.calibration.labels import save_label
+    from proctor.calibration.label_sheet import Author
+    from proctor.calibration.labelling import save_label
 
     folder = root.root if isinstance(root, Project) else Path(root)
-    save_label(folder, id, score, by=by, note=note, name=name)
+    return save_label(folder, id, Author(by, name), score, note=note, version=version).new.version
 
 
 def _case_runner(project: Project, on_progress: OnProgress | None) -> "proctor.calibration.collect.RunCases":

@@ -243,6 +243,21 @@ def relabel(project: ProjectOrFolder, name: str, label: str | dict[str, str]) ->
     return relabel(open_project(project), name, label)
 
 
+def decide(
+    project: ProjectOrFolder,
+    candidate: "proctor.curate.candidates.Candidate",
+    action: Literal["keep", "drop", "edit", "reopen"],
+    text: str | None = None,
+) -> None:
+    """Act on a candidate as you read it, or raise `SetupError` if someone has changed it since.
+
+    `text` is the case as YAML, to "edit" or "keep" it with. "reopen" undoes a keep or a drop.
+    """
+    from proctor.curate.decisions import Decision, decide
+
+    decide(open_project(project), Decision(candidate.name, candidate.version, action, text, label_is_new=True))
+
+
 def run_kept(project: ProjectOrFolder, on_progress: OnProgress | None = None) -> Run | None:
     """Run each newly kept case once, so that one which cannot pass shows at once. Returns None if there is none."""
     from proctor.curate.review import run_kept

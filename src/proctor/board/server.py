@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from proctor.board.catalog import RunIndex, stamp_of
-from proctor.board.label_and_review import PostedLabel, PostedReview, label_page, review_page
+from proctor.board.label_page import PostedLabel, label_page
 from proctor.board.rendering import POLICY, STATIC
+from proctor.board.review_page import PostedReview, review_page
 from proctor.board.site import Page, Site
 from proctor.errors import ProctorError, SetupError
 from proctor.files.layout import CONFIG, EVALS
@@ -84,23 +85,23 @@ class Board:
         if runs_too and self._catalog.refresh():
             self._site = Site(self._catalog, served=True)
 
-    def _find(self, path: str) -> Page | None:
+    def _find(self, path: str, query: Mapping[str, str]) -> Page | None:
         site, runs = self._site, self._catalog.by_slug
         # The server compares any two runs, and not only those that a page links to.
         pair = re.fullmatch(r"compare/(.+)_(.+)\.html", path)
         if pair and pair[1] in runs and pair[2] in runs:
             return partial(site.compare, runs[pair[1]], runs[pair[2]])
         if path == "label.html":
-            return partial(label_page, site)
+            return partial(label_page, site, query)
         if path == "review.html":
-            return partial(review_page, site)
+            return partial(review_page, site, query)
         return next((page for name, page in site.pages() if name == path), None)
 
-    def page(self, path: str) -> Response:
+    def page(self, path: str, query: Mapping[str, str]) -> Response:
         with self._lock:
             try:
                 self._catch_up(runs_too=True)
-                if page := self._find(path):
+                if page := self._find(path, query):
                     return HTMLResponse(page().encode(errors="replace"))
                 status, title, text = 404, "There is no such page", "Its run may have been deleted."
             except ProctorError as error:
@@ -123,8 +124,8 @@ class Board:
         change: PostedLabel | PostedReview = msgspec.json.decode(body, type=PostedLabel | PostedReview)
         with self._lock:
             self._catch_up(runs_too=False)
-            change.apply(self._catalog.project)
-        return Response(status_code=204)
+            answer = change.apply(self._catalog.project)
+        return Response(msgspec.json.encode(answer), 409 if answer.conflict else 200, media_type="application/json")
 
 
 async def _respond(board: Board, request: Request) -> Response:
@@ -142,7 +143,7 @@ async def _respond(board: Board, request: Request) -> Response:
     if path.startswith("trials/"):
         run = path.removeprefix("trials/")
         return await run_in_threadpool(board.trials, run, query.get("case", ""), query.get("page", "0"))
-    return await run_in_threadpool(board.page, path)
+    return await run_in_threadpool(board.page, path, query)
 
 
 def application(project: Project) -> Starlette:

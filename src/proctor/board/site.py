@@ -15,14 +15,13 @@ from proctor.board.case_list import given_labels, list_cases, named_cases
 from proctor.board.catalog import RunEntry, RunIndex
 from proctor.board.charts import timeline
 from proctor.board.grid import case_grid
+from proctor.board.judge_page import judge_standing
 from proctor.board.panels import panel_title, read_panel
 from proctor.board.rendering import render
 from proctor.board.standings import Standing, direction_of, standings_of, summary_sentence
 from proctor.board.trends import Trend, find_trends
 from proctor.board.trials import call_tables, in_pages
-from proctor.calibration.labels import Labels
-from proctor.calibration.status import every_version
-from proctor.cases.selection import Selection, name_of
+from proctor.cases.selection import Selection
 from proctor.errors import Problem, ProctorError, SetupError
 from proctor.prompts.lookup import prompt_text
 from proctor.redaction import redacted
@@ -232,25 +231,15 @@ class Site:
     def judge(self) -> str:
         project = self.catalog.project
         try:
-            labels = Labels(project.root)
+            standing = judge_standing(project)
         except SetupError as error:
             # What is wrong with a sheet may quote it.
             problems = list(error.problems)
             if not self.shows_text:
                 problems = [Problem("`proctor lint` says why.", file=problem.file) for problem in problems]
-            return self.page("judge", "judge.html", versions=[], waiting=0, problems=problems)
-        versions = every_version(labels, project.config.calibration)
-        selections = self.selections() if versions else {}
-        return self.page(
-            "judge",
-            "judge.html",
-            versions=versions,
-            replies=labels.replies,
-            held_out={name_of(key) for key, selection in selections.items() if selection.held_out},
-            waiting=len(labels.waiting()),
-            bar=project.config.calibration.agreement,
-            problems=[],
-        )
+            return self.page("judge", "judge.html", standing=None, problems=problems)
+        bar = project.config.calibration.agreement
+        return self.page("judge", "judge.html", standing=standing, bar=bar, problems=[])
 
     def audit(self) -> str:
         """The last audit. Making one runs the project's fixtures, which looking at a page must not."""

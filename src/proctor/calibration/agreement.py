@@ -91,6 +91,11 @@ def cohens_kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> float
     return None if by_chance == size**2 else (observed - by_chance) / (size**2 - by_chance)
 
 
+def kappa_of(pairs: Sequence[ScorePair]) -> float | None:
+    """Compute Cohen's kappa on the scores rounded to quarters."""
+    return cohens_kappa([_quarter(pair.human) for pair in pairs], [_quarter(pair.judge) for pair in pairs])
+
+
 def measure(pairs: Sequence[ScorePair]) -> Agreement | None:
     """Compute every figure of agreement for these pairs. Returns None if there are none."""
     within = rate_of([pair.agrees for pair in pairs])
@@ -104,7 +109,7 @@ def measure(pairs: Sequence[ScorePair]) -> Agreement | None:
         low=within.low,
         high=within.high,
         offset=fsum(pair.judge - pair.human for pair in pairs) / len(pairs),
-        kappa=cohens_kappa([_quarter(pair.human) for pair in pairs], [_quarter(pair.judge) for pair in pairs]),
+        kappa=kappa_of(pairs),
         wrongly_passed=rate_of([_passes(pair.judge) for pair in pairs if not _passes(pair.human)]),
         wrongly_failed=rate_of([not _passes(pair.judge) for pair in pairs if _passes(pair.human)]),
         short_of_full=short,

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import structs
 
 from proctor.calibration.agreement import PASS_MARK, TOLERANCE, Agreement, ScorePair, measure
+from proctor.calibration.between_people import BetweenPeople, between_people
 from proctor.calibration.judging import ask_each
 from proctor.calibration.label_sheet import JudgedReply
 from proctor.calibration.labels import Judgement, Labels, write_judgements
@@ -42,6 +43,7 @@ class Calibrated(Agreement, frozen=True, kw_only=True):
     status: str = ""
     random: Agreement | None = None
     models: Agreement | None = None
+    between_people: BetweenPeople | None = None
     waiting: int = 0
     """Replies or rows without a label."""
     unjudged: int = 0
@@ -57,7 +59,7 @@ async def _judge(judge: Judge, meter: Meter, reply: JudgedReply) -> Judgement:
 
 async def calibrate(project: Project, on_progress: OnProgress | None = None) -> Calibrated:
     """Have today's judge score each labelled reply that it has not scored yet, and compare."""
-    labels = Labels(project.root)
+    labels = Labels.to_show(project)
     labelled = labels.labelled("model") | labels.labelled("person")
     if not labelled:
         if labels.replies:
@@ -72,7 +74,7 @@ async def calibrate(project: Project, on_progress: OnProgress | None = None) -> 
         answers = await ask_each(project, missing, _judge, on_progress)
         if answers.given:
             write_judgements(project.root, policy, answers.given, [])
-        labels, fault = Labels(project.root), answers.fault
+        labels, fault = Labels.to_show(project), answers.fault
     status = calibration_of(labels, policy, project.config.calibration)
     shown = status.people or status.models
     if not shown:
@@ -85,6 +87,7 @@ async def calibrate(project: Project, on_progress: OnProgress | None = None) -> 
         status=status.sentence,
         random=status.random,
         models=status.models,
+        between_people=between_people(labels),
         waiting=len(labels.waiting()),
         unjudged=len(labelled.keys() - labels.judgements[policy].keys()),
         error=fault,
@@ -149,11 +152,26 @@ def _disagreements(pairs: list[ScorePair], labeller: str) -> list[str]:
     return [*lines, ""]
 
 
+def _kappa(kappa: float | None) -> str:
+    return "undefined: every score is the same" if kappa is None else f"{kappa:.2f}"
+
+
+def _between_people(found: BetweenPeople) -> list[str]:
+    pairs = [
+        (one_line(" and ".join(pair.names), 120), str(pair.agreement), f"kappa {_kappa(pair.kappa)}")
+        for pair in found.pairs
+    ]
+    lines = ["", f"Of the replies that several people labelled, they agree on {found.agreement}:", *table(pairs)]
+    for dispute in found.disputes[:_MOST_LISTED]:
+        lines.append(f"  They differ on {one_line(dispute.name, 120)}")
+        lines += [f"      {one_line(f'{one.name}: {one.score:.2f} {one.note}', 240)}" for one in dispute.opinions]
+    return lines
+
+
 def _rates(agreement: Agreement) -> list[tuple[str, str]]:
-    kappa = "undefined: every score is the same" if agreement.kappa is None else f"{agreement.kappa:.2f}"
     return [
         ("Within 0.25", f"{agreement.agreement:.0%} (95% interval {agreement.low:.0%} to {agreement.high:.0%})"),
-        ("Kappa", kappa),
+        ("Kappa", _kappa(agreement.kappa)),
         ("Wrongly passed", str(agreement.wrongly_passed or f"unknown: no label is under {PASS_MARK}")),
         ("Wrongly failed", str(agreement.wrongly_failed or f"unknown: every label is under {PASS_MARK}")),
     ]
@@ -166,6 +184,8 @@ def render(result: Calibrated) -> str:
     if result.random:
         lines += ["", f"On the {counted(result.random.n, 'label')} drawn at random, which alone give unbiased rates:"]
         lines += table(_rates(result.random))
+    if result.between_people:
+        lines += _between_people(result.between_people)
     notes = list(result.cautions)
     if models := result.models:
         other = "These are a model's labels" if by_model else f"It agrees with {models.agreed} of {models.n} by models"

@@ -170,7 +170,7 @@ async def collect(project: Project, count: int, run: str | None, run_cases: RunC
     """Write `count` new replies to label, taking the kinds in turn. A case without a kind goes by its suite."""
     if count < 1:
         raise SetupError.of(f"{count} replies would measure nothing.", "Collect 1 or more.")
-    source, labels = _StoredReplies(project, run), Labels(project.root)
+    source, labels = _StoredReplies(project, run), Labels.to_show(project)
     latest = await source.latest(run_cases)
     pool = _not_yet_collected(latest, labels)
     if len(pool) < count:
@@ -182,7 +182,7 @@ async def collect(project: Project, count: int, run: str | None, run_cases: RunC
 
 async def weekly_queue(project: Project, run: str | None, run_cases: RunCases) -> Collected:
     """Write ten replies to label: a few at random, those in dispute, and then the lowest scores."""
-    source, labels, random = _StoredReplies(project, run), Labels(project.root), Random()
+    source, labels, random = _StoredReplies(project, run), Labels.to_show(project), Random()
     latest = await source.latest(run_cases)
     # The draw comes first and is from all replies, or the lowest scores would be missing from it. One that has a
     # label already counts with that label. Each reply has the weight 1 / rounds, so that every case counts alike.
@@ -205,7 +205,7 @@ def _disputed(labels: Labels, policy: JudgePolicy, lowest: list[_ScoredReply]) -
     First come those where it disagrees with a model's label and no person has been asked. Then, for each case where
     it has disagreed with a person, comes the new reply with the lowest score.
     """
-    settled = labels.labelled().keys() | labels.waiting().keys()
+    settled = labels.labelled().keys() | labels.waiting().keys() | labels.withheld
     with_models = [
         _ScoredReply(pair.id, _without_label(labels.replies[pair.id]), Judgement(pair.judge, pair.reason), 1)
         for pair in labels.pairs(policy, "model")

@@ -3,11 +3,12 @@
 A sheet never holds the judge's scores, which would sway whoever labels it.
 """
 
+import re
 from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
 
 from proctor.cases import JudgeQuestion
 from proctor.errors import Problem, SetupError
@@ -17,6 +18,7 @@ from proctor.files.io import digest, refuse_newer
 from proctor.files.strict import Share, Strict
 from proctor.files.yaml_writer import as_yaml_form, with_entry
 from proctor.judge.prompt import RUBRICS, criteria_of
+from proctor.text.folding import fold
 from proctor.text.wording import as_text
 from proctor.transcripts.transcript import Message, ToolCall, Transcript
 
@@ -27,6 +29,32 @@ _INSTRUCTIONS = """\
 # Give each reply a `score` from 0 to 1: the share of its criteria that it meets. Say why in `note`.
 # Where a model gives the score, set `by: model`. Then run: proctor calibrate
 """
+
+
+class Author(Struct, frozen=True):
+    """Who gives a label."""
+
+    by: Labeller = "person"
+    name: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What tells authors apart. "Ana" and "ana" are one."""
+        return self.by, fold(self.name)
+
+    def __str__(self) -> str:
+        return self.name or f"an unnamed {self.by}"
+
+
+class Label(Struct, frozen=True):
+    """A score and the reason for it. A reply that waits has no score, and may have a note."""
+
+    score: float | None = None
+    note: str = ""
+
+    @property
+    def version(self) -> str:
+        return digest(msgspec.json.encode(self))
 
 
 class JudgedReply(Strict, frozen=True, kw_only=True):
@@ -76,6 +104,20 @@ class JudgedReply(Strict, frozen=True, kw_only=True):
         """A hash of what is judged, so an edited reply is a new one. White space, which editors trim, is left out."""
         texts = [self.input, self.reply, self.reference or "", *self.sources, *(m.text for m in self.conversation)]
         return digest(msgspec.json.encode([[text.split() for text in texts], self.criteria, self.rubric, self.calls]))
+
+    @property
+    def label(self) -> Label:
+        return Label(self.score, self.note or "")
+
+    @property
+    def author(self) -> Author:
+        return Author(self.by or "person", self.name or "")
+
+    def labelled(self, label: Label, author: Author) -> "JudgedReply":
+        """Return the reply with this label. One without a score is nobody's."""
+        author = Author() if label.score is None else author
+        name = author.name.strip() or None
+        return structs.replace(self, score=label.score, note=label.note or None, by=author.by, name=name)
 
     @property
     def question(self) -> JudgeQuestion:
@@ -141,14 +183,20 @@ def sheet_text(replies: list[JudgedReply]) -> str:
     """Write a new sheet, with instructions at its top and blanks for the labels that are missing."""
     used = {reply.rubric for reply in replies}
     rubrics = "".join(f"# The rubric {name}: {text}\n" for name, text in RUBRICS.items() if name in used)
-    items = []
-    for reply in replies:
-        label = {"score": reply.score, "note": reply.note, "by": reply.by or "person"}
-        shown = {key: value for key, value in msgspec.to_builtins(reply).items() if key not in label}
-        items.append(as_yaml_form([shown | label]))
-    # The space lets a score be typed straight after its key.
-    body = "\n".join(items).replace("\n  score:\n  note:\n", "\n  score: \n  note: \n")
+    body = "\n".join(map(_item_text, replies))
     return f"{_INSTRUCTIONS}{rubrics}format: {FORMAT}\nreplies:\n\n{body}"
+
+
+def _item_text(reply: JudgedReply) -> str:
+    label = {"score": reply.score, "note": reply.note, "by": reply.by or "person"}
+    shown = {key: value for key, value in msgspec.to_builtins(reply).items() if key not in label}
+    # The space lets a score be typed straight after its key.
+    return re.sub(r"(?m)^  (?:score|note):$", r"\g<0> ", as_yaml_form([shown | label]))
+
+
+def with_reply(text: str, reply: JudgedReply) -> str:
+    """Return the text of a sheet that `sheet_text` wrote, with one more reply at its end."""
+    return f"{text}\n{_item_text(reply)}"
 
 
 def with_label(text: str, index: int, label: dict[str, Any]) -> str:

@@ -4,32 +4,33 @@ People may also keep labels in a spreadsheet there. Proctor reads such a file an
 """
 
 import os
-import threading
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, structs
 
 from proctor.calibration.agreement import ScorePair
-from proctor.calibration.label_sheet import FORMAT, JudgedReply, Labeller, parse_sheet, sheet_text, with_label
+from proctor.calibration.label_sheet import FORMAT, Author, JudgedReply, Label, Labeller, parse_sheet, sheet_text
 from proctor.cases.sheet_suites import cell_lines
 from proctor.errors import SetupError
 from proctor.files.io import decode_stored, read_bytes, read_text, write_whole
 from proctor.files.layout import LABELS
 from proctor.files.sheets import read_sheet
 from proctor.files.strict import Share
+from proctor.project.project import Project
 from proctor.results.run import JudgePolicy
 
 JUDGED = f"{LABELS}/judge"
 
 TABLES = (".csv", ".tsv", ".xlsx")
 _TABLE_COLUMNS = ("input", "reply", "criteria", "score", "by")
+_WITHHELD = "a held-out case"
 _LABELLERS: dict[str, Labeller] = {"person": "person", "model": "model"}
-
-_saving = threading.Lock()
 
 
 class Judgement(Struct, frozen=True):
@@ -60,22 +61,33 @@ class SheetEntry(NamedTuple):
     reply: JudgedReply
 
     @property
-    def place(self) -> str:
-        if self.file.lower().endswith(TABLES):
-            return f"{self.file}:{self.position}"
-        return f"{self.file}, reply {self.position + 1}"
+    def in_spreadsheet(self) -> bool:
+        return self.file.lower().endswith(TABLES)
+
+    @property
+    def name(self) -> str:
+        """The reply's case, or else its place."""
+        place = f"{self.file}:{self.position}" if self.in_spreadsheet else f"{self.file}, reply {self.position + 1}"
+        return self.reply.case or place
 
 
 class Labels:
     """Everything under evals/_labels, as it stands now. Replies are in the order in which they were collected."""
 
-    def __init__(self, root: Path) -> None:
-        self.entries = [
+    def __init__(self, root: Path, is_withheld: Callable[[str], bool] = lambda case: False) -> None:
+        """Whatever will show a reply or its case's name must come through `Labels.to_show`."""
+        self._in_order = [
             SheetEntry(reply.id, file, index, reply)
             for file in _files(root, LABELS, ".yaml", ".yml", *TABLES)
             for index, reply in _read(root, file).items()
         ]
-        self.replies = {entry.id: entry.reply for entry in self.entries}
+        self.entries: dict[str, list[SheetEntry]] = {}
+        """By the id of the reply, which has an entry for each label and for each blank."""
+        for entry in self._in_order:
+            self.entries.setdefault(entry.id, []).append(entry)
+        self.replies = {id: entries[-1].reply for id, entries in self.entries.items()}
+        self.withheld = {entry.id for entry in self._in_order if is_withheld(entry.reply.case)}
+        """The replies whose labels count, but which are neither shown nor named."""
         self.judgements: dict[JudgePolicy, dict[str, Judgement]] = {}
         self.drawn: Counter[str] = Counter()
         """How often each reply was drawn at random."""
@@ -84,51 +96,75 @@ class Labels:
             self.judgements.setdefault(judged.judge, {}).update(judged.scores)
             self.drawn.update(judged.random)
 
-    def _labelled_entries(self, by: Labeller) -> dict[str, SheetEntry]:
-        return {entry.id: entry for entry in self.entries if entry.reply.score is not None and entry.reply.by == by}
+    @classmethod
+    def to_show(cls, project: Project) -> "Labels":
+        """Read the labels, and withhold the replies to cases that were held out after they were collected."""
+        return cls(project.root, project.withholds)
+
+    def by_reply(self, by: Labeller) -> dict[str, list[SheetEntry]]:
+        """Return each labelled reply's labels, one for each author. Of an author's two, the later counts."""
+        found: dict[str, dict[tuple[str, str], SheetEntry]] = {}
+        for entry in self._in_order:
+            if entry.reply.score is not None and entry.reply.by == by:
+                found.setdefault(entry.id, {})[entry.reply.author.key] = entry
+        return {id: list(by_author.values()) for id, by_author in found.items()}
 
     def labelled(self, by: Labeller = "person") -> dict[str, JudgedReply]:
-        """Return the labelled replies by id. One that was labelled twice counts once, with its later label."""
-        return {id: entry.reply for id, entry in self._labelled_entries(by).items()}
+        """Return the labelled replies by id. One with several authors has the median of their scores."""
+        return {id: _joined(entries).reply for id, entries in self.by_reply(by).items()}
+
+    def entry_for(self, id: str, author: Author) -> SheetEntry | None:
+        """Find where an author's label for a reply is, or else the blank that it would fill."""
+        blanks = [entry for entry in self.entries[id] if entry.reply.score is None]
+        own = [entry for entry in self.entries[id] if entry not in blanks and entry.reply.author.key == author.key]
+        return next(reversed(own or blanks), None)
+
+    def label_for(self, id: str, author: Author) -> Label:
+        """Return what an author is shown of a reply's labels: their own, or else the note in its blank."""
+        entry = self.entry_for(id, author)
+        return entry.reply.label if entry else Label()
 
     def waiting(self) -> dict[str, JudgedReply]:
-        """Return the replies that have no label yet, by id. They do not hold the judge's scores."""
-        done = self.labelled()
-        return {id: reply for id, reply in self.replies.items() if reply.score is None and id not in done}
+        """Return the replies that have a blank and no person's label, by id. They do not hold the judge's scores."""
+        left_out = self.by_reply("person").keys() | self.withheld
+        blanks = (entry for entry in self._in_order if entry.reply.score is None)
+        return {entry.id: entry.reply for entry in blanks if entry.id not in left_out}
+
+    def open_to(self, author: Author, *, second_opinions: bool = False) -> dict[str, JudgedReply]:
+        """Return the replies that wait for an author, with `second_opinions` also those that others have labelled.
+
+        None of them holds another's label.
+        """
+        ids = [id for id in self.replies if id not in self.withheld] if second_opinions else self.waiting()
+        shown = {id: self.label_for(id, author) for id in ids}
+        return {id: self.replies[id].labelled(label, author) for id, label in shown.items() if label.score is None}
 
     def pairs(self, policy: JudgePolicy, by: Labeller = "person") -> list[ScorePair]:
-        """Pair each label with this judge's score for the same reply, where there is one."""
+        """Pair each labelled reply's score with this judge's, where there is one."""
         judgements = self.judgements.get(policy, {})
         pairs = []
-        for id, entry in self._labelled_entries(by).items():
-            reply, judged = entry.reply, judgements.get(id)
-            if judged and reply.score is not None:
-                name = reply.case or entry.place
-                pairs.append(ScorePair(reply.score, judged.score, name, id, reply.note or "", judged.reason))
+        for id, entries in self.by_reply(by).items():
+            entry, judged = _joined(entries), judgements.get(id)
+            label = entry.reply.label
+            if not judged or label.score is None:
+                continue
+            if id in self.withheld:
+                pairs.append(ScorePair(label.score, judged.score, _WITHHELD, id))
+            else:
+                pairs.append(ScorePair(label.score, judged.score, entry.name, id, label.note, judged.reason))
         return pairs
 
 
-def save_label(root: Path, id: str, score: float, *, by: Labeller, note: str = "", name: str = "") -> None:
-    """Write one label into its sheet."""
-    if isinstance(score, bool) or not 0 <= score <= 1:
-        raise SetupError.of(f"The score is {score}.", "Give a number from 0 to 1.")
-    with _saving:
-        entry = next((entry for entry in reversed(Labels(root).entries) if entry.id == id), None)
-        if entry is None:
-            raise SetupError.of(f'No reply under {LABELS} has the id "{id}".', "It may have been edited. Reload.")
-        _, file, index, old = entry
-        if by == "model" and old.by == "person" and old.score is not None:
-            raise SetupError.of("A person has labelled this reply.", "A model's label never replaces theirs.", file)
-        if file.lower().endswith(TABLES):
-            raise SetupError.of("This reply's label is kept in a spreadsheet.", "Change it there.", file)
-        label = {"score": round(score, 4), "note": note.strip() or None, "by": by, "name": name.strip() or None}
-        text = read_text(root / file, file)
-        wanted = list(parse_sheet(text, file))
-        wanted[index] = structs.replace(old, **label)
-        changed = with_label(text, index, label)
-        if parse_sheet(changed, file) != wanted:
-            raise SetupError.of("The label cannot be saved without changing others.", "Edit the file.", file)
-        write_whole(root / file, changed.encode())
+def _joined(entries: list[SheetEntry]) -> SheetEntry:
+    """Make one label of several authors', so that a reply counts once however many have labelled it."""
+    if len(entries) == 1:
+        return entries[0]
+    replies = [entry.reply for entry in entries]
+    score = median(reply.score or 0 for reply in replies)
+    note = "; ".join(
+        f"{reply.author} gave {reply.score:g}{f': {reply.note}' if reply.note else ''}" for reply in replies
+    )
+    return entries[-1]._replace(reply=structs.replace(replies[-1], score=score, note=note, name=None))
 
 
 def write_sheet(root: Path, replies: list[JudgedReply]) -> Path:

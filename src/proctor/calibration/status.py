@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 from math import inf
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -39,16 +40,26 @@ class Calibration(Struct, frozen=True, kw_only=True):
     draws: list[tuple[ScorePair, int]]
     """The random labels, and how often each was drawn."""
 
+    @property
+    def state(self) -> Literal["unchecked", "lapsed", "calibrated", "not calibrated"]:
+        """Its standing in a word. It is unchecked until it has scored a labelled reply."""
+        if not self.people and not self.models:
+            return "unchecked"
+        if self.lapsed:
+            return "lapsed"
+        return "calibrated" if self.calibrated else "not calibrated"
+
 
 def calibration_status(root: Path, policy: JudgePolicy, settings: CalibrationSettings) -> Calibration:
     """Work out a judge's calibration from the files under evals/_labels. No model is called."""
     return calibration_of(Labels(root), policy, settings)
 
 
-def every_version(labels: Labels, settings: CalibrationSettings) -> list[Calibration]:
-    """Work out the calibration of each judge version that has scored a labelled reply, the newest first."""
+def earlier_judges(labels: Labels, today: JudgePolicy | None, settings: CalibrationSettings) -> list[Calibration]:
+    """Work out the calibration of each judge but today's that has scored a labelled reply, the newest first."""
     policies = sorted(labels.judgements, key=lambda policy: policy.version)[::-1]
-    return [calibration_of(labels, policy, settings) for policy in policies]
+    found = (calibration_of(labels, policy, settings) for policy in policies if policy != today)
+    return [calibration for calibration in found if calibration.state != "unchecked"]
 
 
 def calibration_of(labels: Labels, policy: JudgePolicy, settings: CalibrationSettings) -> Calibration:

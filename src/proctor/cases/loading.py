@@ -66,7 +66,8 @@ class SuiteLoader:
         self.problems: list[Problem] = []
         self.origins: dict[str, Origin] = {}
         self.files: dict[str, list[ParsedSuiteFile]] = {}
-        self.incomplete: set[str] = set()
+        self.incomplete: dict[str, list[Problem]] = {}
+        """The suites that could not be read whole, and why."""
         self.depends_on_other_files = False
         """Whether code or attachments outside the suite files have a say in what the cases are."""
         self._unparsed: set[str] = set()
@@ -80,7 +81,7 @@ class SuiteLoader:
             before = len(self.problems)
             self._read(name, paths)
             if len(self.problems) > before:
-                self.incomplete.add(name)
+                self.incomplete[name] = self.problems[before:]
         self.suites = {name: self._plan(name) for name in self.files}
         log.info("Loaded %s with %s", counted(len(self.suites), "suite"), counted(len(self.origins), "case"))
 

@@ -1,15 +1,16 @@
 """`calibrate`: collecting replies, labelling them in the terminal, and checking the judge against the labels."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import click
 
-from proctor import api
+from proctor import Project, api
 from proctor.cli import result_text
 from proctor.cli.options import folder, global_options
 from proctor.cli.output import OutputAmongInputs, emit, json_option, progress
+from proctor.errors import Conflict
+from proctor.files.strict import read_share
 from proctor.text.display import inert, one_line
 
 # Each of these options means something only beside one of the others.
@@ -17,6 +18,7 @@ _NEEDS = {
     "run": ("count", "queue"),
     "by": ("label",),
     "name": ("label",),
+    "second": ("label",),
     "human": ("table",),
     "judge": ("table",),
     "scale": ("table",),
@@ -30,6 +32,7 @@ _NEEDS = {
 @click.option("--label", is_flag=True, help="Score the replies that wait, here in the terminal.")
 @click.option("--by", type=click.Choice(["person", "model"]), help="Who gives those scores; a person by default.")
 @click.option("--name", help="Which person, or which model.")
+@click.option("--second", is_flag=True, help="Also score those that only others have labelled.")
 @click.option("--from", "table", type=click.Path(path_type=Path), metavar="FILE", help="A .csv or .xlsx of scores.")
 @click.option("--human", metavar="COLUMN", help="Its column of people's scores.")
 @click.option("--judge", metavar="COLUMN", help="Its column of the judge's.")
@@ -43,6 +46,7 @@ def calibrate_command(
     label: bool,
     by: Literal["person", "model"] | None,
     name: str | None,
+    second: bool,
     table: Path | None,
     human: str | None,
     judge: str | None,
@@ -70,7 +74,7 @@ def calibrate_command(
                 collected = api.weekly_queue(project, run, on_progress)
         emit(result_text.collected(collected, count), collected, json_file)
     if label:
-        _label(project.root, by or "person", name or "")
+        _label(project, by or "person", name or "", second_opinions=second)
     if not (count or queue or label):
         with progress() as on_progress:
             result = api.calibrate(project, on_progress)
@@ -94,20 +98,18 @@ def _read_score(typed: str) -> float | str:
     word = typed.strip().lower()
     if word in ("s", "q"):
         return word
-    with suppress(ValueError):
-        score = float(word.replace(",", "."))
-        if 0 <= score <= 1:
-            return score
-    raise click.BadParameter("type a number from 0 to 1, s or q.")
+    if (score := read_share(word)) is None:
+        raise click.BadParameter("type a number from 0 to 1, s or q.")
+    return score
 
 
-def _label(root: Path, by: Literal["person", "model"], name: str) -> None:
+def _label(project: Project, by: Literal["person", "model"], name: str, *, second_opinions: bool) -> None:
     """Show each reply that has no score yet, and ask for one."""
-    waiting = api.unlabelled_replies(root)
+    waiting = api.unlabelled_replies(project, by=by, name=name, second_opinions=second_opinions)
     saved = 0
     for position, (id, reply) in enumerate(waiting.items(), 1):
         click.secho(f"\n[{position}/{len(waiting)}] {one_line(reply.case)}", bold=True)
-        for title, text in reply.sections:
+        for title, text in [*reply.sections, *([("Note", reply.note)] if reply.note else [])]:
             click.secho(f"{title}:", bold=True)
             click.echo(inert("\n".join(f"  {line}" for line in text.splitlines())))
         try:
@@ -116,10 +118,12 @@ def _label(root: Path, by: Literal["person", "model"], name: str) -> None:
                 break
             if isinstance(score, float):
                 # Saved before the note is asked for, so that leaving at that prompt loses nothing.
-                api.save_label(root, id, score, by=by, note=reply.note or "", name=name)
+                version = api.save_label(project, id, score, by=by, name=name, version=reply.label.version)
                 saved += 1
                 if note := click.prompt("Note", default="", show_default=False):
-                    api.save_label(root, id, score, by=by, note=note, name=name)
+                    api.save_label(project, id, score, by=by, note=note, name=name, version=version)
+        except Conflict as conflict:
+            click.echo(inert(f"Not saved. {conflict}"))
         except click.Abort:
             break
     click.echo(f"\nLabelled {saved:,}, and {len(waiting) - saved:,} left. To compare with the judge: proctor calibrate")

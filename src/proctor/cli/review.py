@@ -1,6 +1,8 @@
 """`review`: deciding on candidates in the terminal, one by one or by flags."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -10,7 +12,7 @@ from proctor.cli import result_text
 from proctor.cli.options import folder, global_options
 from proctor.cli.output import emit, json_option, progress
 from proctor.cli.result_text import Reviewed
-from proctor.errors import SetupError
+from proctor.errors import Conflict, SetupError
 from proctor.files.yaml_writer import read_checks
 from proctor.text.display import inert
 
@@ -91,16 +93,22 @@ def _ask_about(project: Project, name: str, place: str, done: Reviewed) -> bool:
     """Ask until the candidate is kept, dropped or skipped. Returns False if the reviewer quits."""
     while True:
         # Its faults change with each edit, and with each case that was kept before it.
-        item = api.check_candidate(project, name)
+        try:
+            item = api.check_candidate(project, name)
+        except SetupError as error:  # Someone else has decided on it meanwhile.
+            click.echo(inert(str(error)))
+            return True
         click.echo(result_text.candidate(item, place))
         choice = click.prompt(_MENU, type=click.Choice(list("kcerdsq"), case_sensitive=False), show_choices=False)
         try:
             match choice:
                 case "k":
-                    done.kept += api.keep(project, [name])
+                    api.decide(project, item.candidate, "keep")
+                    done.kept.append(item.candidate.case_name)
                     return True
                 case "d":
-                    done.dropped += [candidate.name for candidate in api.drop(project, [name])]
+                    api.decide(project, item.candidate, "drop")
+                    done.dropped.append(name)
                     return True
                 case "s":
                     return True
@@ -111,19 +119,22 @@ def _ask_about(project: Project, name: str, place: str, done: Reviewed) -> bool:
                 case "r":
                     api.relabel(project, name, click.prompt("Label"))
                 case "e":
-                    _edit(project, name, item.text)
+                    _edit(item.text, partial(api.decide, project, item.candidate, "edit"))
         except SetupError as error:
             click.echo(inert(str(error)))
 
 
-def _edit(project: Project, name: str, text: str) -> None:
+def _edit(text: str, save: Callable[[str], None]) -> None:
     """Open the case in the user's editor, until it is valid or they give up."""
     while True:
         edited = click.edit(text, extension=".yaml", require_save=False)
         if edited is None:
             return
         try:
-            api.edit(project, name, edited)
+            save(edited)
+            return
+        except Conflict as conflict:
+            click.echo(inert(f"Not saved. {conflict}\nYour edit was:\n{edited}"))
             return
         except SetupError as error:
             click.echo(inert(str(error)))

@@ -15,6 +15,7 @@ from proctor.errors import SetupError, suggest
 from proctor.files.decoding import decode
 from proctor.files.documents import Document
 from proctor.files.io import decode_stored, digest, private_folder, read_bytes, write_whole
+from proctor.files.yaml_writer import as_yaml
 from proctor.project.project import Project
 from proctor.text.folding import fold
 from proctor.transcripts.transcript import Transcript
@@ -53,10 +54,29 @@ class Candidate(Struct, kw_only=True):
     """The transcript has a call whose arguments were not logged."""
     attachments: dict[str, str] = {}
     """Texts, by their path from evals/_files."""
+    commented: str = ""
+    """The case as a reviewer typed it, if that has comments."""
+    created: list[str] = []
+    """The files that did not exist before it was kept, by their path from the project's root."""
 
     @property
     def name(self) -> str:
         return f"{self.suite}/{self.id}"
+
+    @property
+    def case_name(self) -> str:
+        """The name that it has in its suite once it is kept."""
+        return f"{self.suite}/{self.case['id']}"
+
+    @property
+    def text(self) -> str:
+        """The case as YAML, to show or to edit."""
+        return self.commented or as_yaml(self.case)
+
+    @property
+    def version(self) -> str:
+        """A hash of all that keeping it would write."""
+        return digest(msgspec.json.encode([self.case, self.commented, self.attachments]))
 
     @property
     def said(self) -> str:
@@ -97,6 +117,20 @@ class Candidates:
     def all(self, state: ReviewState = "waiting") -> list[Candidate]:
         return sorted(map(self._read, (self.folder / state).glob("*.json")), key=lambda candidate: candidate.name)
 
+    def decided(self) -> list[tuple[Candidate, ReviewState]]:
+        """List the kept and the dropped, in the order in which that was decided."""
+        states: tuple[ReviewState, ...] = ("kept", "dropped")
+        paths = [(path, state) for state in states for path in (self.folder / state).glob("*.json")]
+        return [(self._read(path), state) for path, state in sorted(paths, key=lambda one: one[0].stat().st_mtime_ns)]
+
+    def find(self, name: str) -> tuple[Candidate, ReviewState] | None:
+        """Find a candidate that waits, or on which a decision can still be undone, by "suite/id"."""
+        state: ReviewState
+        for state in ("waiting", "kept", "dropped"):
+            if self._path(name, state).exists():
+                return self._read(self._path(name, state)), state
+        return None
+
     def named(self, references: Sequence[str]) -> list[Candidate]:
         """Find waiting candidates, each by "suite/id" or by its id alone."""
         paths = {self._path(reference, "waiting") for reference in references}
@@ -119,22 +153,24 @@ class Candidates:
             found[matches[0].name] = matches[0]
         return list(found.values())
 
-    def save(self, candidates: Iterable[Candidate]) -> None:
+    def save(self, candidates: Iterable[Candidate], state: ReviewState = "waiting") -> None:
         private_folder(self.root)
         for candidate in candidates:
             content = msgspec.json.format(msgspec.json.encode(candidate)) + b"\n"
-            write_whole(self._path(candidate.name, "waiting"), content)
+            write_whole(self._path(candidate.name, state), content)
 
-    def move(self, candidate: Candidate, state: ReviewState) -> None:
+    def move(self, candidate: Candidate, state: ReviewState, old_state: ReviewState = "waiting") -> None:
+        """Give a candidate another state, with any edits that it has had."""
+        self.save([candidate], old_state)
         private_folder(self.root, "candidates", state)
-        self._path(candidate.name, "waiting").replace(self._path(candidate.name, state))
+        self._path(candidate.name, old_state).replace(self._path(candidate.name, state))
 
     def forget(self, candidate: Candidate, state: ReviewState) -> None:
-        if candidate.transcript:
-            private_folder(self.root, "candidates", "logged")
-            self._path(candidate.name, state).replace(self._path(candidate.name, "logged"))
+        path = self._path(candidate.name, state)
+        if candidate.transcript and path.exists():
+            self.move(candidate, "logged", state)
         else:
-            self._path(candidate.name, state).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
     def with_transcript(self, reference: str) -> tuple[Candidate, ReviewState] | None:
         """Find the candidate that has the logged turn of a case or a candidate, by "suite/id" or by its id alone."""

@@ -1,9 +1,9 @@
-"""Adds new cases to a suite: checks that lint would accept them there, and writes them into its file."""
+"""The suite that new cases join: checks that lint would accept them there, and writes them into its file or out."""
 
 import codecs
-import json
 import logging
 import re
+from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,21 +15,21 @@ from proctor.cases import Case, Selection, Suite
 from proctor.cases.content import content_of, with_code
 from proctor.cases.selecting import SMOKE
 from proctor.cases.selection import SuitePlan
-from proctor.cases.sheet_suites import NEEDS, row_of_case
 from proctor.cases.suite import Defaults, with_defaults
 from proctor.cases.suite_files import Origin, read_suite_file
 from proctor.checks.tool_names import tool_mentions
 from proctor.curate.candidates import decode_case
-from proctor.errors import Problem, SetupError, suggest
+from proctor.curate.suite_text import extended, shortened
+from proctor.errors import Conflict, Problem, SetupError, suggest
 from proctor.files.decoding import decode
 from proctor.files.documents import RowsDocument
 from proctor.files.io import read_bytes, write_whole
 from proctor.files.layout import EVALS
-from proctor.files.sheets import Sheet, csv_text, read_sheet
-from proctor.files.yaml_writer import as_yaml, with_cases
+from proctor.files.yaml_writer import as_yaml, comments_in
 from proctor.lint.agents import agent_problems
 from proctor.lint.cases import case_problems
 from proctor.project.project import Project
+from proctor.text.wording import quote
 from proctor.worker.loop import run_sync
 from proctor.worker.resources import trial_resources
 
@@ -48,6 +48,9 @@ class Destination:
     def __init__(self, project: Project, suite: str | None, agent: str | None = None) -> None:
         self.project = project
         self.suite = _only_suite(project) if suite is None else suite
+        if self.suite in project.loader.incomplete:
+            # Its agent, defaults and ids are not known, so anything else that was said of it would mislead.
+            raise SetupError(*project.loader.incomplete[self.suite])
         if self.suite in project.loader.files:
             self.settings = project.suites[self.suite].settings
         else:
@@ -85,8 +88,6 @@ class Destination:
         files = self.project.loader.files.get(self.suite)
         if files is None:
             return f"{EVALS}/{self.suite}.yaml"
-        if not files:
-            raise SetupError(*self.project.loader.problems)
         return files[0].document.file
 
     def _defaults_of_file(self) -> Defaults | None:
@@ -154,31 +155,67 @@ class Destination:
             raise SetupError.of("Proctor does not rewrite this kind of file.", fix, self.file)
 
     def add(self, cases: list[dict[str, Any]]) -> None:
-        """Append cases to the file in one step, provided that it then reads as before with just these added."""
+        """Append cases to the file in one step."""
+        write_whole(self._path, self.with_added(cases, {}))
+        logger.info("Added %d cases to %s", len(cases), self.file)
+
+    def with_added(self, cases: list[dict[str, Any]], commented: Mapping[str, str]) -> bytes:
+        """Return the file's content with cases appended, provided that it reads as before with just these added.
+
+        `commented` has the YAML of the cases into which comments were typed, by id.
+        """
         self.require_writable()
-        path = (self.project.root / self.file).resolve()
-        if path.exists():
-            before, raw = self._read(path), read_bytes(path, self.file)
+        if self._path.exists():
+            before, raw = self._read(self._path), read_bytes(self._path, self.file)
         else:
             before = Suite(agent=None if self.suite in self.project.suites else self.settings.agent)
             raw = as_yaml({"agent": before.agent}).encode() if before.agent else b""
-        content = self._extended(path, raw, cases).encode()
-        if raw.startswith(codecs.BOM_UTF8):
-            content = codecs.BOM_UTF8 + content
+        text = extended(raw.decode("utf-8-sig"), self._path, self.file, cases, commented)
+        if lost := [comment for typed in commented.values() for comment in comments_in(typed) if comment not in text]:
+            fix = "Only a YAML list with dashes can. Take the comment out."
+            raise SetupError.of(f"This file cannot hold the comment {quote(lost[0])}.", fix, self.file)
+        content = _encoded_like(raw, text)
+        added = [decode_case(case) for case in cases]
+        if self._read_draft(content) != structs.replace(before, cases=[*before.cases, *filter(None, added)]):
+            fix = f"Move the file into a folder {EVALS}/{self.suite}/ beside an {ADDED} that holds `cases: []`."
+            raise SetupError.of("The new cases would not read back from this file as they are.", fix, self.file)
+        return content
+
+    def remove(self, case: dict[str, Any], commented: str) -> int:
+        """Take out a case that was added, unless it has been edited since. Returns how many the file has left."""
+        name = f"{self.suite}/{case['id']}"
+        origin, by_hand = self.project.loader.origins[name], "Remove it there by hand."
+        edited = Conflict(origin.problem((), f"{name} has been edited or moved since it was kept.", by_hand))
+        if origin.document.file != self.file:
+            raise edited
+        before, raw = self._read(self._path), read_bytes(self._path, self.file)
+        old = raw.decode("utf-8-sig")
+        new = shortened(old, self._path, origin)
+        if decode_case(case) not in before.cases:
+            raise edited
+        if self.file.lower().endswith((".yaml", ".yml")):
+            lost = set(comments_in(old)).difference(comments_in(new), comments_in(commented))
+            if lost:
+                raise edited
+        content, left = _encoded_like(raw, new), [other for other in before.cases if other.id != case["id"]]
+        if self._read_draft(content) != structs.replace(before, cases=left):
+            raise SetupError(origin.problem((), f"{name} cannot be taken out without changing others.", by_hand))
+        write_whole(self._path, content)
+        return len(left)
+
+    @property
+    def _path(self) -> Path:
+        return (self.project.root / self.file).resolve()
+
+    def _read_draft(self, content: bytes) -> Suite:
         with TemporaryDirectory() as folder:
             draft = Path(folder, Path(self.file).name)
             draft.write_bytes(content)
             try:
-                after = self._read(draft)
+                return self._read(draft)
             except SetupError as error:
-                refusal = Problem("With the new cases the file would be wrong, so it is unchanged.", file=self.file)
+                refusal = Problem("With this change the file would be wrong, so it is unchanged.", file=self.file)
                 raise SetupError(refusal, *error.problems) from None
-        added = [decode_case(case) for case in cases]
-        if after != structs.replace(before, cases=[*before.cases, *filter(None, added)]):
-            fix = f"Move the file into a folder {EVALS}/{self.suite}/ beside an {ADDED} that holds `cases: []`."
-            raise SetupError.of("The new cases would not read back from this file as they are.", fix, self.file)
-        write_whole(path, content)
-        logger.info("Added %d cases to %s", len(cases), self.file)
 
     def _read(self, path: Path) -> Suite:
         problems: list[Problem] = []
@@ -187,17 +224,9 @@ class Destination:
             raise SetupError(*problems)
         return structs.replace(read.settings, cases=[case for case, _ in read.cases])
 
-    def _extended(self, path: Path, raw: bytes, cases: list[dict[str, Any]]) -> str:
-        """Return the file's text with the cases appended, in its own format and with its own line ends."""
-        text, suffix = raw.decode("utf-8-sig"), Path(self.file).suffix.lower()
-        newline = "\r\n" if "\r\n" in text else "\n"
-        if suffix not in (".jsonl", ".csv"):
-            return with_cases(text, cases, newline, is_json=suffix == ".json")
-        if text and not text.endswith(("\r", "\n")):
-            text += newline
-        if suffix == ".jsonl":
-            return text + "".join(json.dumps(case, ensure_ascii=False) + newline for case in cases)
-        return _with_rows(text, read_sheet(path, NEEDS, self.file), cases, newline)
+
+def _encoded_like(old: bytes, text: str) -> bytes:
+    return text.encode("utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
 def _only_suite(project: Project) -> str:
@@ -211,24 +240,6 @@ def _check_new_name(project: Project, suite: str) -> None:
     if suite == SMOKE or not _NEW_NAME.fullmatch(suite):
         fix = f'A new name has letters, digits, "-" and "_". {suggest(suite, project.suites, "suites")}'
         raise SetupError.of(f'"{suite}" cannot name a suite.', fix)
-
-
-def _with_rows(text: str, sheet: Sheet, cases: list[dict[str, Any]], newline: str) -> str:
-    """Append cases to a CSV file's text, and add to its header any column that they need."""
-    rows = [row_of_case(case) for case in cases]
-    lines = re.split(r"(?<=\n)", text)
-    header = lines[sheet.header_number - 1].rstrip("\r\n")
-    positions = dict(sheet.positions)
-    for row in rows:
-        for column in row:
-            if column not in positions:
-                positions[column] = header.count(sheet.separator) + 1
-                header += sheet.separator + column
-    lines[sheet.header_number - 1] = header + newline
-    column_at = {position: column for column, position in positions.items()}
-    columns = [column_at.get(position, "") for position in range(max(column_at) + 1)]
-    cells = [[row.get(column, "") for column in columns] for row in rows]
-    return "".join(lines) + csv_text(cells, sheet.separator).replace("\r\n", newline)
 
 
 def _needs_agent(case: Case) -> bool:

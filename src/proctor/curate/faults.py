@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from proctor.cases import Case, Expect
 from proctor.cases.suite import with_defaults
@@ -13,7 +14,9 @@ from proctor.checks.text import leaves, readings
 from proctor.checks.values import Fields
 from proctor.curate.candidates import Candidate, decode_case
 from proctor.curate.destination import Destination
+from proctor.curate.expected_labels import labels_of, labels_on_offer, not_on_offer
 from proctor.curate.similarity import SeenInputs
+from proctor.errors import SetupError
 from proctor.project.project import Project
 from proctor.text.folding import fold
 from proctor.text.wording import quote
@@ -26,12 +29,13 @@ _STOP_WORDS = re.compile(
     r"|but|get|many|much|need|correctly|clearly|user"
     r"|(?:answer|reply|response|say|state|mention|explain|give|tell|include|note|name|list)s?"
 )
+_NEARLY_THE_LABEL = 0.8
 
 
 class CandidateFault(Struct, frozen=True):
     """Something that is, or may be, wrong with a candidate."""
 
-    kind: Literal["lint", "duplicate", "forbidden", "unasked", "unfounded"]
+    kind: Literal["lint", "duplicate", "forbidden", "unasked", "unfounded", "misspelt"]
     message: str
     fix: str = ""
 
@@ -102,37 +106,59 @@ def _unasked_criterion_faults(candidate: Candidate, case: Case, expect: Expect) 
         yield CandidateFault("unasked", message, "A right answer could leave it out. Remove it, or ask for it.")
 
 
+def _misspelt_label_faults(case: Case, offered: list[str]) -> Iterator[CandidateFault]:
+    """Find a label that the suite does not have, and that is nearly one which it has."""
+    for label in not_on_offer(labels_of(case), offered):
+        for close in get_close_matches(label, offered, 1, _NEARLY_THE_LABEL):
+            message = f"no case of the suite expects the label {quote(label)}."
+            yield CandidateFault("misspelt", message, f"Did you mean {quote(close)}?")
+
+
 def lint_faults(destination: Destination, candidates: list[Candidate]) -> list[list[CandidateFault]]:
     """List for each candidate the errors that lint would find if it joined the suite."""
     found = destination.problems([candidate.case for candidate in candidates])
     return [[CandidateFault("lint", problem.message, problem.fix) for problem in problems] for problems in found]
 
 
-def by_suite(project: Project, candidates: list[Candidate]) -> Iterator[tuple[Destination, list[Candidate]]]:
+def by_suite(candidates: list[Candidate]) -> list[list[Candidate]]:
     """Group candidates by the suite that they would join."""
     groups: dict[str, list[Candidate]] = {}
     for candidate in candidates:
         groups.setdefault(candidate.suite, []).append(candidate)
-    return ((Destination(project, suite, group[0].agent), group) for suite, group in groups.items())
+    return list(groups.values())
 
 
 def find_faults(project: Project, candidates: list[Candidate]) -> dict[str, list[CandidateFault]]:
     """Find every candidate's faults, by its name. Of two that are alike, the later one is the duplicate."""
     found: dict[str, list[CandidateFault]] = {}
     seen = SeenInputs.of(project) if candidates else SeenInputs()
-    for destination, group in by_suite(project, candidates):
-        for candidate, faults in zip(group, lint_faults(destination, group), strict=True):
-            text = candidate.said
-            if other := seen.like(text):
-                faults.append(
-                    CandidateFault("duplicate", f"it is a duplicate of {other}, or nearly.", "Drop it, or reword it.")
-                )
-            else:
-                seen.add(text, f"the candidate {candidate.name}")
-            if case := decode_case(candidate.case):
-                for expect in with_defaults(case, destination.defaults).expects:
-                    faults += _forbidden_phrase_faults(candidate, expect)
-                    faults += _unfounded_field_faults(candidate, expect)
-                    faults += _unasked_criterion_faults(candidate, case, expect)
-            found[candidate.name] = faults
+    for group in by_suite(candidates):
+        try:
+            found |= _faults_in_suite(Destination(project, group[0].suite, group[0].agent), group, seen)
+        except SetupError as error:
+            # What is wrong with one suite stops its own candidates, and no others.
+            first = error.problems[0]
+            message = f"its suite cannot take cases now: {structs.replace(first, fix='')}"
+            found |= {candidate.name: [CandidateFault("lint", message, first.fix)] for candidate in group}
+    return found
+
+
+def _faults_in_suite(
+    destination: Destination, candidates: list[Candidate], seen: SeenInputs
+) -> dict[str, list[CandidateFault]]:
+    found, offered = {}, labels_on_offer(destination.project, destination.suite)
+    for candidate, faults in zip(candidates, lint_faults(destination, candidates), strict=True):
+        text = candidate.said
+        if other := seen.like(text):
+            message = f"it is a duplicate of {other}, or nearly."
+            faults.append(CandidateFault("duplicate", message, "Drop it, or reword it."))
+        else:
+            seen.add(text, f"the candidate {candidate.name}")
+        if case := decode_case(candidate.case):
+            faults += _misspelt_label_faults(case, offered)
+            for expect in with_defaults(case, destination.defaults).expects:
+                faults += _forbidden_phrase_faults(candidate, expect)
+                faults += _unfounded_field_faults(candidate, expect)
+                faults += _unasked_criterion_faults(candidate, case, expect)
+        found[candidate.name] = faults
     return found

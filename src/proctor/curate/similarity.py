@@ -70,13 +70,14 @@ class SeenInputs:
 
     @classmethod
     def of(cls, project: Project) -> "SeenInputs":
-        """Start with the inputs of the project's cases."""
+        """Start with the inputs of the project's cases. One that is held out is not named."""
         seen = cls()
         for selection in project.selections.values():
             case = selection.case
             inputs = [turn.input for turn in case.turns] if case.turns else case.input
             if inputs:
-                seen.add("\n".join(leaves([inputs, case.files])), selection.name)
+                name = "a held-out case" if selection.held_out else selection.name
+                seen.add("\n".join(leaves([inputs, case.files])), name)
         return seen
 
     def add(self, text: str, name: str) -> None:

@@ -1,5 +1,6 @@
 """Reading and writing whole files, with errors that name them."""
 
+import codecs
 import os
 from hashlib import blake2b
 from pathlib import Path
@@ -58,6 +59,13 @@ def write_whole(path: Path, content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise RunStopped(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def rewrite_text(path: Path, text: str) -> None:
+    """Replace a file that `read_text` read, and keep its byte-order mark and its kind of line end."""
+    old = read_bytes(path)
+    mark = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+    write_whole(path, mark + text.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode())
 
 
 def private_folder(root: Path, *parts: str) -> Path:

@@ -7,6 +7,7 @@ round-trip library, would re-indent and re-space lines that the user did not ask
 import json
 import re
 import textwrap
+from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
@@ -141,8 +142,25 @@ def with_entry(text: str, path: KeyPath, name: str, value: Any, *, before: str =
     return text[: mark.index] + entry + separator + text[mark.index :]
 
 
-def with_cases(text: str, cases: list[dict[str, Any]], newline: str, *, is_json: bool) -> str:
-    """Return a suite file's `text` with `cases` at the end of its list, indented as the others are."""
+def comments_in(text: str) -> list[str]:
+    """List the comments in a valid YAML text, each with its "#"."""
+    found, position = [], 0
+    tokens: list[Any] = list(yaml.scan(_in_ascii(text), yaml.CSafeLoader))
+    for token in tokens:
+        found += re.findall(r"#.*", text[position : token.start_mark.index])
+        if getattr(token, "style", None) in ("|", ">"):  # A comment may follow the mark that starts a block.
+            found += re.findall(r"\A\S+ +(#.*)", text[token.start_mark.index : token.end_mark.index])
+        position = max(position, token.end_mark.index)
+    return [comment.rstrip() for comment in found]
+
+
+def with_cases(
+    text: str, cases: list[dict[str, Any]], newline: str, *, is_json: bool, typed: Mapping[str, str] | None = None
+) -> str:
+    """Return a suite file's `text` with `cases` at the end of its list, indented as the others are.
+
+    `typed` has the YAML to write for some of the cases, by id. It is used only in a list with dashes.
+    """
     if is_json and not text.strip():
         text = "[]"
     document = _parse_events(text)
@@ -158,20 +176,61 @@ def with_cases(text: str, cases: list[dict[str, Any]], newline: str, *, is_json:
     if is_flow_document and not case_list:
         comma = "," if _has_items(document) else ""
         return _inserted(text, _end_of(document[:-1]), f'{comma}\n "cases": [{_json_lines(cases, 2)}\n ]', newline)
-    return _with_block_cases(text, case_list, cases, newline)
+    items = [_item(typed[case["id"]]) if typed and typed.get(case["id"]) else as_yaml([case]) for case in cases]
+    return _with_block_items(text, case_list, items, newline)
 
 
-def _with_block_cases(text: str, case_list: list[Any], cases: list[dict[str, Any]], newline: str) -> str:
-    """Add cases as items with dashes. `case_list` has the events of the list that is there, if any."""
+def without_case(text: str, index: int, newline: str) -> str:
+    """Return a suite file's `text` without the case at `index` in its list, and without that case's comments."""
+    case_list, first = _case_list(_parse_events(text)), 1
+    for _ in range(index):
+        first = _skip_value(case_list, first)
+    after = _skip_value(case_list, first)
+    opening, item, following = case_list[0], case_list[first:after], case_list[after]
+    is_only = not index and following is case_list[-1]
+    if opening.flow_style:
+        if index:
+            return text[: _end_of(case_list[:first])] + text[_end_of(item) :]
+        start = opening.end_mark.index if is_only else item[0].start_mark.index
+        return text[:start] + text[following.start_mark.index :]
+
+    indent = opening.start_mark.column
+    # A blank line before the item goes with it only where the other items are set apart too.
+    gap = r"(?:\r?\n)?" if len(_gaps(text, case_list)) > 1 else ""
+    *_, dash = re.finditer(rf"^{gap} {{{indent}}}-(?!\S)", text[: item[0].start_mark.index], re.MULTILINE)
+    head, tail = text[: dash.start()], text[_end_of_item(text, item, indent) :]
+    if not is_only:
+        return head + tail
+    # With no item left, the list is written out, or it would read as no value.
+    if key := re.search(r"^cases:", head, re.MULTILINE):
+        return f"{head[: key.end()]} []{head[key.end() :]}{tail}"
+    return f"{head}{' ' * indent}[]{newline}{tail}"
+
+
+def _gaps(text: str, case_list: list[Any]) -> list[str]:
+    """Find the blank lines between the items of a list with dashes."""
+    start = case_list[0].start_mark
+    return re.findall(rf"\n\s*\n {{{start.column}}}- ", text[start.index : _end_of(case_list)])
+
+
+def _item(text: str) -> str:
+    """Turn a YAML text into an item of a list."""
+    return "- " + textwrap.indent(text.lstrip("\n"), "  ", lambda line: line != "\n")[2:]
+
+
+def _end_of_item(text: str, events: list[Any], indent: int) -> int:
+    """Return where the lines of a list's item end. Comments that are indented under it belong to it."""
+    position = _after_line(text, _end_of(events))
+    following = re.findall(r".*\n|.+", text[position:])
+    return position + sum(map(len, takewhile(re.compile(rf" {{{indent + 1},}}#").match, following)))
+
+
+def _with_block_items(text: str, case_list: list[Any], items: list[str], newline: str) -> str:
+    """Add items with dashes. `case_list` has the events of the list that is there, if any."""
     addition, indent, gap = "", 2, ""
     if _has_items(case_list):
-        start = case_list[0].start_mark
-        position, indent = _after_line(text, _end_of(case_list)), start.column
-        # Comments that are indented under the last case belong to it.
-        following = re.findall(r".*\n|.+", text[position:])
-        position += sum(map(len, takewhile(re.compile(rf" {{{indent + 1},}}#").match, following)))
-        if re.search(rf"\n\s*\n {{{indent}}}- ", text[start.index : position]):
-            gap = "\n"
+        indent = case_list[0].start_mark.column
+        position, gap = _end_of_item(text, case_list, indent), "\n" if _gaps(text, case_list) else ""
     elif case_list:  # an empty list, or no value, which the cases replace
         head = text[: case_list[0].start_mark.index].rstrip(" ")
         text = head + text[case_list[-1].end_mark.index :]
@@ -179,18 +238,21 @@ def _with_block_cases(text: str, case_list: list[Any], cases: list[dict[str, Any
     else:
         position, addition = len(text), "cases:\n"
 
-    for case in cases:
-        addition += gap + textwrap.indent(as_yaml([case]), " " * indent, lambda line: line != "\n")
+    for item in items:
+        addition += gap + textwrap.indent(item, " " * indent, lambda line: line != "\n")
     if position and text[position - 1] != "\n":
         addition = "\n" + addition
     return _inserted(text, position, addition, newline)
 
 
+def _in_ascii(text: str) -> str:
+    """Return plain ASCII with the same positions, which parses even if `text` is JSON with surrogate escapes."""
+    return re.sub(r"[^\x00-\x7e]|(?<=\\u)[dD]", "0", text)
+
+
 def _parse_events(text: str) -> list[Any]:
     """Return the parser's events for the document's value, for their positions alone."""
-    # Plain ASCII of the same length has the same positions, and parses even if it is JSON with surrogate escapes.
-    ascii_text = re.sub(r"[^\x00-\x7e]|(?<=\\u)[dD]", "0", text)
-    return list(yaml.parse(ascii_text, yaml.CSafeLoader))[2:-2]
+    return list(yaml.parse(_in_ascii(text), yaml.CSafeLoader))[2:-2]
 
 
 def _has_items(events: list[Any]) -> bool:

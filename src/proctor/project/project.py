@@ -98,6 +98,11 @@ class Project:
         if errors := [problem for problem in self.loader.problems if not problem.warning]:
             raise SetupError(*errors)
 
+    def withholds(self, name: str) -> bool:
+        """Say whether the case "suite/id" is held out, or may be, since its suite cannot be read whole."""
+        selection = self.selections.get(name)
+        return name.partition("/")[0] in self.loader.incomplete or bool(selection and selection.held_out)
+
     def origin(self, selection: Selection) -> Origin:
         """Say where a case is written."""
         return self.loader.origins[selection.name]

@@ -1,87 +1,180 @@
-// Labelling and review: one card at a time, by keyboard. A card moves on only once the server has saved it.
+// What Label and Review share: one card at a time, by keyboard. The server renders a card again after each decision,
+// and a card moves on only then. What was typed and not saved stays with its card for as long as the tab is open.
 "use strict";
 
-const cards = [...all("form[data-type]"), document.getElementById("end")];
-const [progress, trouble] = ["progress", "trouble"].map((id) => document.getElementById(id));
-let place = Math.max(0, cards.findIndex((card) => card.dataset.id === decodeURIComponent(location.hash.slice(1))));
-let saving = false;
+const [queue, end, progress, trouble, undoButton] = ["queue", "end", "progress", "trouble", "undo"].map((id) => document.getElementById(id));
+const cards = [...all("form[data-id]"), end];
+const cardAt = (id) => cards.findIndex((card) => card.dataset.id === id);
+let place = queue.dataset.at ? cardAt(queue.dataset.at) : cards.length - 1;
+let busy = false;
+// A request this short is sent even if the page is being left. Browsers refuse that for one over 64 KiB.
+const KEPT_ALIVE = 16000;
+
+// An address with some of its parameters changed. An empty value removes one.
+function addressWith(changes) {
+  const address = new URL(location.href);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
+  return address;
+}
+
+function load(changes) {
+  busy = true;
+  location.replace(addressWith(changes));
+}
+
+function recall(key) {
+  return JSON.parse(sessionStorage.getItem(`${location.pathname} ${key}`));
+}
+
+function remember(key, value) {
+  if (value) sessionStorage.setItem(`${location.pathname} ${key}`, JSON.stringify(value));
+  else sessionStorage.removeItem(`${location.pathname} ${key}`);
+}
+
+const fieldsOf = (card) => all("textarea, input:not([type=checkbox])", card);
+const isEdited = (field) => field.value !== field.defaultValue;
+const draftKey = (card) => `draft ${card.dataset.id}`;
+
+function keepDraft(card) {
+  const typed = fieldsOf(card).filter(isEdited).map(({ name, value }) => [name, value]);
+  remember(draftKey(card), typed.length ? { version: card.dataset.version, typed } : null);
+  card.querySelector("[data-unsaved]").hidden = !typed.length;
+}
+
+// What was typed over another version of the card goes beside the fields, so that it cannot replace what is new unseen.
+function restoreDraft(card) {
+  const draft = recall(draftKey(card));
+  for (const [name, value] of draft?.typed ?? []) {
+    const field = card.elements[name];
+    if (field?.defaultValue.trim() === value.trim()) continue;
+    if (field && draft.version === card.dataset.version) {
+      field.value = value;
+      card.querySelector("[data-unsaved]").hidden = false;
+    } else {
+      const aside = Object.assign(document.createElement("pre"), { className: "notice warn" });
+      aside.textContent = `You had typed this ${name}, which was not saved:\n${value}`;
+      card.querySelector(".stack").append(aside);
+    }
+  }
+}
+
+function showProgress() {
+  const { skipped, total, decidedElsewhere } = queue.dataset;
+  const saved = Number(decidedElsewhere) + all("form[data-decided]").length;
+  const unsaved = all("[data-unsaved]:not([hidden])").length;
+  const position = Math.min(Number(skipped) + place + 1, total);
+  progress.textContent = `${position} of ${total}` + (saved ? `, ${saved} saved` : "") + (unsaved ? `, ${unsaved} with unsaved edits` : "");
+  undoButton.disabled = !recall("undo")?.length;
+}
 
 function show(next) {
+  const { earlier, later } = queue.dataset;
+  if (next < 0 && earlier) return load({ at: earlier });
+  if (next >= cards.length - 1 && later) return load({ at: later });
+  document.activeElement.blur();
   place = Math.min(Math.max(next, 0), cards.length - 1);
   cards.forEach((card, index) => (card.hidden = index !== place));
-  const saved = all("[data-saved]:not([hidden])").length, count = cards.length - 1;
-  progress.textContent = `${Math.min(place + 1, count)} of ${count}` + (saved ? `, ${saved} saved` : "");
+  history.replaceState(null, "", addressWith({ at: cards[place].dataset.id }));
   trouble.hidden = true;
-  document.activeElement.blur();
+  showProgress();
   scrollTo(0, 0);
 }
 
-async function save(card, change) {
-  if (saving) return false;
-  saving = true;
+// The notice joins the card's buttons, so it is in sight however far the page is scrolled, and covers none of them.
+function refuse(id, reason) {
+  if (cardAt(id) >= 0 && cardAt(id) !== place) show(cardAt(id));
+  (cards[place].querySelector(".actions") ?? cards[place]).prepend(trouble);
+  Object.assign(trouble, { textContent: `Not saved. ${reason}`, hidden: false });
+}
+
+function replaceCard(id, html) {
+  const index = cardAt(id);
+  if (index < 0 || !html) return;
+  const card = document.createRange().createContextualFragment(html).firstElementChild;
+  cards[index].replaceWith(card);
+  cards[index] = card;
+  card.hidden = index !== place;
+  restoreDraft(card);
+}
+
+// Post a decision on the card `id`, and return the server's answer, or nothing if it was refused outright.
+async function post(id, decision, whenSaved) {
+  busy = true;
   try {
-    const body = JSON.stringify({ type: card.dataset.type, ...change });
-    const response = await fetch("save", { method: "POST", headers: { "Content-Type": "application/json" }, body });
-    if (!response.ok) throw new Error(await response.text());
-    return true;
+    const body = JSON.stringify(decision);
+    const response = await fetch("save", { method: "POST", headers: { "Content-Type": "application/json" }, body, keepalive: body.length < KEPT_ALIVE });
+    if (!response.ok && response.status !== 409) return refuse(id, await response.text());
+    const answer = await response.json();
+    if (response.ok) whenSaved(answer);
+    replaceCard(id, answer.card);
+    if (answer.conflict) refuse(id, answer.conflict);
+    return answer;
   } catch (error) {
-    trouble.textContent = "Not saved. " + (error instanceof TypeError ? "Is proctor board still running?" : error.message);
-    trouble.hidden = false;
-    return false;
+    if (!(error instanceof TypeError)) throw error;
+    refuse(id, "Is proctor board still running?");
   } finally {
-    saving = false;
+    busy = false;
+    showProgress();
   }
 }
 
-function finish(card, words) {
-  Object.assign(card.querySelector("[data-saved]"), { hidden: false, textContent: words });
-  show(cards.indexOf(card) + 1);
+// `savesFields` says that the decision carries what was typed, and `movesOn` that the card is then done with.
+async function decide(card, decision, { savesFields, movesOn }) {
+  if (busy) return;
+  const { id, version } = card.dataset;
+  const answer = await post(id, { ...decision, version }, ({ undo }) => {
+    remember("undo", [...(recall("undo") ?? []), { id, decision: undo }]);
+    if (savesFields) remember(draftKey(card), null);
+  });
+  if (answer?.undo && movesOn && place === cardAt(id)) show(place + 1);
 }
 
-async function label(card, score) {
-  const [by, name] = ["by", "name"].map((id) => document.getElementById(id).value);
-  if (await save(card, { id: card.dataset.id, score, note: card.elements.note.value, by, name })) {
-    finish(card, `saved ${score.toFixed(2)}`);
-  }
+async function undo() {
+  const steps = recall("undo") ?? [], last = steps.pop();
+  if (busy || !last) return;
+  const answer = await post(last.id, last.decision, () => {});
+  if (!answer) return;
+  // A step that has met a conflict can never be taken, so it goes too.
+  remember("undo", steps);
+  showProgress();
+  if (answer.conflict) return;
+  if (cardAt(last.id) < 0) load({ at: last.id });
+  else show(cardAt(last.id));
 }
 
-async function decide(card, action) {
-  const { text, label } = card.elements;
-  const edits = { text: text.value === text.defaultValue ? null : text.value, label: label?.value || null };
-  if (!(await save(card, { name: card.dataset.id, action, ...edits }))) return;
-  if (action === "edit") {
-    // Its faults are found again.
-    location.hash = encodeURIComponent(card.dataset.id);
-    location.reload();
-  } else {
-    card.querySelector("fieldset").disabled = true;
-    finish(card, action === "keep" ? "kept" : "dropped");
-  }
-}
-
-addEventListener("click", ({ target }) => {
-  const { move, score, action } = target.closest("button")?.dataset ?? {};
-  if (move) show(place + Number(move));
-  else if (score) label(cards[place], Number(score));
-  else if (action) decide(cards[place], action);
-});
-
-addEventListener("submit", (event) => {
+// The second click of a double click would land on the next card, which nobody has read.
+queue.addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button:not([data-move]), a")) return;
   event.preventDefault();
-  const card = event.target;
-  if (card.dataset.type === "label") label(card, card.elements.score.valueAsNumber);
-  else decide(card, "edit");
+  event.stopPropagation();
+}, { capture: true });
+
+queue.addEventListener("click", ({ target }) => {
+  const button = target.closest("button");
+  if (button?.dataset.move) show(place + Number(button.dataset.move));
+  else if (button === undoButton) undo();
+  else if (button?.id === "reload") load({ at: "" });
 });
+
+queue.addEventListener("input", ({ target }) => {
+  if (!cards.includes(target.form)) return;
+  keepDraft(target.form);
+  showProgress();
+});
+
+queue.addEventListener("submit", (event) => event.preventDefault());
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (key === "Escape" || (key === "Enter" && target.name === "note")) {
-    event.preventDefault();
+  if (key === "Escape") {
     target.blur();
   } else if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
     target.form?.requestSubmit();
   } else if (isShortcut(event) && !event.repeat) {
-    const control = [...all("[data-key]", cards[place]), ...all("[data-move]")].find((one) => one.dataset.key === key);
+    const control = [...all("[data-key]", cards[place]), ...all("#queue > header [data-key]")].find((one) => one.dataset.key === key);
     if (!control) return;
     event.preventDefault();
     if (control.matches("button")) control.click();
@@ -89,4 +182,7 @@ addEventListener("keydown", (event) => {
   }
 });
 
-show(place);
+// A page that the browser kept for its Back button would show the cards as they were.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+cards.slice(0, -1).forEach(restoreDraft);
