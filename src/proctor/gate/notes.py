@@ -27,7 +27,7 @@ def comparison_of(plan: GatePlan, evidence: Evidence) -> Comparison:
 
 def measurement_notes(config: Config, plan: GatePlan, sides: Sides, evidence: Evidence) -> Iterator[Finding]:
     """`config` is the change's."""
-    yield from _on_baseline(evidence, plan, sides)
+    yield from _on_baseline(config, evidence, plan, sides)
     if plan.base:
         yield from _on_base(plan.base, plan, sides, evidence)
     yield from _on_config(config, plan.base_config, gate_is_looser=plan.settings != config.gate)
@@ -39,10 +39,16 @@ def _warning(message: str) -> Finding:
     return Finding("note", "warn", message)
 
 
-def _on_baseline(evidence: Evidence, plan: GatePlan, sides: Sides) -> Iterator[Finding]:
+def _how_to_get_a_baseline(config: Config) -> str:
+    if recording := [name for name, lane in config.lanes.items() if lane.record]:
+        return f'The lane "{recording[0]}" records one on the main branch, as `proctor run --record` does.'
+    return "Make one on the main branch with `proctor run --record`, and commit evals/_history."
+
+
+def _on_baseline(config: Config, evidence: Evidence, plan: GatePlan, sides: Sides) -> Iterator[Finding]:
     if evidence.recorded is None:
         instead = " Failing cases are compared with the base commit alone." if plan.tries_base else ""
-        how = "Make one on the main branch with `proctor run --record`, and commit evals/_history."
+        how = _how_to_get_a_baseline(config)
         yield Finding("no-baseline", "info", f"There is no baseline for these cases.{instead} {how}")
     elif (age := plan.now - evidence.recorded) > timedelta(plan.settings.stale_days):
         yield _warning(f"The baseline is {age.days} days old. Renew it with `proctor run --record`.")

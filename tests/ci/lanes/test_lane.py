@@ -259,6 +259,11 @@ def test_a_lane_works_before_its_workflow_is_written(workspace):
     assert "proctor ci init" in result.text
 
 
+def test_a_missing_baseline_is_left_to_the_lane_that_records(workspace):
+    lay_out(workspace).commit()
+    assert 'The lane "nightly" records one' in " ".join(gate(workspace).text.split())
+
+
 def test_a_lane_refuses_a_selection_and_a_misspelt_name(workspace):
     branch_off(lay_out(workspace))
     assert gate(workspace, "--only", "late").code == 2
