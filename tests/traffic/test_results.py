@@ -6,7 +6,7 @@ import pytest
 from proctor.models.chat import Reply
 from proctor.models.formats import format_of
 from proctor.traffic.trial import Turn
-from proctor.transcripts.transcript import ToolCall
+from proctor.transcripts.transcript import ToolCall, Transcript
 
 CHAT = "/v1/chat/completions"
 BODIES = {
@@ -114,3 +114,20 @@ def test_an_answer_given_through_a_tool_is_the_models_own_although_a_program_was
     turn.has_started_a_program = True
     send(turn, [QUESTION]).reply = Reply("", [ToolCall("final_answer", {"answer": "It is in hand."})])
     assert turn.may_hide_calls(answer) is may_hide
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "output", "is_a_call"),
+    [
+        ("final_result", {"label": "bug"}, {"label": "bug", "urgent": False}, False),
+        ("final_result_Ticket", {"label": "bug"}, {"label": "bug"}, False),
+        ("final_result", {"response": [1, 2]}, [1, 2], False),
+        ("final_result", {"to": "ann"}, {"sent": True}, True),
+        ("final_result", {}, {"sent": True}, True),
+        ("send_email", {"to": "ann"}, {"to": "ann"}, True),
+    ],
+)
+def test_pydantic_ais_typed_output_is_no_call_without_its_adapter_too(tool, args, output, is_a_call):
+    turn = Turn()
+    send(turn, [QUESTION]).reply = Reply("", [ToolCall(tool, args)])
+    assert bool(turn.added_to(Transcript(output=output), {}, ()).calls) is is_a_call

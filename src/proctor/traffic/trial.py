@@ -1,6 +1,6 @@
 """All that one trial's agent asks of models, through a role or through clients of its own."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,20 @@ if TYPE_CHECKING:
     from proctor.traffic.notes import RequestNotes
     from proctor.traffic.passage import Passage
 
+UNNAMED_OUTPUT = "final_result"
+"""How the names start under which Pydantic AI asks for typed output, unless its user gives another."""
 _making_a_turn = Lock()
+
+
+def _typed_output_in(steps: list[list[ToolCall]], output: Any) -> Iterator[str]:
+    """The tool of the last step whose arguments became the agent's answer, where no adapter was there to say so.
+
+    An output function is asked for under the same name. It may act, and stays a call since it returns something else.
+    """
+    for call in (call for step in steps[-1:] for call in step if call.tool.startswith(UNNAMED_OUTPUT)):
+        is_the_object = isinstance(output, dict) and bool(call.args) and call.args.keys() <= output.keys()
+        if is_the_object or call.args == {"response": output}:  # the wrapping of a value that is no object
+            yield call.tool
 
 
 class Turn:
@@ -52,7 +65,8 @@ class Turn:
     def added_to(self, own: Transcript, aliases: Mapping[str, str], output_tools: Collection[str]) -> Transcript:
         """The agent's account of the turn, with all that its requests show beside that."""
         seen = self.conversations
-        whole = with_traffic(own, seen.steps(), aliases, output_tools)
+        steps = seen.steps()
+        whole = with_traffic(own, steps, aliases, {*output_tools, *_typed_output_in(steps, own.output)})
         if unread := seen.unread:
             last = whole.messages[-1] if whole.messages else Message("assistant")
             whole = structs.replace(whole, messages=[*whole.messages[:-1], structs.replace(last, unread=unread)])

@@ -24,12 +24,11 @@ from proctor.agents.tools import AgentTool, tool_from_schema
 from proctor.errors import RunStopped, describe
 from proctor.text.wording import as_text
 from proctor.traffic.outages import Outage
+from proctor.traffic.trial import UNNAMED_OUTPUT
 from proctor.transcripts.answers import plain
 from proctor.transcripts.calls import read_call
 from proctor.transcripts.messages import with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Transcript, Usage
-
-_UNNAMED_OUTPUT = "final_result"
 
 
 class _OutputFunction(NamedTuple):
@@ -45,7 +44,7 @@ class _OutputFunction(NamedTuple):
 
 def _output_name(offered: str | None, function: Any) -> str:
     """Name an output function as its author did. A case that named the function would miss a call to "final_result"."""
-    is_chosen = offered and not offered.startswith(_UNNAMED_OUTPUT)
+    is_chosen = offered and not offered.startswith(UNNAMED_OUTPUT)
     return str(offered if is_chosen else function.__name__)
 
 
@@ -69,7 +68,7 @@ def _output_names(functions: list[_OutputFunction], offered: list[str]) -> dict[
     names: dict[str, str] = {}
     for name in [function.name for function in functions if not function.takes_text]:
         # A lone output tool has the bare name, and each of several has its function's name added.
-        names |= dict.fromkeys((name, _UNNAMED_OUTPUT, f"{_UNNAMED_OUTPUT}_{name}"), name)
+        names |= dict.fromkeys((name, UNNAMED_OUTPUT, f"{UNNAMED_OUTPUT}_{name}"), name)
     return {tool: names.get(tool) for tool in offered}
 
 
@@ -316,7 +315,7 @@ class PydanticAgent(FrameworkAgent):
                     _read_results(recorder, message, calls)
                 else:
                     names = [call.tool_name for call in message.tool_calls]
-                    outputs = dict.fromkeys(name for name in names if name.startswith(_UNNAMED_OUTPUT))
+                    outputs = dict.fromkeys(name for name in names if name.startswith(UNNAMED_OUTPUT))
                     calls = _read_response(recorder, message, outputs)
         return recorder.end(value.output) if is_run else recorder.transcript
 
