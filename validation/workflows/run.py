@@ -201,6 +201,8 @@ def main(words):
     checks = [check for check in CHECKS if all(word in name_of(check) for word in words)]
     if not checks:
         sys.exit("No check has those words.")
+    if missing := [program for program in ("git", "npm", "rsync") if not shutil.which(program)]:
+        sys.exit(f"Install {' and '.join(missing)} first.")
     with tempfile.TemporaryDirectory() as folder, FakeProvider(model) as provider, ThreadPoolExecutor(2) as pool:
         os.environ["OPENAI_BASE_URL"] = provider.base_url()
         machine = Machine(Path(folder))
