@@ -3,6 +3,7 @@
 import os
 import pty
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -59,6 +60,14 @@ def test_an_app_that_pins_an_older_framework_is_run_through_a_function(workspace
     assert '_glue:answer"' in project.read("proctor.toml")
     result = project.reported("run", "--runs", 1)
     assert result.statuses == {"greeting": "passed", "uses-find_order": "passed"}, result.text
+
+
+def test_the_teams_style_rules_do_not_fail_the_glue(workspace):
+    project = initialised(workspace, APPS["a graph that runs its own tools, and has no messages"])
+    [glue] = project.root.glob("evals/_files/*_glue.py")
+    project.write("ruff.toml", 'line-length = 40\nlint.select = ["ANN", "D", "E", "I"]')
+    for command in (["check"], ["format", "--check"]):
+        assert subprocess.run([sys.executable, "-m", "ruff", *command, glue], cwd=project.root).returncode == 0
 
 
 @pytest.fixture

@@ -9,7 +9,13 @@ from keyword import iskeyword
 from proctor.discovery.python_code import Code, Function, Symbol, Value, parameters_of
 from proctor.discovery.python_modules import ImportPlan
 
-_HEAD = '"""Stands between Proctor and the agent. `proctor init` wrote it, and it is yours to edit."""'
+_HEAD = '''\
+"""Stands between Proctor and the agent. `proctor init` wrote it, and it is yours to edit."""
+
+# It was written without your style rules, which must not fail the pull request that adds it.
+# flake8: noqa
+# fmt: off\
+'''
 _EMPTY = {"int": "1", "float": "1.0", "bool": "False", "list": "[]", "dict": "{}", "set": "set()", "sequence": "[]"}
 _CLIENTS = re.compile(r"(openai|anthropic|groq)\.(Async)?(OpenAI|Anthropic|Groq)|httpx\.(Async)?Client")
 """Classes that need no argument."""
