@@ -1,8 +1,8 @@
 """Write the Berkeley function-calling benchmark's possible answers as checks, and compare with its own checker.
 
-    python validation/berkeley_answers.py GORILLA/berkeley-function-call-leaderboard
+    python validation/berkeley_answers.py
 
-The folder is in a clone of github.com/ShishirPatil/gorilla. The possible answers are the work of its authors.
+It installs the benchmark's own package in a temporary folder. The possible answers are the work of its authors.
 This covers the single-turn categories. The others are scored by running the calls, or on the final text.
 
 The suite is linted and run on one right answer for each case. Then right and wrong answers, made by rule from the
@@ -11,6 +11,7 @@ where its checker wants each argument as source code.
 """
 
 import json
+import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -20,6 +21,7 @@ from types import SimpleNamespace
 from proctor import Message, ToolCall, Transcript, api
 from proctor.checks.expect import checks_of
 
+BENCHMARK = "bfcl-eval==2026.3.23"
 CATEGORIES = [f"{live}{kind}" for live in ("", "live_") for kind in ("multiple", "parallel", "parallel_multiple")] + [
     "simple_python",
     "live_simple",
@@ -162,4 +164,7 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    with tempfile.TemporaryDirectory() as target:
+        install = ["pip", "install", "--quiet", "--python", sys.executable, "--no-deps", "--target", target, BENCHMARK]
+        subprocess.run([sys.executable, "-m", "uv", *install], check=True)
+        sys.exit(main(Path(target)))
