@@ -236,6 +236,16 @@ def test_the_gate_gets_the_keys_that_the_agents_code_uses(workspace, code, secre
     ]
 
 
+@pytest.mark.parametrize("code", ["from langchain_tavily import A", "const a = require('@langchain/tools/tavily_a')"])
+def test_the_gate_gets_a_key_that_the_user_has_set_for_a_library_of_the_agents(workspace, monkeypatch, code):
+    for name in ("TAVILY_API_KEY", "LANGCHAIN_API_KEY", "STRIPE_API_KEY"):
+        monkeypatch.setenv(name, "set")
+    written(workspace, {"bot.py": f"import serper\n{code}"})
+    variables = steps_of(workspace)["Gate"]["env"]
+    assert [name for name in variables if name.endswith("_KEY")] == ["TAVILY_API_KEY"]
+    assert variables["TAVILY_API_KEY"] == "${{ secrets.PROCTOR_TAVILY_API_KEY }}"
+
+
 def test_a_variable_that_the_workflow_sets_is_not_hidden_by_a_secret(workspace):
     written(workspace, {})
     workspace.replace(WORKFLOW, "\njobs:", "\nenv: {SEARCH_KEY: none}\njobs:")

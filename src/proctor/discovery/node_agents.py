@@ -165,7 +165,7 @@ class NodeCode:
         is_typed = source.file.suffix in (".ts", ".mts")
         if is_typed and "tsx" not in self._dependencies(package):
             found.to_do.append(
-                f"Add tsx, which runs TypeScript, to {package / 'package.json'}: npm install --save-dev tsx"
+                f"Add tsx, which runs TypeScript, to {package / 'package.json'} with the project's own package manager."
             )
         command = ["node", *["--import", "tsx"] * is_typed, str(source.file.relative_to(package)), "{{input}}"]
         found.settings = {"command": command, "folder": str(package)}

@@ -1,5 +1,6 @@
 """Finds the variables that an agent needs in CI, from its config and its code. Nothing is imported or run."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -30,6 +31,8 @@ _READ = re.compile(
     r"""|process\.env\.(?P<of_node>\w+)"""
 )
 _IS_A_KEY = re.compile(r"\w*(KEY|TOKEN|SECRET|PASSWORD)")
+_IMPORTED = re.compile(r"""^\s*(?:from|import) ([\w.]+)|\b(?:from |require\()["']([^"'\n]+)""", re.MULTILINE)
+_TRACING_KEYS = {"LANGCHAIN_API_KEY", "LANGSMITH_API_KEY"}
 _OWN_PREFIX = "PROCTOR_"
 
 
@@ -58,10 +61,17 @@ def secrets_read_by_code(tree: Tree, packages: Iterable[PurePosixPath]) -> dict[
         is_a_setting = found["needed"] and name in set_locally and name not in VENDORS_KEYS.values()
         if (is_a_setting or _IS_A_KEY.fullmatch(name)) and not name.startswith(("GITHUB_", _OWN_PREFIX)):
             names.add(name)
+    names |= _libraries_keys_in(code) & {*set_locally, *filter(os.environ.get, os.environ)}
     if not all(agent.role for agent in tree.project.config.agents.values()):  # a role brings its own key
         for keys in _vendors_keys_in(code):
             names.add(next((key for key in keys if key in names or key in set_locally), keys[0]))
     return {name: name if name in _MODEL_KEYS else _OWN_PREFIX + name for name in sorted(names)}
+
+
+def _libraries_keys_in(code: str) -> set[str]:
+    """The keys that a tool's library may read by itself, as langchain_tavily reads TAVILY_API_KEY."""
+    modules = " ".join(map("".join, _IMPORTED.findall(code))).upper()
+    return {f"{word}_API_KEY" for word in re.findall(r"[A-Z\d]+", modules)} - _MODEL_KEYS - _TRACING_KEYS
 
 
 def _vendors_keys_in(code: str) -> Iterable[list[str]]:
