@@ -156,6 +156,23 @@ def test_an_edit_outlasts_work_on_other_cards_and_keeps_its_comment(workspace, a
     assert waiting(workspace)[0].case["input"] == "Buns"
 
 
+def test_what_is_typed_during_a_slow_save_is_not_lost(workspace, address, tab):
+    held = []
+    tab.route("**/save", lambda route: held.append(route), times=1)
+    tab.goto(address)
+    retype(tab, "Apples", "Pears")
+    with tab.expect_request("**/save"):
+        tab.get_by_role("button", name="Save edits").click()
+    old_card = card(tab).element_handle()
+    card(tab).locator("textarea").press("Control+End")
+    tab.keyboard.type("kind: ")
+    held[0].continue_()
+    old_card.wait_for_element_state("hidden")
+    tab.keyboard.type("dark")
+    press(tab, "Keep")
+    assert (cases(workspace)["a"].input, cases(workspace)["a"].kind) == ("Pears", "dark")
+
+
 def test_the_suites_labels_are_offered_and_another_must_be_meant(workspace, address, tab):
     classifier(workspace)
     tab.goto(address)

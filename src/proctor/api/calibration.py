@@ -69,7 +69,9 @@ def unlabelled_replies(
     from proctor.calibration.label_sheet import Author
     from proctor.calibration.labels import Labels
 
-    return Labels.to_show(open_project(project)).open_to(Author(by, name), second_opinions=second_opinions)
+    project = open_project(project)
+    project.require_readable()  # The suites say which replies are held out.
+    return Labels.to_show(project).open_to(Author(by, name), second_opinions=second_opinions)
 
 
 def save_label(

@@ -59,6 +59,7 @@ async def _judge(judge: Judge, meter: Meter, reply: JudgedReply) -> Judgement:
 
 async def calibrate(project: Project, on_progress: OnProgress | None = None) -> Calibrated:
     """Have today's judge score each labelled reply that it has not scored yet, and compare."""
+    project.require_readable()  # The suites say which replies are held out.
     labels = Labels.to_show(project)
     labelled = labels.labelled("model") | labels.labelled("person")
     if not labelled:

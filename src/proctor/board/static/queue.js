@@ -56,7 +56,7 @@ function restoreDraft(card) {
     } else {
       const aside = Object.assign(document.createElement("pre"), { className: "notice warn" });
       aside.textContent = `You had typed this ${name}, which was not saved:\n${value}`;
-      card.querySelector(".stack").append(aside);
+      card.querySelector(".stack").prepend(aside);
     }
   }
 }
@@ -88,16 +88,23 @@ function refuse(id, reason) {
   if (cardAt(id) >= 0 && cardAt(id) !== place) show(cardAt(id));
   (cards[place].querySelector(".actions") ?? cards[place]).prepend(trouble);
   Object.assign(trouble, { textContent: `Not saved. ${reason}`, hidden: false });
+  trouble.scrollIntoView({ block: "nearest" });
 }
 
 function replaceCard(id, html) {
   const index = cardAt(id);
   if (index < 0 || !html) return;
   const card = document.createRange().createContextualFragment(html).firstElementChild;
+  const { form, name, selectionStart, selectionEnd } = document.activeElement, isTypedIn = form === cards[index];
   cards[index].replaceWith(card);
   cards[index] = card;
   card.hidden = index !== place;
   restoreDraft(card);
+  // Whoever is typing must stay in their field, or their next letters would be taken for shortcuts.
+  const field = isTypedIn && fieldsOf(card).find((one) => one.name === name);
+  if (!field) return;
+  field.focus();
+  field.setSelectionRange(selectionStart, selectionEnd);
 }
 
 // Post a decision on the card `id`, and return the server's answer, or nothing if it was refused outright.
@@ -124,10 +131,13 @@ async function post(id, decision, whenSaved) {
 // `savesFields` says that the decision carries what was typed, and `movesOn` that the card is then done with.
 async function decide(card, decision, { savesFields, movesOn }) {
   if (busy) return;
-  const { id, version } = card.dataset;
+  const { id, version } = card.dataset, sent = JSON.stringify(recall(draftKey(card)));
   const answer = await post(id, { ...decision, version }, ({ undo }) => {
     remember("undo", [...(recall("undo") ?? []), { id, decision: undo }]);
-    if (savesFields) remember(draftKey(card), null);
+    if (!savesFields) return;
+    // What was typed while the server worked is an edit of the version that it has just saved.
+    const draft = recall(draftKey(card));
+    remember(draftKey(card), draft && JSON.stringify(draft) !== sent ? { ...draft, version: undo.version } : null);
   });
   if (answer?.undo && movesOn && place === cardAt(id)) show(place + 1);
 }
@@ -173,6 +183,7 @@ addEventListener("keydown", (event) => {
     target.blur();
   } else if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
     target.form?.requestSubmit();
+    target.blur();
   } else if (isShortcut(event) && !event.repeat) {
     const control = [...all("[data-key]", cards[place]), ...all("#queue > header [data-key]")].find((one) => one.dataset.key === key);
     if (!control) return;
