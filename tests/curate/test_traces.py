@@ -347,3 +347,18 @@ def test_an_empty_text_that_was_recorded_as_json_is_no_text(read):
 def test_an_eval_set_with_no_cases_says_so(read):
     with pytest.raises(SetupError, match="no cases in 1 eval set"):
         read({"eval_set_id": "new", "eval_cases": []})
+
+
+def test_the_reply_is_the_last_requests_though_the_first_is_its_parent(read):
+    first = Step("model", [user(TYPED)], assistant("tracking"))
+    last = Step("model", None, assistant("Soon."), parent=1)
+    assert read(otlp([Step("agent", parent=None), first, last], genai))[0].transcript().answer == "Soon."
+
+
+@pytest.mark.parametrize(("start", "is_inner"), [("1770000030", True), ("1770000500", False)])
+def test_a_trace_that_a_tool_started_has_no_users_message(read, start, is_inner):
+    notes, asked = [], "When do lamps leave the warehouse?"
+    outer = otlp(run_of(TYPED, [[ToolCall("ask_expert", {"question": asked}, "Monday", id="1")]], "Soon."), genai)
+    inner = otlp([Step("agent", asked, "Monday", parent=None)], genai, "cd").replace("1770000000", start)
+    assert [each.input for each in read(f"{outer}\n{inner}", notes=notes)] == [TYPED, asked][: 2 - is_inner]
+    assert any("gave its tool in another trace" in note for note in notes) == is_inner

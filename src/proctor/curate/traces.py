@@ -19,6 +19,7 @@ _NO_CONTENT = (
     "export its logs too, unset OPENINFERENCE_HIDE_INPUTS, or export from Langfuse with inputs."
 )
 _RECORD_IT = "Record the user's message as the input of a span round the agent."
+_INNER_RUN = "In {}, the input is what an agent gave its tool in another trace, so it is no user's message."
 _NOT_SENT_ON = "no request to a model has the input, so it may not be the user's message"
 _A_STRUCTURE = "the input is all that the trace's first span was given, since no message stands out in it"
 _LATER_MESSAGES = "later user-role messages in the trace were taken as the agent's own"
@@ -317,6 +318,14 @@ class _Turn:
         """The agent's last words, or its structured answer: the output of the outermost span that ends last."""
         facing = list(filter(self.trace.faces_the_user, self.spans))
         speakers = [span for span in facing if self._text_of(span, text) or self.reply_of(span) is None]
+        # A request that ended before another began is not round it, though some make it the other's parent.
+        followed = {
+            above
+            for span in speakers
+            for above in self.trace.above[span]
+            if above.kind == "model" and above.start < above.end <= span.start
+        }
+        speakers = [span for span in speakers if span not in followed]
         outermost = sorted(self.trace.outermost(speakers), key=lambda span: span.end)
         if not outermost:
             return "", None
@@ -369,18 +378,37 @@ class _Turn:
         )
 
 
-def user_messages_in_traces(spans: list[Span], omissions: Omissions) -> Iterator[UserMessage]:
-    """Yield the message that started each turn of each trace. A trace in which none can be told is an omission."""
+def _without_inner_runs(messages: list[UserMessage], omissions: Omissions) -> list[UserMessage]:
+    """A tool that is an agent may start a trace of its own. Its input is then an argument of a turn that is going on."""
+    callers: dict[str, list[UserMessage]] = {}
+    for message in messages:
+        for text in set(leaves([call.args for call in message.transcript().calls])):
+            if len(text) > _LONGEST_PHRASE and text != message.input:
+                callers.setdefault(text, []).append(message)
+    kept = []
+    for message in messages:
+        others = callers.get(message.input, []) if isinstance(message.input, str) else []
+        if any(0 < message.time - other.time < other.transcript().seconds for other in others):
+            omissions.add(_INNER_RUN, "", "trace", message.origin, is_a_turn=bool(message.transcript().calls))
+        else:
+            kept.append(message)
+    return kept
+
+
+def user_messages_in_traces(spans: list[Span], omissions: Omissions) -> list[UserMessage]:
+    """Find the message that started each turn of each trace. A trace in which none can be told is an omission."""
     by_trace: dict[str, list[Span]] = {}
     for span in spans:
         # Ids in hex may be in either case. Those in base64 differ by it.
         is_hex = re.fullmatch(r"[0-9a-fA-Fx-]+", span.trace)
         by_trace.setdefault(span.trace.lower() if is_hex else span.trace, []).append(span)
+    found: list[UserMessage] = []
     for trace in map(_Trace, by_trace.values()):
         for askings, own in trace.turns():
             try:
-                yield _Turn(trace, askings, own).user_message()
+                found.append(_Turn(trace, askings, own).user_message())
             except _Refused as refusal:
                 reason, fix = refusal.args
                 is_a_turn = any(span.kind in ("agent", "model", "tool") for span in own)
                 omissions.add(reason, fix, "trace", trace.origin, is_a_turn=is_a_turn)
+    return _without_inner_runs(found, omissions)
