@@ -20,6 +20,8 @@ from slow_model import LATENCY, SlowModel, serve
 
 CONTESTANTS = Path(__file__).with_name("contestants")
 CONCURRENCY = 64
+USUAL_CONCURRENCY = 8
+"""Proctor's default. Nobody would raise it for an agent that computes."""
 LONG_RUN_SECONDS = 15
 MODEL_CALLS = 2000
 
@@ -105,13 +107,13 @@ def suite_text(cases, suffix, checks_tool):
     return "\n".join(lines)
 
 
-def proctor(name, cases, url, agent, suffix="jsonl"):
+def proctor(name, cases, url, agent, suffix="jsonl", concurrency=CONCURRENCY):
     calls_tool = agent == WITH_TOOL
     config = '[agents.bot]\nentry = "bot:answer"\n' + 'tools = "bot:TOOLS"\n' * calls_tool
     if url:
         config += f'[providers.local]\nprotocol = "openai"\nbase_url = "{url}"\n[roles]\nagent = "local:small"\n'
     suite = suite_text(cases, suffix, checks_tool=calls_tool)
-    command = [Path(sys.executable).with_name("proctor"), "run", "--runs=1", f"--concurrency={CONCURRENCY}"]
+    command = [Path(sys.executable).with_name("proctor"), "run", "--runs=1", f"--concurrency={concurrency}"]
     return Entry(name, command, {"proctor.toml": config, "bot.py": agent, f"evals/orders.{suffix}": suite})
 
 
@@ -171,7 +173,7 @@ def on_model_calls(options, url):
 def on_computing(cases):
     cores = [str(core) for core in sorted(os.sched_getaffinity(0))]
     for name, count in (("Proctor, on two cores", 2), ("Proctor, on one core", 1)):
-        entry = proctor(name, cases, "", COMPUTING)
+        entry = proctor(name, cases, "", COMPUTING, concurrency=USUAL_CONCURRENCY)
         yield Entry(name, ["taskset", "--cpu-list", ",".join(cores[:count]), *entry.command], entry.files)
 
 

@@ -1,5 +1,7 @@
 """Held-out cases are scored, and nothing that could be tuned to reaches an everyday output."""
 
+import json
+
 import pytest
 
 from proctor import Project
@@ -72,6 +74,15 @@ def test_show_needs_the_flag_even_for_a_run_from_before_the_case_was_held_out(pr
     write_suite(project, 8)
     assert text not in project.proctor("prompt", "failures").text
     assert project.proctor("show", id).code == 2
+
+
+def test_show_needs_the_flag_where_another_file_of_the_suite_holds_rows_out(workspace):
+    workspace.agent(AGENT)
+    rows = [json.dumps({"id": f"id{n}x", "input": "q", "expect": {"contains": ["answer"]}}) for n in range(8)]
+    workspace.write("evals/orders/rows.jsonl", "\n".join(rows))
+    workspace.proctor("run")
+    workspace.write("evals/orders/settings.yaml", {"held_out": 0.4})
+    assert "is held out" in workspace.proctor("show", min(held_out(workspace))).text
 
 
 def exported(project, *options):

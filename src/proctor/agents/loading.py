@@ -12,13 +12,11 @@ from proctor.agents import frameworks
 from proctor.agents.aliases import AliasedAgent
 from proctor.agents.attachments import is_media, is_text
 from proctor.agents.capture import watch_model_traffic
-from proctor.agents.command import CommandAgent
 from proctor.agents.command_line import takes_input
 from proctor.agents.context import Context, call_with_context
 from proctor.agents.declared import DeclaredTools
 from proctor.agents.function import FunctionAgent
 from proctor.agents.mcp import McpServers
-from proctor.agents.plain_program import PlainProgram
 from proctor.agents.prompted import PromptedAgent
 from proctor.agents.protocol import Agent
 from proctor.agents.settings import AgentSettings
@@ -141,9 +139,13 @@ def _load(settings: AgentSettings, servers: McpServers) -> Agent:
             build, partial(_in_framework, structs.replace(settings, tools=None)), FunctionStubs(settings)
         )
     if settings.command and takes_input(settings.command):
+        from proctor.agents.plain_program import PlainProgram
+
         _refuse_unused_keys(settings, _PLAIN_PROGRAM)
         return PlainProgram(settings)
     if settings.command:
+        from proctor.agents.command import CommandAgent
+
         _refuse_unused_keys(settings, "a command")
         return CommandAgent(settings)
     if settings.url:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from proctor.cases.selection import Selection, name_of
+from proctor.cases.suite_files import may_have_settings
 from proctor.errors import Problem, SetupError, suggest
 from proctor.project.project import Project
 from proctor.results.contrast import SideBySide
@@ -41,7 +42,8 @@ def _keys(reference: str, stored: set[str], run: Run | None) -> list[str]:
 def _is_held_out(key: str, project: Project, run: Run | None) -> bool:
     """Tell whether a case is held out now, or was when the run was made."""
     then = run.cases.get(key) if run else None
-    now = project.selections.get(key)
+    # It takes a setting to hold cases out, and the largest suites are slow to load and have none.
+    now = project.selections.get(key) if may_have_settings(project.root, key.partition("/")[0]) else None
     return bool((then and then.held_out) or (now and now.held_out))
 
 

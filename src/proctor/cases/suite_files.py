@@ -19,6 +19,7 @@ from proctor.files.strict import Strict
 from proctor.user_code.imports import run_file
 
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx", ".py")
+_ONLY_ROWS = (".jsonl", ".csv", ".xlsx")
 
 
 class Origin(Struct, frozen=True):
@@ -92,6 +93,11 @@ def find_suite_files(root: Path, problems: list[Problem]) -> dict[str, list[Path
             else:
                 found.setdefault(name, []).append(path)
     return found
+
+
+def may_have_settings(root: Path, suite: str) -> bool:
+    """False for a suite whose files are all of a kind that holds only cases. None of them is read."""
+    return any(path.suffix.lower() not in _ONLY_ROWS for path in find_suite_files(root, []).get(suite, ()))
 
 
 class _PythonDocument(Document):

@@ -3,7 +3,7 @@
 import sys
 from contextlib import nullcontext
 
-from proctor.worker.garbage import rare_collections
+from proctor.garbage import rare_collections
 from proctor.worker.launch import started_ahead
 
 _START_A_WORKER = frozenset({"run", "gate", "lint", "rescore", "audit", "sweep"})

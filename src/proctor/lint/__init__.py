@@ -8,7 +8,6 @@ from msgspec import structs
 from proctor.agents.protocol import Agent
 from proctor.calibration.problems import calibration_problems
 from proctor.errors import Problem
-from proctor.lint.advice import prompt_leaks, suite_advice
 from proctor.lint.agents import agent_problems
 from proctor.lint.cases import case_problems
 from proctor.lint.judge import judge_problems
@@ -53,6 +52,8 @@ async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, 
 
         problems += contract_problems(project) if advice else binding_problems(project)
     if advice:
+        from proctor.lint.advice import prompt_leaks, suite_advice  # no run waits for these
+
         problems += [*suite_advice(project), *prompt_leaks(project)]
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: (problem.warning, problem.file, problem.line or 0))
     return _without_repeats(ordered)

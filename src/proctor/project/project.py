@@ -19,6 +19,7 @@ from proctor.errors import Problem, SetupError
 from proctor.files.documents import KeyPath, TomlDocument
 from proctor.files.io import private_folder, read_text
 from proctor.files.layout import CONFIG
+from proctor.garbage import building_to_last
 from proctor.git import Repository
 from proctor.project.config import decode_config
 from proctor.redaction import known_secrets
@@ -75,7 +76,7 @@ class Project:
     @cached_property
     def loader(self) -> SuiteLoader:
         loader = SuiteLoader(self.root, {name: agent.role for name, agent in self.config.agents.items()})
-        with self.inside():
+        with self.inside(), building_to_last():
             loader.load()
         return loader
 

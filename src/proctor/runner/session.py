@@ -18,6 +18,7 @@ from proctor.cases.selection import SuitePlan, selections_of
 from proctor.ci.answers import drop_forbidden_answers, refusal_to_keep_answers
 from proctor.errors import Problem, SetupError
 from proctor.files.layout import RECORDINGS
+from proctor.garbage import rare_collections
 from proctor.git import TreeState
 from proctor.models.settings import RecordingMode
 from proctor.models.spending import SpendingLedger
@@ -34,7 +35,6 @@ from proctor.runner.surroundings import note_surroundings
 from proctor.runner.worker_handle import RunShare
 from proctor.runner.workers import Host, Workers, in_process_host, local_host, setup_for
 from proctor.store.trial_log import TrialLog
-from proctor.worker.garbage import rare_collections
 from proctor.worker.protocol import Describe, Lint, Linted, Setup
 
 SAFETY_ROUNDS = 3

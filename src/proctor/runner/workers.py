@@ -15,6 +15,7 @@ from msgspec import structs
 
 from proctor.cases import Selection
 from proctor.errors import RunStopped, SetupError
+from proctor.garbage import building_to_last
 from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.project.project import Project
@@ -23,7 +24,6 @@ from proctor.runner.links import InProcessLink, Link, OnOutput, ProcessLink, Wor
 from proctor.runner.stored_answers import Made, StoredAnswers, errored_trial
 from proctor.runner.worker_handle import Launch, RunShare, WorkerHandle, WorkerLost
 from proctor.transcripts.transcript import ModelUse
-from proctor.worker.garbage import building_to_last
 from proctor.worker.protocol import Interference, Job, LoadAgent, MakeTrial, Rescore, Setup, Stage, TrialResult
 
 T = TypeVar("T")

@@ -57,7 +57,7 @@ if __name__ == "__main__":
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)  # so that code which signals its own process group cannot reach the supervisor
 
-    from proctor.worker.garbage import rare_collections
+    from proctor.garbage import rare_collections
 
     with rare_collections():
         from proctor.worker.process import main

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from proctor.agents.declared import DeclaredTools
 from proctor.agents.loading import load_agent
 from proctor.agents.protocol import Agent
+from proctor.garbage import rare_collections
 from proctor.models.answers.playback import Playback
 from proctor.models.placeholder_keys import model_keys_among
 from proctor.models.pool import Meter
 from proctor.project.project import Project
 from proctor.redaction.dotenv import dotenv_entries
 from proctor.worker.deadlines import Watchdog
-from proctor.worker.garbage import rare_collections
 from proctor.worker.threads import Threads
 
 if TYPE_CHECKING:

@@ -30,7 +30,6 @@ from proctor.user_code import working_prompts
 from proctor.user_code.imports import loaded_sources
 from proctor.worker import protocol
 from proctor.worker.attempt import LEAST_SETUP_SECONDS, Attempt
-from proctor.worker.garbage import building_to_last
 from proctor.worker.protocol import (
     Interference,
     Job,
@@ -45,13 +44,10 @@ from proctor.worker.protocol import (
 )
 from proctor.worker.rescoring import rescored
 from proctor.worker.resources import TrialResources, trial_resources
+from proctor.worker.workload import Workload
 
 if TYPE_CHECKING:
     from proctor.worker.isolation import Isolation
-
-_BUSY_SHARE = 0.6
-_COMPUTING_SECONDS = 0.005
-"""A trial that takes less of the processor than this gains nothing from another worker."""
 
 _decode: Callable[[bytes], ToWorker] = msgspec.json.Decoder(ToWorker).decode
 
@@ -110,12 +106,13 @@ class _Server:
 
     async def send_pulses(self) -> None:
         """Tell the run that the loop is alive, and whether another worker would make trials go faster."""
+        workload = Workload()
         while True:
             began, computed, jobs, modules = monotonic(), process_time(), self.jobs_begun, len(sys.modules)
             await asyncio.sleep(protocol.PULSE_SECONDS)
-            spent = process_time() - computed
-            is_busy = spent > _BUSY_SHARE * (monotonic() - began) and len(sys.modules) == modules
-            self.outbox.send(protocol.Pulse(is_busy and spent > _COMPUTING_SECONDS * (self.jobs_begun - jobs)))
+            since = monotonic() - began, process_time() - computed, self.jobs_begun - jobs
+            computes = workload.wants_another_worker(*since, imported=len(sys.modules) != modules)
+            self.outbox.send(protocol.Pulse(computes))
 
     async def _do(self, job: Job) -> None:
         try:
@@ -140,8 +137,7 @@ class _Server:
                 on_stage = partial(self._begin_stage, job.id)
                 return redacted(await audited(self.resources, selection, job, on_stage, seconds))
             case protocol.Describe():
-                with building_to_last():
-                    return encoded_catalog(project.loader)
+                return encoded_catalog(project.loader)
             case protocol.Lint():
                 problems = await find_problems(project, self.resources.agent, advice=job.advice)
                 return protocol.Linted(problems, list(map(str, loaded_sources())))
