@@ -1,10 +1,16 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
+from proctor.board.export import export
+from proctor.project.project import Project
 from tests.board import chromium as real
+from tests.board.endings import answers_well, open_project
+from tests.board.serving import serving
 from tests.board.shop import live_through, open_shop
+from tests.fake_provider import FakeProvider
 from tests.workspace import Workspace
 
 
@@ -28,6 +34,14 @@ def shop(_shop, tmp_path):
     workspace = Workspace(shutil.copytree(_shop[0], tmp_path / "shop"))
     workspace.runs = _shop[1]
     return workspace
+
+
+@pytest.fixture
+def fake(workspace):
+    """The loopback provider of the project in `workspace`."""
+    with FakeProvider(answers_well) as provider:
+        open_project(workspace, provider)
+        yield provider
 
 
 # Playwright keeps an event loop running in this thread, so it must be gone before other packages' tests.
@@ -59,3 +73,17 @@ def other_tab(browser):
     """Someone else's browser, which shares no storage with `tab`."""
     with browser.new_context() as context:
         yield context.new_page()
+
+
+@pytest.fixture(params=["served", "from disk"])
+def opened(request, tmp_path):
+    """A function that gives a project's board an address, in either way."""
+    with ExitStack() as stack:
+
+        def address(workspace, transcripts=True):
+            if request.param == "served":
+                return stack.enter_context(serving(workspace))
+            export(Project(workspace.root), tmp_path / "out", transcripts=transcripts)
+            return f"{(tmp_path / 'out').as_uri()}/"
+
+        yield address

@@ -3,6 +3,7 @@
 import socket
 import threading
 from contextlib import contextmanager
+from urllib.request import urlopen
 
 import uvicorn
 
@@ -22,3 +23,8 @@ def serving(workspace):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def fetched(address):
+    with urlopen(address, timeout=30) as response:
+        return response.read().decode()

@@ -1,33 +1,13 @@
-from contextlib import ExitStack
-
-import pytest
 from playwright.sync_api import expect
 
-from proctor.board.export import export
-from proctor.project.project import Project
-from tests.board.records import catalog_of, run
 from tests.board.serving import serving
 
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(params=["served", "from disk"])
-def opened(request, tmp_path):
-    """A function that gives a project's board an address, in either way."""
-    with ExitStack() as stack:
-
-        def address(workspace):
-            if request.param == "served":
-                return stack.enter_context(serving(workspace))
-            export(Project(workspace.root), tmp_path / "out", transcripts=True)
-            return f"{(tmp_path / 'out').as_uri()}/"
-
-        yield address
-
-
 def test_from_the_overview_to_why_a_case_failed(shop, tab, opened):
     tab.goto(opened(shop) + "index.html")
-    expect(tab.locator("h1")).to_contain_text("orders is failing")
+    expect(tab.locator("#summary")).to_contain_text("orders is failing")
     tab.get_by_role("link", name="orders", exact=True).click()
     expect(tab.locator("[data-change=prompt] .mark")).to_have_count(2)
     expect(tab.locator(".scores .line")).to_have_count(3)
@@ -118,14 +98,3 @@ def test_every_page_fits_a_phone_and_the_theme_is_remembered(shop, tab):
         expect(tab.locator("main")).to_contain_text("+ Track the parcel every time.")
         assert tab.evaluate("() => document.documentElement.scrollWidth") <= 360
         assert tab.evaluate(background) != light
-
-
-def test_an_open_overview_follows_new_runs(workspace, tab):
-    catalog_of(workspace)
-    tab.clock.install()
-    with serving(workspace) as address:
-        tab.goto(address)
-        expect(tab.locator("main")).to_contain_text("No scores yet")
-        catalog_of(workspace, run(0))
-        tab.clock.run_for(20_000)
-        expect(tab.locator("h1")).to_have_text("The suite passes")

@@ -1,7 +1,9 @@
 import msgspec
 
+from proctor.baselines.held_out import UNNAMED
 from proctor.baselines.history import record
 from proctor.board.models_page import failovers_by_day, latest_sweeps
+from proctor.results.causes import Cause, Pairs
 from proctor.transcripts.transcript import ModelUse
 from tests.board.records import case, catalog_of, run, suite
 
@@ -66,5 +68,15 @@ def test_a_sweep_sets_only_complete_routes_on_the_same_cases_against_each_other(
 
     runs = [swept(0, "p:old", case_set="old"), swept(1, "p:down", case("1", runs=5, errors=4))]
     [sweep] = latest_sweeps(catalog_of(workspace, local=[*runs, swept(2, "p:weak", case("10"))]).entries)
-    assert [point.result.route for point in sweep.points] == ["p:weak", "p:down"]
+    assert [row.point.result.route for row in sweep.rows] == ["p:weak", "p:down"]
     assert [point.result.route for _, _, point in sweep.by_latency.places] == ["p:weak"]
+
+
+def test_a_cause_in_a_suites_file_does_not_quote_a_held_out_case(workspace):
+    def cause(file):
+        return Cause(file=file, first_line=1, last_line=1, diff="+id: a", cases=["orders/a"], evidence=Pairs())
+
+    red = run(0, suite(case("0", held_out=True)), causes=[cause("evals/orders.yaml"), cause("bot.py")])
+    catalog = catalog_of(workspace, local=[red])
+    [shown] = catalog.whole(catalog.entries)
+    assert [(one.diff, one.cases) for one in shown.causes] == [("", [UNNAMED]), ("+id: a", [UNNAMED])]

@@ -1,5 +1,3 @@
-import base64
-import gzip
 import re
 
 import msgspec
@@ -7,20 +5,8 @@ import msgspec
 from proctor.calibration.label_sheet import JudgedReply
 from proctor.calibration.labels import Judgement, write_judgements, write_sheet
 from proctor.results.run import JudgePolicy
-from proctor.text.wording import dollars
+from tests.board.exporting import exported
 from tests.board.records import catalog_of, run, suite
-
-
-def exported(workspace, *flags):
-    """The text of each file, with transcripts unpacked."""
-    out = workspace.root.parent / "out"
-    result = workspace.proctor("board", "--out", out, *flags)
-    assert result.code == 0, result.text
-    files = {path.relative_to(out).as_posix(): path.read_bytes() for path in out.rglob("*.*")}
-    return {
-        name: (gzip.decompress(base64.b64decode(data.split(b'"')[1])) if name.startswith("trials/") else data).decode()
-        for name, data in files.items()
-    }
 
 
 def disagree(workspace, case):
@@ -149,10 +135,13 @@ def test_crashes_outages_conversations_and_classifiers_all_show(workspace):
     assert "evals/_labels/bad.yaml" in judge and "private-words" not in judge
 
 
-def test_the_models_page_has_the_sweeps_own_costs_and_the_failovers(shop):
-    swept = shop.reported("sweep", "orders", "--runs", 1).json["routes"]
-    page = exported(shop)["models.html"]
-    assert (
-        len(swept) == 3 and [route for route in swept if f">{dollars(route['suites'][0]['cost'])}<" not in page] == []
-    )
-    assert '<td class="tight">rules:large</td>' in page.partition("Failovers")[2]
+def test_the_models_page_has_the_failovers(shop):
+    assert '<td class="tight">rules:large</td>' in exported(shop)["models.html"].partition("Failovers")[2]
+
+
+def test_an_export_in_the_repository_hides_only_its_own_files_from_git(shop):
+    shop.commit()
+    assert shop.proctor("board", "--out", shop.root / "site", "--transcripts").code == 0
+    assert not shop.reported("run", "safety", "--runs", 1).json["dirty"]
+    shop.write("site/CNAME", "mine")
+    assert shop.git("status", "--short", "--untracked-files=all") == "?? site/CNAME"

@@ -25,6 +25,11 @@ def test_a_case_is_told_by_its_latest_runs(history, behaviour):
     assert behaviour_of(cells, cells[-1]) == behaviour
 
 
+def test_a_regression_that_the_gate_confirmed_is_newly_broken_though_it_mostly_passes():
+    cells = [case("11111"), case("1", runs=30, passes=18, status="regressed")]
+    assert behaviour_of(cells, cells[-1]) == "newly broken"
+
+
 def test_an_edited_case_that_fails_did_not_break():
     cells = [case("111"), case("000", hash="edited")]
     assert behaviour_of(cells, cells[-1]) == "failing"

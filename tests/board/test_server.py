@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from proctor.board.addresses import compare_page, run_page, suite_page
 from proctor.calibration.label_sheet import JudgedReply
 from proctor.calibration.labels import Labels, write_sheet
 from tests.board.chromium import served
@@ -89,3 +90,20 @@ def test_the_board_keeps_up_with_the_project(shop, board):
     shop.write("proctor.toml", "[broken")
     status, page = ask(board, "")
     assert status == 500 and "proctor.toml" in page
+
+
+def test_a_page_keeps_its_edition_while_nothing_changes(shop, board):
+    """Or an open page would reload itself for ever."""
+    first, second = (one["id"] for one in shop.runs[-2:])
+    pages = [
+        "",
+        "runs.html",
+        "models.html",
+        suite_page("orders"),
+        run_page(second),
+        compare_page(first, second),
+        "gone",
+    ]
+    assert [page for page in pages if ask(board, page) != ask(board, page)] == []
+    assert [page for page in pages if "follow.js" not in ask(board, page)[1]] == []
+    assert "follow.js" not in ask(board, "label.html")[1] + ask(board, "review.html")[1]

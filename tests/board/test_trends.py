@@ -15,6 +15,9 @@ JUDGED = case("11", judged=True)
         (run(0), run(1), {}, True),
         (run(0, prompts={"bot": "1"}), run(1, prompts={"bot": "2"}), {"prompt": "bot.md changed"}, True),
         (run(0, prompts={"other": "1"}), run(1, suite(agents=["bot"]), prompts={"other": "2"}), {}, True),
+        (run(0, prompts={"old": "1"}), run(1, prompts={"new": "1"}), {}, True),
+        (run(0, prompts={"old": "1"}), run(1, prompts={"new": "2"}), {"prompt": "old.md → new.md changed"}, True),
+        (run(0), run(1, prompts={"bot": "1"}), {"prompt": "bot.md changed"}, True),
         (run(0, suite(case("1", model="m1"))), run(1, suite(case("1", model="m2"))), {"model": "m1 → m2"}, True),
         (run(0, suite(route="p:a")), run(1, suite(route="p:b")), {"model": "p:a → p:b"}, False),
         (run(0, suite(JUDGED), judge=1), run(1, suite(JUDGED), judge=2), {"judge": "version 1 → 2"}, False),
@@ -31,11 +34,23 @@ def test_changes_are_marked_and_only_comparable_scores_are_joined(workspace, bef
 def test_partial_runs_and_sweeps_stay_out_of_a_suites_trend(workspace):
     whole, smoke = [run(0), run(5)], run(1, suite(subset="smoke"))
     others = [run(2, suite(subset="only")), run(3, shard=(1, 2)), run(4, command="sweep")]
-    trends = find_trends(catalog_of(workspace, *whole, smoke, *others, local=[run(6)]).entries)
+    trends = find_trends(catalog_of(workspace, *whole, smoke, *others, local=[run(4.5)]).entries)
     assert {trend.title: [point.run.id for point in trend.points] for trend in trends} == {
         "orders": [one.id for one in whole],
         "orders (smoke cases)": [smoke.id],
     }
+
+
+def test_the_newest_run_since_the_last_recorded_one_ends_the_trend(workspace):
+    recorded, local = run(0), [run(1, suite(subset="smoke")), run(2), run(3)]
+    [trend] = find_trends(catalog_of(workspace, recorded, local=local).entries)
+    assert [point.run.id for point in trend.points] == [recorded.id, local[-1].id]
+
+
+def test_a_run_in_which_the_judge_had_nothing_to_score_does_not_break_the_line(workspace):
+    runs = [run(day, suite(one), judge=1) for day, one in enumerate([JUDGED, case("00"), JUDGED])]
+    [trend] = find_trends(catalog_of(workspace, *runs).entries)
+    assert len(timeline(trend.points).stretches) == 1
 
 
 def test_local_runs_stand_in_until_one_is_recorded(workspace):
@@ -82,6 +97,13 @@ def failing_safety(day):
 
 def test_a_suite_is_not_blamed_for_anothers_failure(workspace):
     assert headline(workspace, failing_safety(0)) == "safety is failing"
+
+
+@pytest.mark.parametrize("kind", ["floor", "cost"])
+def test_a_finding_on_a_suite_is_not_put_on_one_with_a_name_like_it(workspace, kind):
+    findings = [Finding(kind, "fail", "The mean of big orders is low.", suites=["big orders"])]
+    red = run(0, suite(), suite(name="big orders"), verdict="fail", findings=findings)
+    assert headline(workspace, red, present=["orders", "big orders"]) == "big orders is failing"
 
 
 def test_a_removed_suite_stops_heading_the_overview(workspace):

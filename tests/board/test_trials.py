@@ -1,4 +1,6 @@
-from proctor.board.trials import call_tables, judge_sentences
+import pytest
+
+from proctor.board.trials import call_tables, in_pages, judge_sentences
 from proctor.cases import Case, Expect, Selection
 from proctor.checks.tools import Call
 from proctor.results.trial import Outcome, Trial
@@ -27,6 +29,34 @@ def test_near_misses_missing_and_forbidden_calls_are_told_apart():
         (None, 1, False, ""),
         (None, 3, True, "forbidden"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("order", "steps", "misplaced"),
+    [
+        ("relaxed", "b a c", ["a", "b"]),
+        ("strict", "a c b", ["b", "c"]),
+        ("unordered", "b a c", []),
+        ("relaxed", "ba c", []),
+        ("relaxed", "b a b c", []),
+    ],
+)
+def test_calls_are_marked_where_the_check_minds_their_order(order, steps, misplaced):
+    selection = Selection(
+        "s/a", "s", Case(id="a", input="?", expect=Expect(calls=list("abc"), order=order)), "bot", None, False, "h"
+    )
+    turns = [Transcript([Message("assistant", calls=list(map(ToolCall, step))) for step in steps.split()])]
+    [table] = call_tables(selection, Trial("s/a", 1, Outcome("failed", 0.0), turns=turns))
+    assert [(row.expected.tool, row.note) for row in table.rows if row.wrong] == [
+        (tool, "out of order") for tool in misplaced
+    ]
+
+
+def test_the_bases_trials_are_on_the_first_page_however_many_the_change_has():
+    trials = [Trial("s/a", n, Outcome("failed", 0.0), control=n > 25) for n in range(1, 29)]
+    first, second = in_pages(trials)
+    assert [trial.number for trial in first if trial.control] == [26, 27, 28]
+    assert [trial.number for trial in second] == [21, 22, 23, 24, 25]
 
 
 def test_an_empty_list_of_calls_allows_none():

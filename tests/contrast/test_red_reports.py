@@ -43,7 +43,7 @@ def test_a_wrong_result_is_shown_and_the_time_and_ids_beside_it_are_not(workspac
     assert diffs_of(result) == [("result", "price", ["- euros: 3", "+ euros: 4"])]
     assert 'told differently: the result of the tool "price", as in s/price-1:' in result.text
     assert result.text.index("+ euros: 4") < result.text.index("s/price-2") < result.text.index("proctor why")
-    assert "the first request that is not main's" not in result.text
+    assert "a request differs from main's" not in result.text
     assert "```diff\n- euros: 3\n+ euros: 4\n```" in (tmp_path / "comment.md").read_text(encoding="utf-8")
 
 

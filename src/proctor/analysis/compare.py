@@ -244,7 +244,8 @@ def answer(difference: Difference) -> str:
     if difference.is_general:
         return f"The second is {way}"
     if difference.is_clear:
-        return f"The second is {way} on these very cases (p = {difference.chance:.2g}), but may not be on others"
+        chance = "p < 0.001" if difference.chance < 0.001 else f"p = {difference.chance:.2g}"
+        return f"The second is {way} on these very cases ({chance}), but may not be on others"
     return "No clear difference"
 
 

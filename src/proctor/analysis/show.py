@@ -1,18 +1,17 @@
 """Finds a stored run, or a case's stored trials, for `proctor show` and the scoreboard."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import structs
-
-from proctor.cases.selection import Selection, name_of
+from proctor.baselines.held_out import held_out_names, with_held_out
+from proctor.cases.selection import name_of
 from proctor.cases.suite_files import may_have_settings
 from proctor.errors import Problem, SetupError, suggest
 from proctor.project.project import Project
 from proctor.results.contrast import SideBySide
-from proctor.results.run import CaseResult, Run
+from proctor.results.run import Run
 from proctor.results.trial import Trial
 from proctor.store.trial_log import RunInProgress, TrialLog
 
@@ -112,7 +111,7 @@ def pair_of(trials: Sequence[Trial], run: Run | None, number: int | None = None)
 
 def find_pair(project: Project, case: str, run: str | None, number: int | None, *, held_out: bool) -> SideBySide:
     trials, kept, record = _find(project, case, run, held_out=held_out)
-    if pair := pair_of([*trials, *kept], record and with_held_out(record, project.selections), number):
+    if pair := pair_of([*trials, *kept], record and _as_today(record, project), number):
         return pair
     fix = (
         "A gate tries a case on the base commit once it looks worse. Name such a gate with --run, or leave out --base."
@@ -120,16 +119,8 @@ def find_pair(project: Project, case: str, run: str | None, number: int | None, 
     raise SetupError.of(f'{"That run" if run else "The newest run with it"} has no trial of "{case}" on the base.', fix)
 
 
-def with_held_out(run: Run, selections: Mapping[str, Selection]) -> Run:
-    """Return the run without the details of cases that have been held out since it was made."""
-
-    def as_now(case: CaseResult) -> CaseResult:
-        is_newly_held = not case.held_out and case.key in selections and selections[case.key].held_out
-        return structs.replace(case, held_out=True, reason="", error="") if is_newly_held else case
-
-    suites = [structs.replace(suite, cases=list(map(as_now, suite.cases))) for suite in run.suites]
-    held = {case.key for suite in suites for case in suite.cases if case.held_out}
-    return structs.replace(run, suites=suites, contrasts=[one for one in run.contrasts if held.isdisjoint(one.cases)])
+def _as_today(run: Run, project: Project) -> Run:
+    return with_held_out(run, held_out_names(project.selections.values()))
 
 
 def find_run(project: Project, reference: str = "last") -> Run:
@@ -138,7 +129,7 @@ def find_run(project: Project, reference: str = "last") -> Run:
     logger.info('"%s" is run %s', reference, run.id)
     # Loading the suites takes time, and a run that quotes no answer has nothing to hide.
     quotes = run.contrasts or any(case.reason for suite in run.suites for case in suite.cases)
-    return with_held_out(run, project.selections) if quotes else run
+    return _as_today(run, project) if quotes else run
 
 
 def worst_first(trials: list[Trial]) -> list[Trial]:

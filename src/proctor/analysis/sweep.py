@@ -15,7 +15,7 @@ from proctor.lint.suites import testing_roles
 from proctor.models.spending import total_uses
 from proctor.project.project import Project
 from proctor.results.progress import OnProgress
-from proctor.results.run import Run, SuiteResult, TrialCounts
+from proctor.results.run import Run, SuiteResult, SweepNotes, TrialCounts
 from proctor.results.trial import Outcome
 from proctor.runner.record import save
 from proctor.runner.request import RunRequest, what_is_measured
@@ -28,6 +28,7 @@ from proctor.transcripts.transcript import ModelUse
 from proctor.verdict.suites import MAX_ERROR_SHARE
 
 FORMAT = 1
+COLUMNS = ["route", "score", "margin", "1,000 trials", "latency", "passed"]
 
 
 class Cell(Struct):
@@ -152,8 +153,11 @@ async def sweep(
             if not measurement.suites:
                 raise RunStopped(f"There is nothing to compare. {ignored_note(sorted(left_out))}")
             run = await conclude(measurement, rounds)
+            planned = {suite.name: sum(rounds[case.key] for case in suite.cases) for suite in run.suites}
+            incomplete = [suite.name for suite in run.suites if not _is_complete(suite, planned[suite.name])]
+            run.sweep = SweepNotes(next(iter(plan.starts.values())).id, plan.routes, incomplete)
             save(measurement, run)
-            results.append(_result(route, run, measurement, rounds))
+            results.append(_result(route, run, measurement))
     uses = total_uses(use for uses in plan.uses.values() for use in uses)
     plan.is_complete = not any(result.error for result in results)
     write_whole(path, msgspec.json.encode(plan))
@@ -174,22 +178,35 @@ def ignored_note(suites: list[str]) -> str:
     )
 
 
-def _result(route: str, run: Run, measurement: Measurement, rounds: dict[str, int]) -> RouteResult:
+def _is_complete(suite: SuiteResult, planned: int) -> bool:
+    scored = suite.trials.passed + suite.trials.failed
+    return all(case.rounds for case in suite.cases) and scored >= (1 - MAX_ERROR_SHARE) * planned
+
+
+def cell_of(run: Run, suite: SuiteResult) -> Cell:
+    """A suite's figures in a route's stored run."""
+    if run.sweep:
+        complete = suite.name not in run.sweep.incomplete
+    else:  # the record does not say how many trials were planned
+        complete = not run.is_cut_short and _is_complete(suite, sum(structs.astuple(suite.trials)))
+    return Cell(suite.name, suite.mean, suite.margin, suite.trials, suite.trial_cost, suite.latency, complete)
+
+
+def _result(route: str, run: Run, measurement: Measurement) -> RouteResult:
     outcomes = measurement.trials.by_case()
-
-    def cell(suite: SuiteResult) -> Cell:
-        scored = [each for case in suite.cases for each in outcomes[case.key] if each.status != "errored"]
-        planned = sum(rounds[case.key] for case in suite.cases)
-        complete = all(case.rounds for case in suite.cases) and len(scored) >= (1 - MAX_ERROR_SHARE) * planned
-        return Cell(suite.name, suite.mean, suite.margin, suite.trials, suite.trial_cost, suite.latency, complete)
-
     errored = (each.reason for made in outcomes.values() for each in made if each.status == "errored")
-    cells = [cell(suite) for suite in run.suites]
+    cells = [cell_of(run, suite) for suite in run.suites]
     why = measurement.trials.stopped or next(errored, "")
     return RouteResult(route, run.id, cells, None if all(cell.complete for cell in cells) else why)
 
 
-def _row(route: str, cell: Cell) -> list[str]:
+def rank(cell: Cell) -> tuple[bool, float]:
+    """Sorts the best route first, and those that are incomplete last."""
+    return not cell.complete, -(cell.mean or 0)
+
+
+def row_of(route: str, cell: Cell) -> list[str]:
+    """The text under each of `COLUMNS`."""
     scored = cell.trials.passed + cell.trials.failed
     if not scored:
         cost = "-"
@@ -219,9 +236,8 @@ def render(result: Sweep) -> str:
             by_suite.setdefault(cell.suite, []).append((route.route, cell))
     lines = []
     for suite, cells in by_suite.items():
-        cells.sort(key=lambda item: (not item[1].complete, -(item[1].mean or 0)))
-        heading = ["route", "score", "margin", "1,000 trials", "latency", "passed"]
-        lines += [one_line(suite), *table([heading, *(_row(*item) for item in cells)]), ""]
+        cells.sort(key=lambda item: rank(item[1]))
+        lines += [one_line(suite), *table([COLUMNS, *(row_of(*item) for item in cells)]), ""]
     lines += [f"ERROR  {one_line(f'{route.route}: {route.error}', 600)}" for route in result.routes if route.error]
     if result.left_out:
         lines.append(one_line(f"Left out. {ignored_note(result.left_out)}", 600))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, structs
 
 from proctor.files.io import digest
+from proctor.results.causes import Cause
 from proctor.results.findings import Finding
 from proctor.results.run import CaseResult, Run, SuiteResult
 from proctor.results.spending import RouteUse
@@ -23,6 +24,7 @@ KEPT: dict[type[Struct], set[str]] = {
         "format", "id", "command", "verdict", "started", "seconds", "commit", "dirty", "lane", "route", "rescored",
         "advisory", "shard", "shard_notes", "agent_calls", "control_calls", "judge_calls", "uses", "replayed", "judge",
         "prompts", "comparison", "findings", "suites", "model_requests", "top_up", "narrowed_by", "watched",
+        "causes", "sweep",
     },
     SuiteResult: {
         "name", "mean", "margin", "pass_k", "trials", "cases", "summary", "safety", "subset", "agents", "role", "route",
@@ -37,6 +39,7 @@ KEPT: dict[type[Struct], set[str]] = {
         "used", "rise_accepted", "always_live", "builds_on", "answered",
     },
     Finding: {"kind", "level", "message", "cases", "suites"},
+    Cause: {"file", "first_line", "last_line", "kind", "cases", "evidence", "harm", "inseparable", "commit"},
     ModelUse: {
         "role", "route", "model", "calls", "usage", "cost", "seconds", "failovers", "reused", "saved_tokens",
         "saved_cost", "vendor", "failed", "assumed_tokens", "assumed_cost",
@@ -52,6 +55,7 @@ def without_text(run: Run) -> Run:
         run,
         uses=[_kept(use, route=_model_names(use.route), model=_model_names(use.model)) for use in run.uses],
         findings=[_kept(one, message=_STOPPED if one.kind == "stopped" else one.message) for one in run.findings],
+        causes=list(map(_kept, run.causes)),
         suites=[_kept(suite, cases=list(map(_kept_case, suite.cases))) for suite in run.suites],
     )
 

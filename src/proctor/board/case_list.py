@@ -5,12 +5,10 @@ from typing import get_args
 
 from msgspec import Struct
 
-from proctor.results.findings import Finding
 from proctor.results.run import CaseResult, CaseStatus, LabelScores, Run
 
 _WORST_FIRST: tuple[CaseStatus, ...] = get_args(CaseStatus)[::-1]
 _TRIALS_A_FILE = 500
-_MAX_NAMED = 8
 _MAX_LABELS = 30
 
 
@@ -46,6 +44,8 @@ def _tags(case: CaseResult) -> list[str]:
         tags.append("pinned")
     if case.safety:
         tags.append("safety")
+    if case.untouched:
+        tags.append("untouched")
     if case.errors:
         tags.append(f"{case.errors} errored")
     return tags
@@ -69,11 +69,6 @@ def list_cases(run: Run) -> CaseList:
         )
         trials += case.runs
     return CaseList(rows, Counter([row.status for row in rows]), len(suites) - len(rows))
-
-
-def named_cases(finding: Finding, cases: dict[str, CaseResult]) -> list[str]:
-    """Return the first few of a finding's cases that are not held out."""
-    return [key for key in finding.cases if key not in cases or not cases[key].held_out][:_MAX_NAMED]
 
 
 def given_labels(scores: LabelScores) -> list[str]:

@@ -3,23 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct, structs
 
+from proctor.analysis.sweep import Cell, cell_of
+from proctor.baselines.held_out import held_out_names, without_held_out
 from proctor.baselines.history import history_of
 from proctor.baselines.publishable import without_text
 from proctor.board.addresses import slug
+from proctor.cases.selection import Selection, name_of
 from proctor.cases.suite_files import find_suite_files
-from proctor.errors import Problem, SetupError
+from proctor.errors import Problem, ProctorError, SetupError
 from proctor.files.layout import HISTORY
 from proctor.project.project import Project
 from proctor.report.outline import headline
-from proctor.results.findings import Finding
 from proctor.results.run import Run, SuiteResult, Verdict
-from proctor.store.runs import read_run
-from proctor.verdict.decide import decide
-from proctor.verdict.suites import MAX_ERROR_SHARE
+from proctor.store.runs import read_run, started_at
+from proctor.verdict.decide import suite_verdicts
 
 _CASES_KEPT = 250_000
 """Whole runs are cached until they hold this many cases between them."""
@@ -45,19 +47,22 @@ class SuiteTotals(Struct):
     """The judge's version, if it scored any of these cases."""
     model: str
     """The one that answered most cases."""
-    complete: bool
-    """False if errors or a stop left out too much for the score to be set against another route's."""
+    cell: Cell | None
+    """Its row in a sweep."""
 
 
 class RunEntry(Struct):
     """What the board keeps in memory of one run."""
 
     run: Run
-    """Without its findings and suites."""
+    """Without its findings, contrasts, causes and suites."""
     headline: str
     suites: list[SuiteTotals]
     source: RunFile
     recorded: bool
+    is_cut_short: bool
+    answered: datetime
+    """When the agent gave its answers, which for a rescored run is before it started."""
 
     @property
     def cases(self) -> int:
@@ -76,6 +81,12 @@ class RunEntry(Struct):
         )
 
 
+def as_answered(entries: Sequence[RunEntry]) -> list[RunEntry]:
+    """Sort runs by the age of the agent that they measured, so that a rescored run follows the one that it rescores."""
+    # An id has no finer time than milliseconds.
+    return sorted(entries, key=lambda entry: entry.answered.astimezone(UTC).isoformat(timespec="milliseconds"))
+
+
 def stamp_of(path: Path) -> tuple[int, int] | None:
     """Return a file's time and size, which tell whether it has changed, or None if it is missing."""
     try:
@@ -85,39 +96,14 @@ def stamp_of(path: Path) -> tuple[int, int] | None:
     return facts.st_mtime_ns, facts.st_size
 
 
-def _concerns(finding: Finding, suite: SuiteResult, keys: set[str]) -> bool:
-    """Say whether a finding counts against a suite, whose cases have these keys."""
-    if finding.kind == "floor":
-        # A finding that was stored with no suites is known by the suite's own figures.
-        return suite.name in finding.suites if finding.suites else (suite.mean or 0) < (suite.floor or 0)
-    if finding.kind == "errors":
-        return suite.trials.errored > 0
-    if finding.kind == "bar" and any(key.startswith(f"{suite.name}/") for key in finding.cases):
-        return True  # a case that was removed is no longer among the keys
-    return not finding.cases or not keys.isdisjoint(finding.cases)
-
-
-def _verdicts(run: Run) -> list[Verdict]:
-    """Give each suite the run's verdict, leaving out the findings on other suites.
-
-    If that leaves no suite with the run's own verdict, they all get it.
-    """
-    verdicts = []
-    for suite in run.suites:
-        keys = {case.key for case in suite.cases}
-        verdicts.append(decide([finding for finding in run.findings if _concerns(finding, suite, keys)]))
-    return verdicts if run.verdict in verdicts else [run.verdict] * len(verdicts)
-
-
 def _totals(run: Run, suite: SuiteResult, verdict: Verdict) -> SuiteTotals:
     models: Counter[str] = Counter()
     for names, cases in Counter([case.model for case in suite.cases if case.model]).items():
         models.update(dict.fromkeys(names.split(", "), cases))  # a case that failed over names several
     judge = run.judge.version if run.judge and any(case.judged for case in suite.cases) else None
     model = max(models, key=lambda name: models[name], default="")
-    few_errors = suite.trials.errored <= MAX_ERROR_SHARE * sum(structs.astuple(suite.trials))
-    complete = few_errors and all(case.rounds for case in suite.cases)
-    return SuiteTotals(structs.replace(suite, cases=[]), len(suite.cases), verdict, judge, model, complete)
+    cell = cell_of(run, suite) if run.command == "sweep" else None
+    return SuiteTotals(structs.replace(suite, cases=[]), len(suite.cases), verdict, judge, model, cell)
 
 
 def _adds_up(run: Run) -> bool:
@@ -133,14 +119,23 @@ def _adds_up(run: Run) -> bool:
 
 
 class RunIndex:
-    """The project's runs, kept up to date by `refresh`. Without `keeps_text`, each is as the history would have it."""
+    """The project's runs, kept up to date by `refresh`. Pages get runs from nowhere else.
+
+    So what may be shown is decided here: no run names a held-out case, and without `keeps_text`, each is as the history
+    would have it.
+    """
 
     def __init__(self, project: Project, *, keeps_text: bool = True) -> None:
         self.project = project
         self.keeps_text = keeps_text
         self._known: dict[RunFile, RunEntry | Problem] = {}
         self._whole: dict[RunFile, Run] = {}
+        self._shown: dict[RunFile, Run] = {}
         self._cases_kept = 0
+        self._held_in_runs: set[str] = set()
+        self._held_out_of: Project | None = None
+        self.held_out: frozenset[str] = frozenset()
+        """The names of the cases that no page may show."""
         self.entries: list[RunEntry] = []
         """Oldest first."""
         self.problems: list[Problem] = []
@@ -155,7 +150,7 @@ class RunIndex:
         sources = [RunFile(name, True, stamp_of(recorded / name)) for name in reversed(self._history.names)]
         sources += [RunFile(path.name, False, stamp_of(path)) for path in sorted(local.glob("*.json"))]
         names = set(find_suite_files(self.project.root, []))
-        if set(sources) == self._known.keys() and names == self.suite_names:
+        if set(sources) == self._known.keys() and names == self.suite_names and self._held_out_of is self.project:
             return False
         self.suite_names = names
         for source, run in self._read([source for source in sources if source not in self._known]):
@@ -169,7 +164,18 @@ class RunIndex:
         by_id = {entry.run.id: structs.replace(entry, recorded=entry.run.id in in_history) for entry in entries}
         self.entries = sorted(by_id.values(), key=lambda entry: (entry.run.started.timestamp(), entry.run.id))
         self.by_slug = {slug(entry.run.id): entry for entry in self.entries}
+        held_out = held_out_names(self.selections().values(), self._held_in_runs)
+        if held_out != self.held_out:
+            self._shown.clear()
+        self.held_out, self._held_out_of = held_out, self.project
         return True
+
+    def selections(self) -> dict[str, Selection]:
+        """Return today's cases, or none if the suites cannot be loaded, which is no reason to withhold past runs."""
+        try:
+            return self.project.selections
+        except ProctorError:
+            return {}
 
     def whole(self, entries: Sequence[RunEntry]) -> list[Run]:
         """Return these entries' runs with their cases and findings."""
@@ -178,19 +184,30 @@ class RunIndex:
             if isinstance(run, Problem):
                 raise SetupError(run)
             runs[source] = self._keep(source, run)
-        return [found for entry in entries if (found := runs[entry.source])]
+        return [self._as_shown(entry.source, found) for entry in entries if (found := runs[entry.source])]
+
+    def _as_shown(self, source: RunFile, run: Run) -> Run:
+        shown = self._shown.get(source) or without_held_out(run, self.held_out)
+        if source in self._whole:
+            self._shown[source] = shown
+        return shown
 
     def _enter(self, source: RunFile, run: Run) -> RunEntry:
         self._keep(source, run)
-        suites = [_totals(run, suite, verdict) for suite, verdict in zip(run.suites, _verdicts(run), strict=True)]
-        return RunEntry(structs.replace(run, findings=[], suites=[]), headline(run), suites, source, source.recorded)
+        self._held_in_runs.update(name_of(case.key) for suite in run.suites for case in suite.cases if case.held_out)
+        suites = [_totals(run, suite, verdict) for suite, verdict in zip(run.suites, suite_verdicts(run), strict=True)]
+        bare = structs.replace(run, findings=[], contrasts=[], causes=[], suites=[])
+        answered = (run.rescored and started_at(run.rescored)) or run.started
+        return RunEntry(bare, headline(run), suites, source, source.recorded, run.is_cut_short, answered)
 
     def _keep(self, source: RunFile, run: Run) -> Run:
         """Cache a whole run, and drop the oldest ones if the cache is full."""
         self._whole[source] = run
         self._cases_kept += sum(len(suite.cases) for suite in run.suites)
         while self._cases_kept > _CASES_KEPT and len(self._whole) > 2:
-            dropped = self._whole.pop(next(iter(self._whole)))
+            oldest = next(iter(self._whole))
+            dropped = self._whole.pop(oldest)
+            self._shown.pop(oldest, None)
             self._cases_kept -= sum(len(suite.cases) for suite in dropped.suites)
         return run
 

@@ -66,7 +66,7 @@ def _stretch(places: list[tuple[float, Point]], axis: ScoreAxis, width: float) -
 
 def _date_ticks(places: list[tuple[float, Point]]) -> list[Tick]:
     """Label a few evenly spaced runs with their times, as finely as the chart's span calls for."""
-    times = [point.run.started for _, point in places]
+    times = [point.entry.answered for _, point in places]
     days = (times[-1].timestamp() - times[0].timestamp()) / 86400
     form = next(form for span, form in _DATE_FORMATS if days < span)
     chosen = sorted({round(step * (len(places) - 1) / (_DATE_TICKS - 1)) for step in range(_DATE_TICKS)})
@@ -110,7 +110,7 @@ def scatter(points: Sequence[Point], values: Sequence[float | None], label: Call
     known = [
         (value, number, point)
         for number, (point, value) in enumerate(zip(points, values, strict=True), 1)
-        if value is not None and point.totals.complete
+        if value is not None
     ]
     if not known:
         return None

@@ -7,7 +7,8 @@ from itertools import pairwise
 from msgspec import Struct
 
 from proctor.analysis.compare import CaseChange, Compared
-from proctor.board.catalog import RunEntry
+from proctor.board.catalog import RunEntry, as_answered
+from proctor.board.prompt_changes import changed_prompts
 from proctor.board.trends import Trend
 from proctor.results.run import CaseResult, PromptVersion, Run
 
@@ -20,48 +21,66 @@ _LARGE_CHANGE = 0.5
 class MovedCases(Struct):
     title: str
     state: str
-    count: int
-    rows: list[tuple[CaseChange, CaseResult, CaseResult]]
+    limit: int
+    count: int = 0
+    rows: list[tuple[CaseChange, CaseResult, CaseResult]] = []
     """The furthest, if there are many."""
 
 
-class PromptChange(Struct):
+class PromptDiff(Struct):
     file: str
     lines: list[str] | None
     """None if either text is no longer to be found."""
 
 
+def _is_blocked_by_the_gate(old: CaseResult, new: CaseResult) -> bool:
+    """The first run need not be what the gate compared with, so the case must also be worse than it was there."""
+    is_worse = new.tally.is_under(old.tally) or (new.mean or 0) < (old.mean or 0)
+    return new.status in ("regressed", "failed") and is_worse
+
+
 def moved_cases(result: Compared, first: Run, second: Run) -> list[MovedCases]:
-    """Group the cases whose scores differ by which way they moved, and how far."""
-    before, after = first.cases, second.cases
-    regressed, fixed = MovedCases("Regressed", "fail", 0, []), MovedCases("Fixed", "pass", 0, [])
-    lower, higher = MovedCases("A little lower", "warn", 0, []), MovedCases("A little higher", "info", 0, [])
-    for change in result.lower + result.higher:
+    """Group the cases that moved. If the second run is a gate, its reruns say which regressed or were fixed."""
+    before, after, is_gate = first.cases, second.cases, second.comparison is not None
+    changes = {change.case: change for change in result.lower + result.higher}
+    blocked = {
+        key: CaseChange(key, old.mean or 0, new.mean or 0, len(old.rounds), len(new.rounds))
+        for key, new in (after.items() if is_gate else ())
+        if (old := before.get(key)) and _is_blocked_by_the_gate(old, new)
+        if old.hash == new.hash and old.rounds and new.rounds and not (old.held_out or new.held_out)
+    }
+    regressed, fixed = MovedCases("Regressed", "fail", _MAX_ROWS), MovedCases("Fixed", "pass", _MAX_ROWS)
+    lower = MovedCases("Lower" if is_gate else "A little lower", "warn", _MAX_SLIGHT_ROWS)
+    higher = MovedCases("Higher" if is_gate else "A little higher", "info", _MAX_SLIGHT_ROWS)
+    # A case may pass the rounds that its score comes from, and fail its reruns.
+    for key, change in (changes | {key: one for key, one in blocked.items() if key not in changes}).items():
         difference = change.second - change.first
-        if abs(difference) > _LARGE_CHANGE:
-            group = regressed if difference < 0 else fixed
-            limit = _MAX_ROWS
+        is_large = not is_gate and abs(difference) > _LARGE_CHANGE
+        if key in blocked:
+            group = regressed
+        elif difference < 0:
+            group = regressed if is_large else lower
         else:
-            group = lower if difference < 0 else higher
-            limit = _MAX_SLIGHT_ROWS
+            group = fixed if is_large or after[key].status == "fixed" else higher
         group.count += 1
-        if group.count <= limit:
-            group.rows.append((change, before[change.case], after[change.case]))
+        if group.count <= group.limit:
+            group.rows.append((change, before[key], after[key]))
     return [group for group in (regressed, fixed, lower, higher) if group.count]
 
 
-def prompt_diffs(first: Run, second: Run, text_of: Callable[[PromptVersion], str | None]) -> Iterator[PromptChange]:
-    """Yield a diff of each prompt that both runs have, in different versions."""
-    for agent, new in second.prompts.items():
-        old = first.prompts.get(agent)
-        if old is None or old.hash == new.hash:
-            continue
-        before, after = text_of(old), text_of(new)
+def prompt_diffs(
+    first: RunEntry, second: RunEntry, text_of: Callable[[PromptVersion], str | None]
+) -> Iterator[PromptDiff]:
+    """Yield a diff of each prompt that differs, in the suites that both runs have."""
+    names = {totals.result.name for totals in first.suites}
+    shared = [totals.result.name for totals in second.suites if totals.result.name in names]
+    for prompt in changed_prompts(first, second, shared):
+        before, after = (text_of(version) if version else "" for version in (prompt.old, prompt.new))
         if before is None or after is None:
-            yield PromptChange(new.file or agent, None)
+            yield PromptDiff(prompt.name, None)
         else:
             lines = list(unified_diff(before.splitlines(), after.splitlines(), lineterm=""))
-            yield PromptChange(new.file or agent, lines[2:])  # without the two lines that name the files
+            yield PromptDiff(prompt.name, lines[2:])  # without the two lines that name the files
 
 
 def runs_before(entries: list[RunEntry]) -> dict[str, RunEntry]:
@@ -73,6 +92,7 @@ def runs_before(entries: list[RunEntry]) -> dict[str, RunEntry]:
     latest: dict[str, int] = {}
     latest_recorded: dict[str, int] = {}
     found = {}
+    entries = as_answered(entries)
     for position, entry in enumerate(entries):
         earlier = latest_recorded if entry.recorded else latest
         positions = [earlier[suite.result.name] for suite in entry.suites if suite.result.name in earlier]

@@ -55,6 +55,10 @@ def _prepare_folder(folder: Path, names: list[str]) -> None:
         fix = "Name a new or empty folder, or one that holds an earlier export."
         raise SetupError.of(f"The folder has its own {taken[0]}, which the board would replace.", fix, str(folder))
     write_whole(folder / _MARKER_FILE, msgspec.json.encode(_ExportMarker(FORMAT)) + b"\n")
+    # Or later runs would count as made on edited code, and transcripts could be committed by accident.
+    if not (folder / ".gitignore").exists():
+        own = [".gitignore", _MARKER_FILE, *names, *_FOLDERS, "static"]
+        write_whole(folder / ".gitignore", "".join(f"/{name}\n" for name in own).encode())
 
 
 def _trial_files(site: Site, entry: RunEntry) -> Iterator[tuple[str, bytes]]:

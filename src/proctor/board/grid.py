@@ -56,6 +56,8 @@ def behaviour_of(cells: list[CaseResult | None], latest: CaseResult) -> Behaviou
     """Classify a case by its results since it was last edited. `cells` has them oldest first."""
     if latest.runs == latest.errors:
         return "errored"
+    if latest.status == "regressed":  # the gate has confirmed it, even if most of its trials still pass
+        return "newly broken"
     seen = [case for case in reversed(cells) if case and case.hash == latest.hash and case.runs > case.errors]
     failing = len(list(takewhile(_fails, seen)))
     if failing:

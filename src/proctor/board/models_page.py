@@ -1,23 +1,36 @@
 """What the Models page shows: the latest sweep of each suite, and failovers by day."""
 
 from collections import Counter
-from datetime import UTC, date, datetime
+from datetime import UTC, date
 
 from msgspec import Struct
 
-from proctor.board.catalog import RunEntry
+from proctor.analysis.sweep import Cell, rank, row_of
+from proctor.board.catalog import RunEntry, as_answered
 from proctor.board.charts import Scatter, scatter
 from proctor.board.rendering import dollars, seconds
 from proctor.board.trends import Point, scored_alike
 
 
-class SuiteSweep(Struct):
-    """One suite's results on every route."""
+class SweptRoute(Struct):
+    point: Point
+    cell: Cell
+    is_earlier: bool
+    """It is from a sweep before the last, which had no result for this route."""
 
-    suite: str
-    when: datetime
-    points: list[Point]
-    """One for each route, the best first."""
+    @property
+    def texts(self) -> list[str]:
+        return row_of(self.point.result.route, self.cell)
+
+
+class SuiteSweep(Struct):
+    """One suite's results on every route, all on the same cases."""
+
+    last: Point
+    rows: list[SweptRoute]
+    """The last sweep's in the order of `proctor sweep`, and then the earlier ones."""
+    not_run: list[str]
+    """The routes that the last sweep was to run, and did not get to."""
     by_cost: Scatter | None
     by_latency: Scatter | None
 
@@ -33,21 +46,39 @@ class Failovers(Struct):
     """Of all the role's calls that day."""
 
 
+def _sweep_id(point: Point) -> str | None:
+    return point.run.sweep.id if point.run.sweep else None
+
+
+def _table(swept: list[Point], last: Point) -> SuiteSweep:
+    """Take each route's newest result on the cases that `last` ran."""
+    by_route = {point.result.route: point for point in swept if scored_alike(point, last)}
+    rows = [
+        SweptRoute(point, point.totals.cell, _sweep_id(point) != _sweep_id(last))
+        for point in by_route.values()
+        if point.totals.cell
+    ]
+    rows.sort(key=lambda row: (row.is_earlier, rank(row.cell), row.point.entry.answered))
+    run = {row.point.result.route for row in rows if not row.is_earlier}
+    not_run = [route for route in (last.run.sweep.routes if last.run.sweep else ()) if route not in run]
+    points = [row.point for row in rows]
+    costs = [1000 * row.cell.cost if row.cell.complete and row.cell.cost is not None else None for row in rows]
+    latencies = [row.cell.latency if row.cell.complete else None for row in rows]
+    return SuiteSweep(last, rows, not_run, scatter(points, costs, dollars), scatter(points, latencies, seconds))
+
+
 def latest_sweeps(entries: list[RunEntry]) -> list[SuiteSweep]:
-    """Find each route's newest result on the cases that the suite's last sweep ran."""
+    """Find each suite's last sweep. If that was of only some cases, the last one of them all follows it."""
     by_suite: dict[str, list[Point]] = {}
-    for entry in entries:
-        if entry.run.command != "sweep" or entry.run.shard:
-            continue
+    for entry in as_answered([entry for entry in entries if entry.run.command == "sweep" and not entry.run.shard]):
         for totals in entry.suites:
             by_suite.setdefault(totals.result.name, []).append(Point(entry, totals))
     sweeps = []
-    for name, swept in sorted(by_suite.items()):
-        alike = {point.result.route: point for point in swept if scored_alike(point.totals, swept[-1].totals)}
-        points = sorted(alike.values(), key=lambda point: (not point.totals.complete, -(point.result.mean or 0)))
-        by_cost = scatter(points, [point.result.trial_cost for point in points], dollars)
-        by_latency = scatter(points, [point.result.latency for point in points], seconds)
-        sweeps.append(SuiteSweep(name, swept[-1].run.started, points, by_cost, by_latency))
+    for _, swept in sorted(by_suite.items()):
+        sweeps.append(_table(swept, swept[-1]))
+        whole = [point for point in swept if not point.result.subset]
+        if whole and whole[-1].result.case_set != swept[-1].result.case_set:
+            sweeps.append(_table(swept, whole[-1]))
     return sweeps
 
 

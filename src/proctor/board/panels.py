@@ -1,19 +1,23 @@
 """The user's own pages, from Markdown or JSON files."""
 
 import json
+import posixpath
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markupsafe import Markup
 from msgspec import Struct
 
+from proctor.board.addresses import panel_page
 from proctor.errors import Problem, SetupError
-from proctor.files.io import read_text
+from proctor.project.panels import panel_text
 from proctor.redaction import redact
 
-MAX_BYTES = 2**20
 _MAX_COLUMNS = 40
 _DEEPEST = 3
 
@@ -35,14 +39,6 @@ class Panel(Struct):
     html: Markup | None = None
     blocks: list[PanelBlock] = []
     problem: Problem | None = None
-
-
-def in_words(name: str) -> str:
-    """Turn a key or a file's name into a heading, such as "cost_by_day" into "Cost by day"."""
-    if "/" in name:  # a case or a path, which people copy and search for
-        return name
-    words = name.replace("_", " ").replace("-", " ")
-    return words[:1].upper() + words[1:]
 
 
 def _table(title: str, records: list[dict[str, Any]]) -> PanelBlock:
@@ -69,25 +65,35 @@ def _blocks(title: str, value: Any, depth: int = 0) -> list[PanelBlock]:
     return blocks
 
 
-def _markdown(text: str) -> Markup:
+def _point_at_panel(link: Token, file: str, panels: Collection[str]) -> None:
+    """Turn a link to another panel's file into one to its page. No other file of the project is on the board."""
+    address = urlsplit(str(link.attrs["href"]))
+    if address.scheme or address.netloc or not address.path:
+        return
+    # As on a forge, a path that starts with a slash is from the project's root.
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(file), unquote(address.path))).removeprefix("/")
+    if panel := next((panel for panel in panels if posixpath.normpath(panel) == target), None):
+        link.attrs["href"] = f"../{panel_page(panel)}"
+    else:
+        link.attrs = {"title": f"{target} is not a panel"}
+
+
+def _markdown(text: str, file: str, panels: Collection[str]) -> Markup:
     tokens = _MARKDOWN.parse(text)
     for token in tokens:
         # The pages allow no inline styles.
         if style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).removeprefix("text-align:")
+        for child in token.children or ():
+            if child.type == "link_open":
+                _point_at_panel(child, file, panels)
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
-def _read(root: Path, file: str) -> Panel:
-    path, title = (root / file).resolve(), panel_title(file)
-    # A change to the config must not be able to publish any file of the machine that builds the board.
-    if not path.is_relative_to(root) or path.suffix.lower() not in (".md", ".markdown", ".json"):
-        raise SetupError.of("A panel is a .md or .json file inside the project.", "Change panels under [board].", file)
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise SetupError.of(f"The file is over a panel's limit of {MAX_BYTES >> 20} MiB.", "Shorten it.", file)
-    text = redact(read_text(path, file))
-    if path.suffix.lower() != ".json":
-        return Panel(title, _markdown(text))
+def _read(root: Path, file: str, panels: Collection[str]) -> Panel:
+    title, text = panel_title(file), redact(panel_text(root, file))
+    if not file.lower().endswith(".json"):
+        return Panel(title, _markdown(text, file, panels))
     try:
         # Python writes a missing measurement as NaN. Encoding makes that null, and refuses text that is not Unicode.
         return Panel(title, blocks=_blocks("", msgspec.json.decode(msgspec.json.encode(json.loads(text)))))
@@ -96,12 +102,14 @@ def _read(root: Path, file: str) -> Panel:
 
 
 def panel_title(file: str) -> str:
-    return in_words(Path(file).stem)
+    """Turn a file's name into a heading, such as "cost_by_day.json" into "Cost by day"."""
+    words = Path(file).stem.replace("_", " ").replace("-", " ")
+    return words[:1].upper() + words[1:]
 
 
-def read_panel(root: Path, file: str) -> Panel:
-    """Read a panel's file. If that fails, the panel shows the problem."""
+def read_panel(root: Path, file: str, panels: Collection[str] = ()) -> Panel:
+    """Read a panel's file, which may link to `panels`. If that fails, the panel shows the problem."""
     try:
-        return _read(root, file)
+        return _read(root, file, panels)
     except SetupError as error:
         return Panel(panel_title(file), problem=error.problems[0])

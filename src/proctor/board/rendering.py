@@ -9,10 +9,10 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from proctor.board import addresses, grid, panels, trials
+from proctor.board import addresses, grid, trials
 from proctor.contrast.pair import marked
 from proctor.redaction import redact
-from proctor.report import contrast, outline
+from proctor.report import causes, contrast, outline
 from proctor.text import wording
 from proctor.text.wording import as_text
 
@@ -26,8 +26,8 @@ _LONGEST_TEXT = 100_000
 _NOTHING = "–"
 
 
-def _clock(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(" ", "minutes")[:16]
+def _clock(moment: datetime, finest: str = "minutes") -> str:
+    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", finest)
 
 
 def seconds(value: float | None) -> str:
@@ -54,11 +54,7 @@ def _text(value: Any) -> str:
 
 
 def _figure(value: Any) -> str:
-    """Format a value from a JSON panel."""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4g}"
+    """Write a value from a JSON panel as its file has it."""
     return _NOTHING if value is None else _text(value)
 
 
@@ -82,7 +78,6 @@ def environment() -> jinja2.Environment:
         "dollars": dollars,
         "figure": _figure,
         "fixed": lambda value: _NOTHING if value is None else f"{value:.2f}",
-        "in_words": panels.in_words,
         "json": _json,
         "percent": lambda share: "under 1%" if 0 < share < 0.005 else f"{share:.0%}",
         "score": outline.score,
@@ -92,6 +87,7 @@ def environment() -> jinja2.Environment:
         "thousands": "{:,}".format,
     }
     made.globals |= {
+        "causes": causes,
         "compare_page": addresses.compare_page,
         "good_trials": grid.good_trials,
         "judge_sentences": trials.judge_sentences,
@@ -101,6 +97,7 @@ def environment() -> jinja2.Environment:
         "run_page": addresses.run_page,
         "slug": addresses.slug,
         "suite_page": addresses.suite_page,
+        "trial_name": trials.trial_name,
         "unset": msgspec.UNSET,
     }
     return made

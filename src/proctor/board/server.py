@@ -18,10 +18,12 @@ from starlette.routing import Route
 
 from proctor.board.catalog import RunIndex, stamp_of
 from proctor.board.label_page import PostedLabel, label_page
-from proctor.board.rendering import POLICY, STATIC
+from proctor.board.rendering import POLICY, STATIC, render
 from proctor.board.review_page import PostedReview, review_page
 from proctor.board.site import Page, Site
+from proctor.board.trials import page_with
 from proctor.errors import ProctorError, SetupError
+from proctor.files.io import digest
 from proctor.files.layout import CONFIG, EVALS
 from proctor.project.project import Project
 
@@ -37,6 +39,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_HOLDING_WORK = ("label.html", "review.html")
+"""Reloading these would take away the card that is being decided."""
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
@@ -62,6 +66,14 @@ def _project_stamp(root: Path) -> list[object]:
     return stamps
 
 
+def _html(page: str, status: int = 200, *, follows: bool) -> Response:
+    """A page that `follows` asks for its own ETag now and then, and so learns when it is out of date."""
+    edition = digest(page.encode(errors="replace"))
+    if follows:
+        page = page.replace("</body>", f"{render('following', edition=edition)}</body>")
+    return HTMLResponse(page.encode(errors="replace"), status, {"ETag": f'"{edition}"'})
+
+
 class Board:
     """Answers requests from the project's files as they are now, one at a time, since loading suites changes folder."""
 
@@ -73,17 +85,19 @@ class Board:
         self._site = Site(self._catalog, served=True)
         # Done now, so that neither the first page nor the first transcript waits for it.
         self._site.overview()
-        self._site.selections()
 
     def _catch_up(self, *, runs_too: bool) -> None:
-        """Open the project again if its files have changed, and with `runs_too`, look for new runs."""
+        """Open the project again if its files have changed. Then, or with `runs_too`, look at its runs again."""
         root = self._catalog.project.root
         stamp = _project_stamp(root)
         if stamp != self._stamp:
             self._catalog.project = Project(root)
             self._stamp = stamp
-        if runs_too and self._catalog.refresh():
+        elif not runs_too:
+            return
+        if self._catalog.refresh():
             self._site = Site(self._catalog, served=True)
+        self._site.follow_unfinished()
 
     def _find(self, path: str, query: Mapping[str, str]) -> Page | None:
         site, runs = self._site, self._catalog.by_slug
@@ -102,13 +116,14 @@ class Board:
             try:
                 self._catch_up(runs_too=True)
                 if page := self._find(path, query):
-                    return HTMLResponse(page().encode(errors="replace"))
+                    return _html(page(), follows=path not in _HOLDING_WORK)
                 status, title, text = 404, "There is no such page", "Its run may have been deleted."
             except ProctorError as error:
                 status, title, text = 500, "This page cannot be shown", str(error)
-            return HTMLResponse(self._site.page("problem", path, "/", title=title, text=text), status)
+            return _html(self._site.page("problem", path, "/", title=title, text=text), status, follows=True)
 
-    def trials(self, run: str, key: str, page: str) -> Response:
+    def trials(self, run: str, key: str, page: str, trial: str) -> Response:
+        """A page of a case's trials: the one that has `trial`, if that is given."""
         with self._lock:
             self._catch_up(runs_too=run not in self._catalog.by_slug)
             entry = self._catalog.by_slug.get(run)
@@ -117,7 +132,8 @@ class Board:
             if not record or not case or case.held_out or not re.fullmatch(r"[0-9]{1,9}", page):
                 return PlainTextResponse("There is no such case in this run.", 404)
             with self._catalog.project.store.reader(record.id) as log:
-                return HTMLResponse(self._site.trials(record, case, log, int(page))[0])
+                number = page_with(trial, list(log.trials(key))) if trial else int(page)
+                return HTMLResponse(self._site.trials(record, case, log, number)[0])
 
     def save(self, body: bytes) -> Response:
         """Apply what the labelling page or the review page has sent."""
@@ -142,7 +158,8 @@ async def _respond(board: Board, request: Request) -> Response:
             return Response(file.read_bytes(), media_type=_TYPES[file.suffix])
     if path.startswith("trials/"):
         run = path.removeprefix("trials/")
-        return await run_in_threadpool(board.trials, run, query.get("case", ""), query.get("page", "0"))
+        wanted = query.get("case", ""), query.get("page", "0"), query.get("trial", "")
+        return await run_in_threadpool(board.trials, run, *wanted)
     return await run_in_threadpool(board.page, path, query)
 
 

@@ -4,25 +4,26 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Any
-from uuid import uuid4
 
-from proctor.analysis import compare
-from proctor.analysis.show import pair_of, with_held_out
+from proctor.analysis import compare, sweep
+from proctor.analysis.show import pair_of
 from proctor.audit import report as audit_words
 from proctor.audit.record import LAST_AUDIT, last_audit
 from proctor.board import addresses, comparison, models_page
-from proctor.board.case_list import given_labels, list_cases, named_cases
+from proctor.board.case_list import given_labels, list_cases
 from proctor.board.catalog import RunEntry, RunIndex
 from proctor.board.charts import timeline
+from proctor.board.findings import findings_of
 from proctor.board.grid import case_grid
 from proctor.board.judge_page import judge_standing
 from proctor.board.panels import panel_title, read_panel
 from proctor.board.rendering import render
-from proctor.board.standings import Standing, direction_of, standings_of, summary_sentence
+from proctor.board.standings import Standing, direction_of, newest_run, standings_of, summary_sentence
 from proctor.board.trends import Trend, find_trends
 from proctor.board.trials import call_tables, in_pages
+from proctor.board.unfinished import Unfinished, find_unfinished
 from proctor.cases.selection import Selection
-from proctor.errors import Problem, ProctorError, SetupError
+from proctor.errors import Problem, SetupError
 from proctor.prompts.lookup import prompt_text
 from proctor.redaction import redacted
 from proctor.report import contrast, outline
@@ -51,8 +52,12 @@ class Site:
         self._before = comparison.runs_before(catalog.entries)
         self._standings = cache(lambda title: standings_of(catalog, self.trends[title]))
         self._prompt = cache(lambda version: redacted(prompt_text(catalog.project, version.file, version.hash)))
-        self._edition = uuid4().hex
         self._written = None if served else datetime.now(UTC)
+        self.unfinished = find_unfinished(catalog.project.store, [])
+
+    def follow_unfinished(self) -> None:
+        """Look again at the runs that have not ended, which change too often to make a new site each time."""
+        self.unfinished = find_unfinished(self.catalog.project.store, self.unfinished)
 
     def pages(self) -> Iterator[tuple[str, Page]]:
         """Yield every page that another links to, with its path.
@@ -69,7 +74,11 @@ class Site:
             yield addresses.panel_page(file), partial(self.panel, file)
         for trend in self.trends.values():
             yield addresses.suite_page(trend.title), partial(self.suite, trend)
-        yield from self._run_pages.items()
+        unfinished = {
+            addresses.run_page(one.run.id): partial(self.page, "unfinished", "runs.html", "../", unfinished=one)
+            for one in self.unfinished
+        }
+        yield from (self._run_pages | unfinished).items()
 
     @cached_property
     def _run_pages(self) -> dict[str, Page]:
@@ -98,33 +107,35 @@ class Site:
         )
 
     def selections(self) -> dict[str, Selection]:
-        """Return today's cases, or none if the suites cannot be loaded, which is no reason to withhold past runs."""
-        try:
-            return self.catalog.project.selections
-        except ProctorError:
-            return {}
+        return self.catalog.selections()
 
     def whole(self, *entries: RunEntry) -> list[Run]:
-        """Return these entries' whole runs, without any text that this board must not show."""
-        runs = self.catalog.whole(entries)
-        if not self.shows_text:
-            return runs
-        return [with_held_out(run, self.selections()) for run in runs]
+        return self.catalog.whole(entries)
+
+    def _newest_first(self) -> list[RunEntry | Unfinished]:
+        """Every run, whether or not it has ended. One that is being resumed is listed as running."""
+        runs: dict[str, RunEntry | Unfinished] = {entry.run.id: entry for entry in self.catalog.entries}
+        runs |= {one.run.id: one for one in self.unfinished}
+        return sorted(runs.values(), key=lambda one: (one.run.started.timestamp(), one.run.id), reverse=True)
 
     def overview(self) -> str:
         standings: list[Standing] = [one for title in self.trends for one in self._standings(title)]
+        newest = newest_run(self.catalog.entries)
+        since = newest.run.started.timestamp() if newest else 0
         return self.page(
             "overview",
             "index.html",
+            unfinished=[one for one in self.unfinished if one.is_running or one.run.started.timestamp() >= since],
+            newest=newest,
+            found=findings_of(*self.whole(newest)) if newest else None,
             standings=sorted(standings, key=lambda standing: bool(standing.past)),
-            edition=self._edition,
             summary=summary_sentence(standings),
-            latest=self.catalog.entries[::-1][:_LATEST_RUNS],
+            latest=self._newest_first()[:_LATEST_RUNS],
             problems=self.catalog.problems,
         )
 
     def runs(self) -> str:
-        return self.page("runs", "runs.html", entries=self.catalog.entries[::-1], problems=self.catalog.problems)
+        return self.page("runs", "runs.html", entries=self._newest_first(), problems=self.catalog.problems)
 
     def suite(self, trend: Trend) -> str:
         points = trend.points
@@ -165,7 +176,7 @@ class Site:
             run=run,
             earlier=self._before.get(run.id),
             spending=outline.spending(run),
-            findings=[(one, outline.sentence(one), named_cases(one, cases)) for one in outline.ordered_findings(run)],
+            found=findings_of(run),
             groups=[part for one in run.findings for part in contrast.parts_of(one, run, cases) if part.contrast],
             notes=list(filter(None, [*outline.closing_notes(run), outline.bills_by_role(run)])),
             trends=self.trends,
@@ -219,14 +230,14 @@ class Site:
             found |= {"answer": compare.answer(result.difference), "direction_of": direction_of}
         except SetupError:
             found = {"result": None}
-        diffs = list(comparison.prompt_diffs(a, b, self._prompt))
+        diffs = list(comparison.prompt_diffs(first, second, self._prompt))
         return self.page("compare", "compare.html", "../", first=first, second=second, diffs=diffs, **found)
 
     def models(self) -> str:
         entries = self.catalog.entries
         sweeps = models_page.latest_sweeps(entries)
         failovers = models_page.failovers_by_day(entries)
-        return self.page("models", "models.html", sweeps=sweeps, failovers=failovers)
+        return self.page("models", "models.html", sweeps=sweeps, columns=sweep.COLUMNS, failovers=failovers)
 
     def judge(self) -> str:
         project = self.catalog.project
@@ -250,7 +261,7 @@ class Site:
         if found is None:
             return self.page("audit", "audit.html", audit=None, problems=problems)
         selections = self.selections().values()
-        found = redacted(found.without({item.name for item in selections if item.held_out}))
+        found = redacted(found.without(self.catalog.held_out))
         found = found if self.shows_text else found.without_text()
         today = {(item.name, item.hash) for item in selections}
         return self.page(
@@ -266,5 +277,6 @@ class Site:
         )
 
     def panel(self, file: str) -> str:
-        panel = read_panel(self.catalog.project.root, file)
+        project = self.catalog.project
+        panel = read_panel(project.root, file, project.config.board.panels)
         return self.page("panel", addresses.panel_page(file), "../", panel=panel, file=file)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from proctor.board.catalog import RunIndex
+from proctor.board.catalog import RunEntry, RunIndex, as_answered
 from proctor.board.charts import Timeline, timeline
 from proctor.board.trends import Point, Trend
 from proctor.stats.paired import Difference, paired_difference
@@ -71,6 +71,12 @@ def standings_of(catalog: RunIndex, trend: Trend) -> list[Standing]:
             past = "removed"
         found.append(Standing(trend, points[-1], chart, difference, steps, past))
     return found
+
+
+def newest_run(entries: list[RunEntry]) -> RunEntry | None:
+    """The last run that says how the project stands, which one that tries out another model or prompt does not."""
+    own = [entry for entry in entries if entry.is_part_of_trend or (entry.run.watched and not entry.run.route)]
+    return as_answered(own)[-1] if own else None
 
 
 def summary_sentence(standings: list[Standing]) -> str:

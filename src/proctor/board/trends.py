@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from proctor.board.catalog import RunEntry, SuiteTotals
+from proctor.board.catalog import RunEntry, SuiteTotals, as_answered
+from proctor.board.prompt_changes import changed_prompts
 from proctor.results.run import Run, SuiteResult
 
 Change = Literal["prompt", "model", "judge", "cases"]
@@ -71,21 +72,20 @@ class Trend(Struct):
         return routes
 
 
-def scored_alike(first: SuiteTotals, second: SuiteTotals) -> bool:
+def scored_alike(first: Point, second: Point) -> bool:
     """Say whether two scores come from the same cases and judge. The cases' hash covers their role and safety too."""
-    return (first.result.case_set, first.judge) == (second.result.case_set, second.judge)
+    if first.result.case_set != second.result.case_set:
+        return False
+    # Where no trial passed its hard checks, the judge scored nothing, though the cases ask for it.
+    is_judged = first.totals.judge is not None or second.totals.judge is not None
+    return not is_judged or len({point.run.judge and point.run.judge.version for point in (first, second)}) == 1
 
 
 def _changes(before: Point, after: Point) -> Iterator[tuple[Change, str]]:
     """Yield what changed between two runs of a suite, each with a description."""
     old, new = before.totals, after.totals
-    edited = [
-        prompt.file or agent
-        for agent, prompt in after.run.prompts.items()
-        if before.run.prompts.get(agent, prompt).hash != prompt.hash and agent in (new.result.agents or [agent])
-    ]
-    if edited:
-        yield "prompt", f"{', '.join(edited)} changed"
+    if edited := changed_prompts(before.entry, after.entry, [new.result.name]):
+        yield "prompt", f"{', '.join(prompt.name for prompt in edited)} changed"
     if old.result.route != new.result.route:
         yield "model", f"{old.result.route or 'no route'} → {new.result.route or 'no route'}"
     elif old.model != new.model and old.model and new.model:
@@ -103,28 +103,30 @@ def _link(points: list[Point]) -> list[Point]:
         point.changes = dict(_changes(points[index - 1], point)) if index else {}
         if point.result.mean is not None:
             earlier = last_scored.get(point.result.route)
-            point.previous = earlier if earlier and scored_alike(earlier.totals, point.totals) else None
+            point.previous = earlier if earlier and scored_alike(earlier, point) else None
             last_scored[point.result.route] = point
     return points
 
 
 def find_trends(entries: list[RunEntry]) -> list[Trend]:
-    """Find each suite's trend, from its recorded runs, or from local ones if it has never been recorded.
+    """Find each suite's trend: its recorded runs and the newest since, or its local ones if none is recorded.
 
     Smoke runs make a trend of their own. Sweeps, ablations, shards and runs of named cases are in none.
     """
     groups: dict[tuple[str, bool], list[Point]] = {}
-    for entry in entries:
-        if not entry.is_part_of_trend:
-            continue
+    newest: dict[tuple[str, bool], Point] = {}
+    for entry in as_answered([entry for entry in entries if entry.is_part_of_trend]):
         for totals in entry.suites:
             if totals.result.subset != "only":
-                groups.setdefault((totals.result.name, bool(totals.result.subset)), []).append(Point(entry, totals))
+                name, smoke, point = totals.result.name, bool(totals.result.subset), Point(entry, totals)
+                groups.setdefault((name, smoke), []).append(point)
+                newest.pop((name, True), None)  # any later run has the smoke cases too
+                newest[name, smoke] = point
     ever_recorded = {name for (name, _), points in groups.items() if any(point.entry.recorded for point in points)}
     trends = []
     for (name, smoke), points in sorted(groups.items()):
         if name in ever_recorded:
-            points = [point for point in points if point.entry.recorded]
+            points = [point for point in points if point.entry.recorded or point is newest.get((name, smoke))]
         if points:
             trends.append(Trend(name, smoke, _link(points)))
     return trends

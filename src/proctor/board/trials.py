@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import combinations
 
 from msgspec import Struct
 
@@ -60,8 +61,16 @@ def judge_sentences(reason: str) -> Iterator[JudgeSentence]:
             yield JudgeSentence(part)
 
 
-def _call_rows(check: Calls, never: NeverCalls, calls: list[ToolCall]) -> Iterator[CallRow]:
+def _misplaced(met: dict[int, int], transcript: Transcript) -> set[int]:
+    """Of the expected calls that were `met`, those that were made on the wrong side of another. A step has no order."""
+    step_of = [number for number, message in enumerate(transcript.messages) for _ in message.calls]
+    swapped = (pair for pair in combinations(sorted(met), 2) if step_of[met[pair[0]]] > step_of[met[pair[1]]])
+    return {number for pair in swapped for number in pair}
+
+
+def _call_rows(check: Calls, never: NeverCalls, transcript: Transcript) -> Iterator[CallRow]:
     """Pair each expected call with its match, or else with a call of the same tool. Then list the calls left over."""
+    calls = transcript.calls
     counted = [index for index, call in enumerate(calls) if check.counts(call)]
     same_tool = [[index for index in counted if calls[index].tool == wanted.tool] for wanted in check.expected]
     fits = [
@@ -70,10 +79,12 @@ def _call_rows(check: Calls, never: NeverCalls, calls: list[ToolCall]) -> Iterat
     ]
     met = {wanted: index for index, wanted in pair_unordered(fits).items()}
     spare = set(range(len(calls))) - set(met.values())
+    misplaced = _misplaced(met, transcript) if check.is_out_of_order(transcript) else set()
     for number, wanted in enumerate(check.expected):
         near_misses = [index for index in same_tool[number] if index in spare]
         if number in met:
-            yield CallRow(wanted, calls[met[number]], met[number] + 1, wrong=False)
+            note = "out of order" if number in misplaced else ""
+            yield CallRow(wanted, calls[met[number]], met[number] + 1, wrong=bool(note), note=note)
         elif near_misses:
             index = near_misses[0]
             spare.remove(index)
@@ -100,7 +111,7 @@ def _call_table(expect: Expect, transcript: Transcript, turn: int | None) -> Cal
     check = min(sequences, key=lambda sequence: sequence.score(transcript).value, default=Calls([]))
     never = NeverCalls(as_calls(expect.never_calls))
     order = check.order if len(check.expected) > 1 else ""
-    return CallTable(turn, order, list(_call_rows(check, never, transcript.calls)), never.forbidden)
+    return CallTable(turn, order, list(_call_rows(check, never, transcript)), never.forbidden)
 
 
 def call_tables(selection: Selection, trial: Trial) -> list[CallTable]:
@@ -113,6 +124,18 @@ def call_tables(selection: Selection, trial: Trial) -> list[CallTable]:
 
 
 def in_pages(trials: list[Trial]) -> list[list[Trial]]:
-    """Sort trials with the worst first, and split them into pages."""
+    """Split trials into pages, the worst first. Each page has its share of the change's, and then of the base's."""
     ranked = worst_first(trials)
-    return [ranked[start : start + TRIALS_A_PAGE] for start in range(0, len(ranked), TRIALS_A_PAGE)]
+    sides = [trial for trial in ranked if not trial.control], [trial for trial in ranked if trial.control]
+    starts = range(0, max(map(len, sides)), TRIALS_A_PAGE)
+    return [[trial for side in sides for trial in side[start : start + TRIALS_A_PAGE]] for start in starts]
+
+
+def trial_name(trial: Trial) -> str:
+    """What stands for a trial in a link."""
+    return f"base-{trial.number}" if trial.control else str(trial.number)
+
+
+def page_with(name: str, trials: list[Trial]) -> int:
+    """The number of the page that has the trial of this name, or else of the first."""
+    return next((number for number, page in enumerate(in_pages(trials)) if name in map(trial_name, page)), 0)

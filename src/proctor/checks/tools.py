@@ -84,7 +84,8 @@ class Calls(Check, frozen=True):
             others_allowed = order != "strict" and bool(value)
         return cls(as_calls(value), order, others_allowed, expect.only_tools, bool(expect.only_successful))
 
-    def score(self, transcript: Transcript) -> Score:
+    def _fits(self, transcript: Transcript) -> tuple[list[ToolCall], list[int], list[list[int]]]:
+        """The calls that count, the step of each, and for each expected call the positions of those that fit it."""
         calls: list[ToolCall] = []
         step_of: list[int] = []
         by_tool: dict[str, list[int]] = defaultdict(list)
@@ -94,6 +95,15 @@ class Calls(Check, frozen=True):
                 calls.append(call)
                 step_of.append(number)
         fits = [[i for i in by_tool[wanted.tool] if wanted.difference(calls[i]) is None] for wanted in self.expected]
+        return calls, step_of, fits
+
+    def is_out_of_order(self, transcript: Transcript) -> bool:
+        """Say whether their order keeps calls from counting that otherwise would."""
+        _, step_of, fits = self._fits(transcript)
+        return self.order != "unordered" and count_in_order(fits, step_of) < len(pair_unordered(fits))
+
+    def score(self, transcript: Transcript) -> Score:
+        calls, step_of, fits = self._fits(transcript)
         paired = len(pair_unordered(fits)) if self.order == "unordered" else count_in_order(fits, step_of)
         needed = len(self.expected) if self.others_allowed else max(len(self.expected), len(calls))
         if paired == needed:

@@ -235,7 +235,9 @@ def base_version_findings(
         message = f"regressed in the base's version, which this change edits or deletes. {_WAY_THROUGH}"
         yield Finding("bar", "fail", message, worse)
     for case in regressed[:_MOST_EXPLAINED]:  # they are in no suite, so no report has a row for them
-        yield Finding("note", "info", f"{case.key} passed {case.tally} trials.", detail=case.reason)
+        yield Finding(
+            "note", "info", f"passed {case.tally} trials in the base's version", [case.key], detail=case.reason
+        )
     rows: list[tuple[tuple[str, ...], Level, str]] = [
         (("errored",), "error", f"could not be scored in the base's version. {_WAY_THROUGH}"),
         (("undecided",), undecided, "stayed undecided in the base's version when the reruns ended"),

@@ -12,6 +12,7 @@ from proctor.lint.agents import agent_problems
 from proctor.lint.cases import case_problems
 from proctor.lint.judge import judge_problems
 from proctor.lint.suites import role_problems, suite_problems
+from proctor.project.panels import panel_problems
 from proctor.project.project import Project
 
 MAX_REPEATS = 10
@@ -54,6 +55,6 @@ async def find_problems(project: Project, get_agent: Callable[[str], Agent], *, 
     if advice:
         from proctor.lint.advice import prompt_leaks, suite_advice  # no run waits for these
 
-        problems += [*suite_advice(project), *prompt_leaks(project)]
+        problems += [*suite_advice(project), *prompt_leaks(project), *panel_problems(project)]
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: (problem.warning, problem.file, problem.line or 0))
     return _without_repeats(ordered)

@@ -25,7 +25,7 @@ def heading(harm: Sequence[Cause]) -> str:
 
 
 def origin(cause: Cause) -> str:
-    return f"from commit {cause.commit[:7]}, {cause.subject}" if cause.commit else ""
+    return ", ".join(filter(None, [f"from commit {cause.commit[:7]}", cause.subject])) if cause.commit else ""
 
 
 def evidence(cause: Cause, harm: Sequence[Cause]) -> str:

@@ -230,16 +230,24 @@ def _too_small_to_notice(run: Run) -> str:
     return f"This run was too small to notice {cases} getting a little worse{size}."
 
 
+def untouched_note(run: Run) -> str:
+    """Say how many cases make the requests that main made, and what the run paid. It is empty if none does."""
+    cases = run.cases
+    if not (untouched := sum(case.untouched for case in cases.values())):
+        return ""
+    verb = "is" if untouched == 1 else "are"
+    cost = "cost unknown" if run.cost is None else dollars(run.cost)
+    paid = f"{counted(run.model_requests.live, 'request')}, {cost}"
+    return f"{untouched:,} of {counted(len(cases), 'case')} {verb} untouched by this change. {paid}."
+
+
 def closing_notes(run: Run) -> Iterator[str]:
     """Yield the remarks that end a report: what the run could have missed, and how it was measured."""
     if run.is_narrowed:
         how = f" by {one_line(shlex.join(run.narrowed_by), 100)}" if run.narrowed_by else ""
         yield f"This run was narrowed{how}, so it says nothing of the other cases."
-    if untouched := sum(case.untouched for case in run.cases.values()):
-        verb = "is" if untouched == 1 else "are"
-        cost = "cost unknown" if run.cost is None else dollars(run.cost)
-        paid = f"{counted(run.model_requests.live, 'request')}, {cost}"
-        yield f"{untouched:,} of {counted(len(run.cases), 'case')} {verb} untouched by this change. {paid}."
+    if untouched := untouched_note(run):
+        yield untouched
     comparison = run.comparison
     if comparison and comparison.net is not None and any(finding.kind == "fixed" for finding in run.findings):
         yield f"Net change in the share of trials that pass: {comparison.net:+.2f}."

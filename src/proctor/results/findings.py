@@ -40,6 +40,7 @@ class Finding(Struct, omit_defaults=True):
     """For people. If it is about cases, it reads on from their count: "2 cases" + " regressed".
 
     It is in Proctor's own words, unless the kind is "stopped". That message is an error's, and history leaves it out.
+    It names no case, since a case may be held out later.
     """
     cases: list[str] = []
     """The keys of the cases that it is about."""

@@ -257,6 +257,17 @@ class ShardNotes(Struct):
     suites: dict[str, SuiteShare]
 
 
+class SweepNotes(Struct):
+    """What one route's run knows of the sweep that it is a part of."""
+
+    id: str
+    """That of the first route's run."""
+    routes: list[str]
+    """All that were to be run."""
+    incomplete: list[str]
+    """The suites in which errors or a stop left out too many of this route's trials."""
+
+
 class RequestCounts(Struct):
     """Requests to models, by every role and on both sides."""
 
@@ -294,6 +305,7 @@ class Run(Struct, kw_only=True):
     """The lane reports its verdict, and never blocks."""
     shard: tuple[int, int] | None = None
     shard_notes: ShardNotes | None = None
+    sweep: SweepNotes | None = None
     agent_calls: int = 0
     """Trials of the change and of the base commit."""
     control_calls: int = 0

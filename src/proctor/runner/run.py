@@ -68,7 +68,7 @@ async def conclude(
     if answers_from:  # the scores are of the agent as it was then
         run.commit, run.dirty, run.prompts = answers_from.commit, answers_from.dirty, answers_from.prompts
         run.route, run.rescored = answers_from.route, answers_from.rescored or answers_from.id
-        run.narrowed_by, run.watched = answers_from.narrowed_by, answers_from.watched
+        run.narrowed_by, run.watched, run.sweep = answers_from.narrowed_by, answers_from.watched, answers_from.sweep
         if answers_from.replayed:
             run.mark_replayed()
         run.command = "sweep" if answers_from.command == "sweep" else run.command

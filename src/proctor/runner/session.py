@@ -26,8 +26,9 @@ from proctor.project.config import Config
 from proctor.project.project import Project
 from proctor.results.progress import OnProgress
 from proctor.results.run import Command, JudgePolicy
-from proctor.runner.fingerprint import fingerprint
+from proctor.runner.fingerprint import fingerprint, is_dirty
 from proctor.runner.key_names import missing_for_replay, missing_for_reuse
+from proctor.runner.progress_file import ProgressFile
 from proctor.runner.request import RunRequest
 from proctor.runner.resume import START, Start, as_resumed, new_start, refuse_changes, resumption
 from proctor.runner.scheduler import Executor, Scheduler
@@ -35,6 +36,7 @@ from proctor.runner.surroundings import note_surroundings
 from proctor.runner.worker_handle import RunShare
 from proctor.runner.workers import Host, Workers, in_process_host, local_host, setup_for
 from proctor.store.trial_log import TrialLog
+from proctor.store.under_way import UnderWay
 from proctor.worker.protocol import Describe, Lint, Linted, Setup
 
 SAFETY_ROUNDS = 3
@@ -178,6 +180,11 @@ async def open_session(project: Project, command: Command, request: RunRequest) 
         yield await start_session(loaded, command, request)
 
 
+def _under_way(session: Session, start: Start) -> UnderWay:
+    commit, dirty = session.tree.commit if session.tree else None, is_dirty(session.project, session.tree)
+    return UnderWay(id=start.id, started=start.started, command=session.command, commit=commit, dirty=dirty)
+
+
 async def begin(
     session: Session,
     suites: list[SuitePlan],
@@ -199,7 +206,9 @@ async def begin(
     if session.resumed and (project.store.has_ended(start.id) or log.statuses() == {"errored"}):
         # A run that ended is resumed for its errors. One that was killed replays them, to decide as it would have.
         log.forget_errors()
-    on_progress = note_surroundings(project, log, loaded.stack, on_progress)
+    progress_file = ProgressFile(project.store, _under_way(session, start), on_progress)
+    loaded.stack.callback(progress_file.close)
+    on_progress = note_surroundings(project, log, loaded.stack, progress_file)
     log.set_note(START, msgspec.json.encode(start))
     # Answers that come from recordings are not the models' of today, and rescoring makes no trial.
     is_live_record = session.request.record and session.command != "rescore" and loaded.recordings in ("off", "record")

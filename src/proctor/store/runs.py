@@ -1,11 +1,14 @@
-"""The local run store: for each run, ID.db holds its trials, and ID.json its record once it has ended."""
+"""The local run store: for each run, ID.db holds its trials, and ID.json its record once it has ended.
+
+Until then, ID.progress says how far it has got.
+"""
 
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -14,10 +17,11 @@ from proctor.errors import ProctorError, SetupError, suggest
 from proctor.files.io import decode_stored, private_folder, read_bytes, write_whole
 from proctor.files.layout import HISTORY
 from proctor.results.run import FORMAT, Run
+from proctor.store import under_way
 from proctor.store.trial_log import RunInProgress, TrialLog
 
 _RECENT = ("last", "previous")
-_ENDINGS = (".db-wal", ".db-shm", ".db", ".json")
+_ENDINGS = (".db-wal", ".db-shm", ".progress", ".db", ".json")
 """In the order of deleting: trials that outlived their record would pass for an unfinished run."""
 
 _log = logging.getLogger(__name__)
@@ -25,6 +29,14 @@ _log = logging.getLogger(__name__)
 
 def new_run_id(started: datetime) -> str:
     return f"{started:%Y%m%dT%H%M%S}.{started.microsecond // 1000:03}-{os.urandom(3).hex()}"
+
+
+def started_at(run_id: str) -> datetime | None:
+    """When the run with this id began, to the millisecond. None for an id that Proctor did not make."""
+    try:
+        return datetime.strptime(run_id.partition("-")[0], "%Y%m%dT%H%M%S.%f").replace(tzinfo=UTC)
+    except ValueError:
+        return None
 
 
 def read_run(path: Path) -> Run:
@@ -77,14 +89,33 @@ class RunStore:
                     sizes[entry.name.rpartition(".")[0]] += entry.stat().st_size
         return sizes
 
-    def delete(self, run_id: str) -> bool:
-        """False if another process is using the run."""
+    def is_in_progress(self, run_id: str) -> bool:
         try:
-            self.reader(run_id).close()
+            TrialLog(self.folder / f"{run_id}.db", wait=0.01).close()
         except RunInProgress:
-            return False
+            return True
         except ProctorError:
             pass  # it has no trials, or they are damaged
+        return False
+
+    def progress_file(self, run_id: str) -> Path:
+        return self.folder / f"{run_id}.progress"
+
+    def save_under_way(self, run: under_way.UnderWay) -> None:
+        write_whole(self.progress_file(run.id), msgspec.json.encode(run))
+
+    def under_way(self, run_id: str) -> under_way.UnderWay:
+        """As much as is known of a run that has not ended."""
+        path = self.progress_file(run_id)
+        try:
+            return decode_stored(read_bytes(path), under_way.UnderWay, under_way.FORMAT, str(path))
+        except SetupError:
+            return under_way.UnderWay(id=run_id, started=started_at(run_id) or datetime.fromtimestamp(0, UTC))
+
+    def delete(self, run_id: str) -> bool:
+        """False if another process is using the run."""
+        if self.is_in_progress(run_id):
+            return False
         try:
             for ending in _ENDINGS:
                 (self.folder / f"{run_id}{ending}").unlink(missing_ok=True)

@@ -42,13 +42,14 @@ class Ending(msgspec.Struct):
 class TrialLog:
     """A writer holds the file's lock, so that no two processes add to one run."""
 
-    def __init__(self, path: Path, *, write: bool = False) -> None:
+    def __init__(self, path: Path, *, write: bool = False, wait: float = 0.2) -> None:
+        """`wait` is how many seconds another process may take to let go of the file."""
         self.path = path
         if not write and not path.is_file():
             fix = "It was made elsewhere, or deleted to save space. Run it again."
             raise SetupError.of("The run's trials are not on this machine.", fix, str(path))
         with self._reading():
-            self._database = sqlite3.connect(path, isolation_level=None, timeout=0.2, check_same_thread=False)
+            self._database = sqlite3.connect(path, isolation_level=None, timeout=wait, check_same_thread=False)
             try:
                 self._prepare(write)
             except BaseException:

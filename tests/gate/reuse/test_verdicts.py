@@ -44,7 +44,7 @@ def test_a_tool_that_returns_more_is_paid_for_only_from_its_result_on(workspace,
     assert result.json["verdict"] == "pass"
     assert [request.results for request in fake.requests] == [1] * CASES
     assert untouched(result) == ["hello"]
-    assert 'In 4 cases, the first request that is not main\'s differs in: the result of the tool "price"' in result.text
+    assert 'In 4 cases, a request differs from main\'s: the result of the tool "price"' in result.text
 
 
 def test_a_wrong_tool_is_blocked_with_both_sides_going_on_from_its_call(workspace, fake):

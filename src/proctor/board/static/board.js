@@ -42,12 +42,6 @@ function pageTable(card) {
   draw();
 }
 
-// A served overview is often left open, so it follows new runs by itself.
-async function reloadIfStale() {
-  const response = document.hidden ? null : await fetch(location.href).catch(() => null);
-  if (response?.ok && !(await response.text()).includes(document.getElementById("edition").textContent)) location.reload();
-}
-
 useTheme();
 
 addEventListener("DOMContentLoaded", () => {
@@ -58,7 +52,6 @@ addEventListener("DOMContentLoaded", () => {
   const showAges = () => all("time[data-age]").forEach(showAge);
   showAges();
   setInterval(showAges, 60000);
-  if (document.getElementById("edition")) setInterval(reloadIfStale, 15000);
   all("[data-paged]").forEach(pageTable);
   for (const tab of all("[data-tab]")) {
     tab.addEventListener("click", () => {

@@ -8,7 +8,7 @@ const cases = listing.rows.map(([key, status, trials, score, reason, tags, suite
 ));
 const [rows, search, suite, more, none, drawer, title, body] =
   ["rows", "search", "suite", "more", "none", "drawer", "drawer-title", "drawer-body"].map((id) => document.getElementById(id));
-let found = cases, wantedStatus = "", opened = null;
+let found = cases, wantedStatus = "", opened = null, lastOpening = 0;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -18,22 +18,22 @@ function element(tag, className, ...children) {
 }
 
 const hashOf = (item) => "#case=" + encodeURIComponent(item.key);
+const badgeOf = (item) => element("span", `badge ${item.status}`, item.status.replace("-", " "));
+const tagsOf = (item) => item.tags.flatMap((tag) => [" ", element("span", "tag", tag)]);
+const scoreOf = (item) => (item.score === null ? "–" : item.score.toFixed(2));
 
 function drawMore() {
   const start = rows.children.length;
   for (const item of found.slice(start, start + ROWS_AT_ONCE)) {
-    const name = element(listing.trials ? "a" : "span", "name", item.key);
-    const tags = item.tags.flatMap((tag) => [" ", element("span", "tag", tag)]);
+    const name = element("a", "name", item.key);
+    name.href = hashOf(item);
     const row = element("tr", "",
-      element("td", "", name, ...tags),
-      element("td", "", element("span", `badge ${item.status}`, item.status.replace("-", " "))),
+      element("td", "", name, ...tagsOf(item)),
+      element("td", "", badgeOf(item)),
       element("td", "right", item.trials),
-      element("td", "right", item.score === null ? "–" : item.score.toFixed(2)),
+      element("td", "right", scoreOf(item)),
       element("td", "soft full", item.reason));
-    if (listing.trials) {
-      name.href = hashOf(item);
-      row.addEventListener("click", (event) => event.target === name || !getSelection().isCollapsed || name.click());
-    }
+    row.addEventListener("click", (event) => event.target === name || !getSelection().isCollapsed || name.click());
     rows.append(row);
   }
   more.hidden = rows.children.length >= found.length;
@@ -67,39 +67,63 @@ function loadPart(part) {
   return parts.get(part);
 }
 
-async function trialsOf(item, page) {
-  if (listing.files) return (await loadPart(item.part))[item.key][page];
-  const response = await fetch(`${listing.trials}?${new URLSearchParams({ case: item.key, page })}`);
+async function trialsOf(item, page, trial) {
+  if (listing.files) {
+    const pages = (await loadPart(item.part))[item.key];
+    return (trial && pages.find((html) => html.includes(`data-trial="${trial}"`))) || pages[page];
+  }
+  const response = await fetch(`${listing.trials}?${new URLSearchParams({ case: item.key, page, trial })}`);
   if (!response.ok) throw new Error(await response.text());
   return response.text();
 }
 
-async function open(item, page = 0) {
-  opened = item;
-  title.textContent = item.key;
-  body.replaceChildren(element("p", "soft", "Loading…"));
+function showDrawer(heading, ...content) {
+  title.textContent = heading;
+  body.replaceChildren(...content);
   if (!drawer.open) {
     drawer.showModal();
     drawer.focus();
   }
+}
+
+function showTrial(name) {
+  const trials = all("[data-trial]", body), wanted = trials.find((one) => one.dataset.trial === name);
+  if (!wanted) return body.prepend(element("p", "notice warn", `This case has no trial ${name} in this run.`));
+  all("details.card", body).forEach((one) => (one.open = one === wanted));
+  wanted.scrollIntoView();
+}
+
+function withoutTrials(item) {
+  return [
+    element("p", "", badgeOf(item), ` Trials passed: ${item.trials} · score ${scoreOf(item)} `, ...tagsOf(item)),
+    element("p", "wrap", item.reason),
+    element("p", "notice", document.getElementById("about-trials").textContent),
+  ];
+}
+
+async function open(item, page = 0, trial = "") {
+  const opening = ++lastOpening;
+  opened = item;
+  if (!listing.trials) return showDrawer(item.key, ...withoutTrials(item));
+  showDrawer(item.key, element("p", "soft", "Loading…"));
   try {
-    const html = await trialsOf(item, page);
-    if (opened === item) body.innerHTML = html; // rendered, and escaped, by the same templates as the page
+    const html = await trialsOf(item, page, trial);
+    if (opening !== lastOpening) return;
+    body.innerHTML = html; // rendered, and escaped, by the same templates as the page
+    if (trial) showTrial(trial);
   } catch (error) {
-    if (opened === item) body.replaceChildren(element("p", "notice error", `The trials did not load: ${error.message}`));
+    if (opening === lastOpening) body.replaceChildren(element("p", "notice error", `The trials did not load: ${error.message}`));
   }
 }
 
 function followAddress() {
-  const key = new URLSearchParams(location.hash.slice(1)).get("case");
+  const address = new URLSearchParams(location.hash.slice(1)), key = address.get("case");
   const item = cases.find((one) => one.key === key);
-  if (item && listing.trials) return open(item);
-  drawer.close();
-  if (item) {
-    search.value = key;
-    filter();
-    search.scrollIntoView();
-  }
+  if (item) return open(item, 0, address.get("trial") ?? "");
+  lastOpening++;
+  opened = null;
+  if (key === null) drawer.close();
+  else showDrawer(key, element("p", "notice warn", "This run has no such case, or the case is held out."));
 }
 
 function step(by) {
@@ -129,7 +153,7 @@ drawer.addEventListener("close", () => {
 });
 addEventListener("keydown", (event) => {
   const by = { j: 1, k: -1 }[event.key];
-  if (by && listing.trials && isShortcut(event)) step(by);
+  if (by && isShortcut(event)) step(by);
 });
 addEventListener("hashchange", followAddress);
 drawMore();

@@ -195,7 +195,7 @@ def reuse_notes(screening: Screening, selections: dict[str, Selection], shown: C
     }
     for place, count in Counter(difference.place for difference in differing.values()).most_common(_MOST_PLACES):
         examples = (str(one) for key, one in differing.items() if one.place == place and not selections[key].held_out)
-        message = f"In {counted(count, 'case')}, the first request that is not main's differs in"
+        message = f"In {counted(count, 'case')}, a request differs from main's"
         yield Finding("note", "info", message, detail=next(examples, place))
     if count := sum(case.has_unseen_calls for case in screening.cases.values()):
         message = f"{counted(count, 'case')} ran live, since the agent makes model calls that Proctor cannot read."
