@@ -66,9 +66,7 @@ class _StoredReplies:
         self.project = project
         # Labelling a held-out case would show it to whoever tunes the agent.
         self.selections: dict[str, Selection] = {
-            key: item
-            for key, item in project.selections.items()
-            if not item.held_out and any(expect.judge for expect in item.case.expects)
+            key: item for key, item in project.selections.items() if not item.held_out and item.case.is_judged
         }
         project.require_readable()
         if not self.selections:

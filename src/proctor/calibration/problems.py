@@ -9,7 +9,7 @@ from proctor.project.project import Project
 def calibration_problems(project: Project) -> Iterator[Problem]:
     """Yield a problem for each setting that would let an uncalibrated judge block a merge."""
     config = project.config
-    judged = [item for item in project.selections.values() if any(expect.judge for expect in item.case.expects)]
+    judged = [item for item in project.selections.values() if item.case.is_judged]
     if not judged or config.table.problems(["judge"]):  # Those have their own messages.
         return
 

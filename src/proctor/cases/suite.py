@@ -62,6 +62,11 @@ class Case(Strict, frozen=True, kw_only=True):
             return whole
         return [turn.expect for turn in self.turns if turn.expect] + whole
 
+    @property
+    def is_judged(self) -> bool:
+        """Whether any of its checks asks the judge."""
+        return any(expect.judge for expect in self.expects)
+
 
 class Defaults(Strict, frozen=True, kw_only=True):
     """What each case of a suite starts from."""

@@ -18,6 +18,7 @@ from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.project.config import Config
 from proctor.results.trial import Outcome, Trial
 from proctor.runner.checkout_workers import check_out_in_background, host_and_setup
+from proctor.runner.gateways import Gateways, models_in_uses
 from proctor.runner.session import LoadedProject
 from proctor.runner.stored_answers import Made
 from proctor.runner.workers import Workers
@@ -61,6 +62,7 @@ class BaseRunner:
         """Whether it reproduces main's kept trials, which ends every doubt. None until that has been tried."""
         self._loaded = loaded
         self._concurrency = concurrency
+        self._gateways = Gateways(loaded.project)
         self._starting: asyncio.Task[tuple[Checkout, Workers] | None] | None = None
         self._starting_variant: asyncio.Task[tuple[Checkout, Workers]] | None = None
         self._loaded_agents: set[str] = set()
@@ -129,8 +131,13 @@ class BaseRunner:
             else:
                 if (outcome := made.trial.outcome).score != 1:
                     outcome.doubt = outcome.doubt or checkout.doubt() or ""
+                if not self.doubt and (files := self._gateway_files_behind(outcome)):
+                    self.doubt = f"asks the same model gateway as the change, which edits {join(files)}"
                 return made
         return Made(Trial(selection.key, number, Outcome("errored", None, reason=self.broken or "")), TapeAccount())
+
+    def _gateway_files_behind(self, outcome: Outcome) -> list[str]:
+        return self._gateways.edited_since(self.base.commit, models_in_uses(outcome.uses))
 
     async def rescore(self, job: Rescore) -> Trial:
         """Score a trial with the base's checks. Its cases must have been read."""

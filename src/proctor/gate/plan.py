@@ -162,7 +162,7 @@ def _trusted_history(project: Project, base: Base | None, base_config: Config) -
 
 def _judge_may_block(session: Session, base: Base | None, suites: list[SuitePlan]) -> bool:
     """Whether drift in soft scores may fail the gate: the judge must be calibrated, if any case asks it."""
-    if not any(expect.judge for item in selections_of(suites).values() for expect in item.case.expects):
+    if not any(item.case.is_judged for item in selections_of(suites).values()):
         return True
     project, policy = session.project, session.project.judge().policy
     # Lint held the base's judge to its labels, so a change cannot disarm it by deleting them.

@@ -13,7 +13,7 @@ _ROLE = ("roles", "judge")
 def judge_problems(project: Project) -> Iterator[Problem]:
     """Check the judge's role and version, if any case uses the judge."""
     table, document = project.config.table, project.document
-    judged = [item for item in project.selections.values() if any(expect.judge for expect in item.case.expects)]
+    judged = [item for item in project.selections.values() if item.case.is_judged]
     if not judged or table.problems(["judge"]):  # Those have their own messages.
         return
     routes = table.routes("judge")

@@ -115,7 +115,7 @@ def role_problems(project: Project) -> Iterator[Problem]:
     config = project.config
     used = _simulated_roles(project)
     used |= {agent.role or "agent" for agent in config.agents.values() if agent.role or agent.is_only_a_prompt}
-    if any(expect.judge for item in project.selections.values() for expect in item.case.expects):
+    if any(item.case.is_judged for item in project.selections.values()):
         used.add("judge")
     for problem in config.table.problems(used):
         yield structs.replace(problem, file=CONFIG, line=project.document.line(problem.file.split(".")))

@@ -27,9 +27,10 @@ from proctor.models.answers.kept import KeptCase, KeptTrial
 from proctor.project.project import Project
 from proctor.results.run import Run
 from proctor.results.trial import Outcome
+from proctor.runner.gateways import Gateways, models_in_answers
 from proctor.runner.key_names import note_key_names, variables_at_hand
 
-WhyNot = Literal["none kept", "too old", "not main's", "damaged"]
+WhyNot = Literal["none kept", "too old", "not main's", "damaged", "gateway edited"]
 
 _log = logging.getLogger(__name__)
 
@@ -70,11 +71,12 @@ def kept_answers(
     now: datetime,
     max_days: int | None = None,
     existing: Mapping[str, Selection] | None = None,
+    base: str | None = None,
 ) -> MainsAnswers:
     """Read the newest answers that a run in `history` vouches for, which must come newest first and be trusted.
 
     `max_days` takes the place of `stale_days` under [gate], and `existing` that of the project's cases.
-    A case that was renamed gets its answers with the `key` that it had.
+    A case that was renamed gets its answers with the `key` that it had. `base` is the commit that a gate compares with.
     """
     oldest = now - timedelta(max_days or project.config.gate.stale_days)
     files = _files_by_name(project.root)
@@ -82,13 +84,17 @@ def kept_answers(
         {}, {key: "not main's" if file_name(key) in files else "none kept" for key in keys}, set(), set()
     )
     existing = project.selections if existing is None else existing
+    gateways = Gateways(project)
     for key, run, _, content, is_held in _vouched_for(history, keys, existing, files, oldest):
         case = _sound_case(content) if content else None
+        models = models_in_answers(case) if case else set()
         if case is None:
             found.missing[key] = "damaged"
         # Answers that a later run only reused are as old as when the model gave them.
         elif min(run.started, *(trial.made for trial in case.trials)) < oldest:
             found.missing[key] = "too old"
+        elif gateways.edited_since(run.commit, models) or gateways.edited_since(base, models):
+            found.missing[key] = "gateway edited"
         else:
             found.cases[key], case.vouched_by = case, run.id
             del found.missing[key]

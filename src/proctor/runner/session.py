@@ -109,7 +109,7 @@ class Measurement:
     def judge_policy(self, others: Iterable[Selection] = ()) -> JudgePolicy | None:
         """None if no case asks the judge, of those that are run and of these `others`."""
         selections = (*self.trials.selections.values(), *others)
-        judged = any(expect.judge for item in selections for expect in item.case.expects)
+        judged = any(item.case.is_judged for item in selections)
         return self.session.project.judge().policy if judged else None
 
 

@@ -100,7 +100,7 @@ def case_result(selection: Selection, rounds: int, evidence: Evidence, rules: Ru
     )
     if soft := _rounded([outcome.soft for outcome in whole]):
         case.soft, case.unjudged = soft, _rounded([outcome.unjudged for outcome in whole])
-        case.judged = any(expect.judge for expect in selection.case.expects)
+        case.judged = selection.case.is_judged
     if models := {outcome.model for outcome in whole if outcome.model}:
         case.model = ", ".join(sorted(models))
     if key in evidence.baselines:

@@ -34,6 +34,7 @@ _WHY_NOT = {
     "too old": "are older than a baseline may be",
     "not main's": "are not those that main's history vouches for",
     "damaged": "are damaged, or were edited",
+    "gateway edited": "are from before an edit to the files of a model gateway",
 }
 
 _log = logging.getLogger(__name__)
@@ -120,7 +121,8 @@ def _read(measurement: Measurement, plan: GatePlan) -> Screening:
     on_base = {key: plan.versions.on_base.get(key, item) for key, item in measurement.trials.selections.items()}
     keys = {item.key for item in on_base.values()}
     project, stale_days = measurement.session.project, plan.settings.stale_days
-    mains = kept_answers(project, plan.history, keys, plan.now, stale_days, plan.edits.base.cases)
+    base = plan.base.commit if plan.base else None
+    mains = kept_answers(project, plan.history, keys, plan.now, stale_days, plan.edits.base.cases, base)
     screening = Screening(held={key for key, item in on_base.items() if item.key in mains.held})
     if plan.is_main and plan.rules.cost_blocks:
         screening.spending_held = {key for key, item in on_base.items() if item.key in mains.topped_up}
