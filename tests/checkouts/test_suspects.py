@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 import sys
@@ -136,3 +137,51 @@ def test_a_script_that_names_the_working_tree_is_a_doubt_once_it_runs(repo):
     assert checkout.doubt() is None
     run(checkout, "sh", "agent.sh")
     assert checkout.doubt() == "used agent.sh, which names the working tree's own path"
+
+
+@pytest.mark.parametrize(
+    ("use", "doubt"), [("test -e ready", BUILT.format("ready")), ("date > ready", None), ("ls; true", None)]
+)
+def test_a_marker_that_is_only_tested_for_is_a_doubt(repo, use, doubt):
+    repo.start("ready")
+    repo.write("ready", days_old=0.0001)
+    checkout = repo.check_out()
+    shell(checkout, use)
+    assert checkout.doubt() == doubt
+
+
+def test_a_copy_of_an_own_package_under_another_name_is_a_doubt(repo):
+    repo.write("package.json", '{"dependencies": {"core": "file:packages/shop-core"}}')
+    repo.start("node_modules")
+    repo.write("node_modules/core/index.js", "x", days_old=900)
+    checkout = repo.check_out()
+    shell(checkout, "cat node_modules/core/index.js")
+    assert checkout.doubt() == BUILT.format("node_modules/core/index.js")
+
+
+@pytest.mark.parametrize(
+    ("path", "days_old", "is_doubted"),
+    [
+        ("bin/shop", 0, True),
+        ("bin/shop", 2, False),
+        ("bin/node", 0, False),
+        ("lib/node_modules/own/shop", 900, True),
+        ("lib/node_modules/theirs/shop", 0, False),
+    ],
+)
+@pytest.mark.parametrize("by_its_path", [False, True])
+def test_an_installed_program_that_may_be_the_changes_is_a_doubt(
+    repo, tmp_path, path, days_old, is_doubted, by_its_path
+):
+    repo.write("package.json", '{"name": "own"}')
+    repo.start()
+    program = repo.write(tmp_path / path, '#!/bin/sh\necho "$1"', days_old)
+    program.chmod(0o755)
+    checkout = repo.check_out(PATH=f"{program.parent}:{os.environ['PATH']}")
+    assert checkout.doubt() is None
+    if by_its_path:
+        said = run(checkout, sys.executable, "-c", f"import subprocess; subprocess.run([{str(program)!r}, 'a b'])")
+    else:
+        said = shell(checkout, f"{program.name} 'a b'")
+    assert said == "a b"
+    assert ("ran shop from outside the repository" in (checkout.doubt() or "")) == is_doubted

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import time
 
@@ -196,3 +197,27 @@ def test_a_control_that_lacks_a_file_or_reads_the_changes_excuses_nothing(worksp
     workspace.write("index.txt", "wrong")
     result = workspace.reported("gate", "--base", "main")
     assert (named(result, "regressed"), "index.txt" in result.text) == (["c2"], True)
+
+
+STARTS_IT = "import subprocess\ndef answer(text): return subprocess.check_output(['shop', text], text=True)"
+
+
+@pytest.mark.parametrize(
+    "agent", ['command = ["shop", "{{input}}"]', 'entry = "bot:answer"'], ids=["command", "python"]
+)
+def test_a_base_that_runs_the_changes_installed_program_excuses_nothing(workspace, tmp_path, monkeypatch, agent):
+    def install(source):
+        workspace.write("shop.sh", source)
+        workspace.write(tmp_path / "bin/shop", source).chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    workspace.write("bot.py", STARTS_IT)
+    workspace.write("proctor.toml", f"[agents.bot]\n{agent}")
+    workspace.write("evals/s.yaml", cases(5))
+    install("#!/bin/sh\necho right")
+    workspace.proctor("run", "--record")
+    workspace.commit()
+    install('#!/bin/sh\ntest "$1" = c2 && echo wrong || echo right')
+    result = workspace.reported("gate")
+    assert named(result, "regressed") == ["c2"]
+    assert "ran shop from outside the repository" in result.text

@@ -11,9 +11,10 @@ from pathlib import Path
 from proctor.checkouts.copying import Copier
 from proctor.checkouts.environment import environment_for, prepare_for_setup
 from proctor.checkouts.janitor import TemporaryFolder
-from proctor.checkouts.redirect import DOUBTS, FOLDER_PREFIX, STARTUP, Trees
+from proctor.checkouts.programs import OutsidePrograms, doubt_about
+from proctor.checkouts.redirect import DOUBTS, FOLDER_PREFIX, PROGRAMS, STARTUP, Trees
 from proctor.checkouts.setup_command import CheckoutFailed, SetupCommand, SetupExited
-from proctor.checkouts.suspects import Suspects, maybe_built_from_change
+from proctor.checkouts.suspects import Suspects, earliest_work, may_be_a_marker, maybe_built_from_change, package_names
 from proctor.git import GitError, Repository
 
 __all__ = ["Checkout", "CheckoutFailed", "check_out", "check_out_change_with"]
@@ -41,6 +42,7 @@ class Checkout:
         self._folder = folder
         self._copier = Copier(trees)
         self._suspects = Suspects(trees.working_tree, folder.path / "hard-links")
+        self._programs: OutsidePrograms | None = None
         self._doubt: str | None = None
         self._is_closed = False
 
@@ -63,9 +65,16 @@ class Checkout:
         self._folder.close()
 
     def _reported_by_children(self) -> str | None:
-        with suppress(OSError), (self._folder.path / STARTUP / DOUBTS).open(encoding="utf-8") as file:
-            return file.readline().strip() or None
-        return None
+        doubts = self._lines_of(DOUBTS)
+        if self._programs:
+            started = map(Path, sorted(set(self._lines_of(PROGRAMS))))
+            doubts += map(doubt_about, filter(self._programs.may_be_built_from_change, started))
+        return next(iter(doubts), None)
+
+    def _lines_of(self, name: str) -> list[str]:
+        with suppress(OSError):
+            return (self._folder.path / STARTUP / name).read_text(encoding="utf-8").splitlines()
+        return []
 
     def _finish(self, prefix: str, setup: Sequence[str] | str | None) -> None:
         """Run `setup`, and then see what the copy still lacks."""
@@ -107,9 +116,11 @@ class Checkout:
         for name in repository.object_store().ignored_in(self.root, added) if added else ():
             self._copier.lacking[self.root / name] = f"{name}, which it ignores and the change does not"
 
-        for copied in maybe_built_from_change(repository, commit, changed, self._copier):
+        earliest, own_packages = earliest_work(repository, commit, changed), package_names(self._copier)
+        self._programs = OutsidePrograms(self._trees, earliest, own_packages)
+        for copied in maybe_built_from_change(self._copier, changed, earliest, own_packages):
             doubt = f"may have used {copied.name}, which git ignores and which may be built from the change"
-            self._suspects.add(copied.name, Path(copied.copy), doubt)
+            self._suspects.add(copied.name, Path(copied.copy), doubt, may_be_tested_for=may_be_a_marker(copied))
 
         # Only in Python can a read of the working tree be seen as it happens.
         mention = os.fsencode(self.working_tree) + b"/"
@@ -118,6 +129,12 @@ class Checkout:
                 text = os.fsdecode(content.replace(b"\0", b""))
                 if self.moved(text) != text:
                     self._suspects.add(name, self.root / name, f"used {name}, which names the working tree's own path")
+
+    def _watch_the_trials(self) -> None:
+        """This comes after `setup`, whose compilers and searches for files are no use of the change."""
+        self._suspects.watch_for_tests(self._folder.path / "markers")
+        for launcher in self._programs.put_launchers_on_path(self.environment) if self._programs else ():
+            self._suspects.add(launcher.name, launcher, doubt_about(launcher))
 
 
 def _is_free(path: Path) -> bool:
@@ -160,6 +177,7 @@ def check_out(
         checkout._copier.redirect_links()
         checkout._suspect_the_change(repository, commit, changed)
         checkout._finish(repository.prefix, setup)
+        checkout._watch_the_trials()
     return checkout
 
 

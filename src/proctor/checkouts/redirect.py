@@ -28,6 +28,8 @@ INSTALLED = "installed"
 """The folder, beside the checkout, that `setup` installs to."""
 SETTINGS = "settings.json"
 DOUBTS = "doubts.txt"
+PROGRAMS = "programs.txt"
+"""It lists the programs that were started by their absolute paths."""
 IN_SETUP = "PROCTOR_IN_SETUP"
 
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
@@ -60,6 +62,11 @@ def is_dotenv(name: str) -> bool:
 
 def _real(path: Any) -> Path:
     return Path(os.path.realpath(os.fsdecode(path)))
+
+
+def _note(path: Path, line: str) -> None:
+    with suppress(OSError), path.open("a", encoding="utf-8", errors="replace") as file:
+        file.write(line + "\n")
 
 
 class Trees:
@@ -218,6 +225,8 @@ class ReadWatch:
             self._report(f"ran {Path(words[0]).name} in the working tree")
         for word in filter(os.path.isabs, words):
             self._check_path(word)
+        if Path(words[0]).is_absolute():
+            _note(self.trees.temporary / STARTUP / PROGRAMS, words[0])
         startup = str(self.trees.temporary / STARTUP)
         search_path = (os.environ if environment is None else environment).get("PYTHONPATH", "")
         ignores_it = len(words) > 1 and re.fullmatch(r"-[A-Za-z]*[IE][A-Za-z]*", words[1])
@@ -288,8 +297,7 @@ def _start(startup: Path) -> None:
     trees = Trees(*map(Path, settings["trees"]))
 
     def report(doubt: str) -> None:
-        with suppress(OSError), (startup / DOUBTS).open("a", encoding="utf-8", errors="replace") as file:
-            file.write(doubt + "\n")
+        _note(startup / DOUBTS, doubt)
 
     def report_copy(module: str) -> None:
         report(f'imported "{module}" from an installed copy of the change')

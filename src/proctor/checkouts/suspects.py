@@ -1,10 +1,12 @@
 """The ignored files that may have been built from the change, and whether anything in the checkout has read them.
 
 Each gets an access time far in the past. The kernel moves it on at the first read, whatever program or library reads.
+A test of whether a file exists reads nothing, but it does move the access time of a link that it follows.
 """
 
 import json
 import os
+import re
 import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -20,6 +22,10 @@ _LONG_AGO_NS = 400_000_000 * 10**9
 _CLEARLY_OLDER_SECONDS = 30 * 60
 _WORK_BEFORE_A_COMMIT_SECONDS = 24 * 3600
 _COMPARED_BYTES = 1 << 20
+_MARKER_BYTES = 1024
+_NO_MARKER = re.compile(r"(^|/)(node_modules|logs?)/|\.(log|jsonl|pyc?|[cm]?[jt]sx?)$")
+"""Code must stay where it is to find what it imports, and a log may be opened and then not written to."""
+_LOCAL_PACKAGE = ("file:", "link:", "portal:", "workspace:", ".", "/")
 _BUILD_FOLDERS = {"dist", "build", "target", ".next", ".output"}
 _INSTALLER_FOLDERS = {".bin", ".pnpm", ".store", ".bun", ".deno"}
 
@@ -32,6 +38,8 @@ class Suspect:
     hard_link: Path
     """It still shows a read after the copy is deleted or replaced. The copy itself, where no link can be made."""
     given: os.stat_result
+    may_be_tested_for: bool
+    is_behind_a_link: bool = False
 
     @property
     def is_folder(self) -> bool:
@@ -43,6 +51,13 @@ class Suspect:
         except OSError:
             return True
         return (now.st_ino, now.st_mtime_ns) != (self.given.st_ino, self.given.st_mtime_ns)
+
+    def was_tested_for(self) -> bool:
+        """Whether its link was followed, and not in order to write to it."""
+        with suppress(OSError):
+            if self.is_behind_a_link and self.copy.is_symlink() and self.copy.lstat().st_atime_ns != _LONG_AGO_NS:
+                return self.hard_link.stat().st_mtime_ns == self.given.st_mtime_ns
+        return False
 
 
 class Suspects:
@@ -60,7 +75,7 @@ class Suspects:
         self._sees_reads = _is_marked_read(probe)
         self._sees_listings = _is_marked_read(folder)
 
-    def add(self, name: str, copy: Path, doubt: str) -> None:
+    def add(self, name: str, copy: Path, doubt: str, *, may_be_tested_for: bool = False) -> None:
         hard_link = copy
         if not copy.is_dir():
             with suppress(OSError):
@@ -68,11 +83,22 @@ class Suspects:
                 os.link(copy, link)
                 hard_link = link
         _mark_unread(copy)
-        self._suspects.append(Suspect(name, copy, doubt, hard_link, copy.stat()))
+        self._suspects.append(Suspect(name, copy, doubt, hard_link, copy.stat(), may_be_tested_for))
+
+    def watch_for_tests(self, folder: Path) -> None:
+        """Move the files that may be markers to `folder`, and leave a link to each."""
+        for number, suspect in enumerate(self._suspects):
+            if suspect.may_be_tested_for and suspect.hard_link != suspect.copy and not suspect.was_rewritten():
+                target = folder / str(number) / suspect.copy.name
+                target.parent.mkdir(parents=True)
+                suspect.copy.rename(target)
+                suspect.copy.symlink_to(target)
+                os.utime(suspect.copy, ns=(_LONG_AGO_NS, suspect.given.st_mtime_ns), follow_symlinks=False)
+                suspect.is_behind_a_link = True
 
     def _may_have_been_read(self, suspect: Suspect) -> bool:
         can_tell = self._sees_listings if suspect.is_folder else self._sees_reads
-        return not can_tell or _is_marked_read(suspect.hard_link)
+        return not can_tell or _is_marked_read(suspect.hard_link) or suspect.was_tested_for()
 
     def used_by_setup(self) -> list[Suspect]:
         """The files that `setup` read, or added to."""
@@ -131,13 +157,20 @@ def _is_marked_read(path: Path) -> bool:
         return True
 
 
+def may_be_a_marker(copied: Copied) -> bool:
+    """Whether a file may say something by being there, as the flag that a build leaves does."""
+    is_small = stat.S_ISREG(copied.original.st_mode) and copied.original.st_size <= _MARKER_BYTES
+    is_program = copied.original.st_mode & stat.S_IXUSR
+    return (
+        is_small and not is_program and not _NO_MARKER.search(copied.name) and os.utime in os.supports_follow_symlinks
+    )
+
+
 def maybe_built_from_change(
-    repository: Repository, commit: str, changed: Collection[str], copier: Copier
+    copier: Copier, changed: Collection[str], earliest: float, own_packages: set[str]
 ) -> Iterator[Copied]:
     """The ignored files and folders that are not known to be the same with the change as without it."""
-    earliest = _earliest_work(repository, commit, changed)
     packages_changed = bool(dependency_files(changed))
-    own_packages = _package_names(copier)
     for copied in copier.copied:
         *folders, name = copied.name.split("/")
         written = copied.original.st_mtime
@@ -154,7 +187,7 @@ def maybe_built_from_change(
             yield copied
 
 
-def _earliest_work(repository: Repository, commit: str, changed: Collection[str]) -> float:
+def earliest_work(repository: Repository, commit: str, changed: Collection[str]) -> float:
     """A time before which nothing was built from the change.
 
     Work is built before it is committed, so the change's own dates are too late. It starts from the base commit,
@@ -170,13 +203,17 @@ def _earliest_work(repository: Repository, commit: str, changed: Collection[str]
     return based - _CLEARLY_OLDER_SECONDS
 
 
-def _package_names(copier: Copier) -> set[str]:
-    """The npm packages whose source is in the repository."""
+def package_names(copier: Copier) -> set[str]:
+    """The npm packages whose source is in the repository, by their own names and by those that others give them."""
     names = set()
     for path in copier.committed:
         if path.rpartition("/")[2] == "package.json":
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                names.add(str(json.loads((copier.trees.checkout / path).read_bytes())["name"]))
+            with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+                package = json.loads((copier.trees.checkout / path).read_bytes())
+                lists = (listed for key, listed in package.items() if key.lower().endswith("dependencies"))
+                wanted = (item for listed in lists if isinstance(listed, dict) for item in listed.items())
+                names.update(name for name, source in wanted if str(source).startswith(_LOCAL_PACKAGE))
+                names.add(str(package["name"]))
     return names
 
 
