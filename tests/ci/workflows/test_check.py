@@ -55,6 +55,8 @@ HARMFUL = [
     (GATE, f"{GATE} --base HEAD", "base is replaced", GATE),
     (GATE, GATE + " --base ${{ github.sha }}", "base is replaced", GATE),
     (GATE, f"GITHUB_EVENT_NAME=push {GATE}", "replaces its base", GATE),
+    (GATE, f"PROCTOR_IN_PROCESS=1 {GATE}", "the gate's own process", GATE),
+    (JOB_IF, JOB_IF + "    env: {PROCTOR_IN_PROCESS: 1}\n", "the gate's own process", "PROCTOR_IN_PROCESS"),
     (GATE, f"{GATE} || true", "swallowed", GATE),
     (GATE, f"{GATE} || exit 0", "swallowed", GATE),
     (GATE, f"{GATE} || echo failed", "swallowed", GATE),
@@ -232,6 +234,7 @@ RULE = '$CI_MERGE_REQUEST_EVENT_TYPE != "merge_train"\n'
         (RULE, "$CI_MERGE_REQUEST_LABELS =~ /evals/\n", "can skip", "LABELS"),
         ('"merge_request_event"', '"push"', "never true", "rules"),
         ("  image:", "  allow_failure: true\n  image:", "swallows", "allow_failure"),
+        ('GIT_DEPTH: "0"', 'GIT_DEPTH: "0"\n    PROCTOR_IN_PROCESS: "1"', "own process", "PROCTOR_IN_PROCESS"),
         ('GIT_DEPTH: "0"', "GIT_DEPTH: 1", "history", "proctor-pull-request"),
     ],
 )

@@ -11,10 +11,10 @@ from proctor.ci.github.triggers import expression_context, trigger_problems, tri
 from proctor.ci.workflows.conditions import UNKNOWN, evaluate, holds
 from proctor.ci.workflows.shell import (
     ADVISORY_FIX,
-    EVENT_VARIABLES,
     Flaw,
     ShellCommand,
     ShellOptions,
+    changed_variable,
     find_invocations,
     opaque_script,
     replaces_change_or_base,
@@ -321,9 +321,9 @@ def _run_defaults(workflow_or_job: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _changed_variables(part: _WorkflowPart) -> Iterator[CallProblem]:
-    for name in filter(EVENT_VARIABLES.fullmatch, as_mapping(part.data.get("env"))):
-        message = f"{name} is changed, which replaces its base"
-        yield CallProblem.at(part.document, (*part.path, "env", name), message, "Remove it.")
+    for name in as_mapping(part.data.get("env")):
+        if flaw := changed_variable(name):
+            yield CallProblem.at(part.document, (*part.path, "env", name), flaw.message, flaw.fix)
 
 
 def _cancelling(part: _WorkflowPart) -> Iterator[CallProblem]:

@@ -10,9 +10,9 @@ from proctor.ci.workflows.conditions import UNKNOWN, holds
 from proctor.ci.workflows.editing import without_tags
 from proctor.ci.workflows.shell import (
     ADVISORY_FIX,
-    EVENT_VARIABLES,
     FlawKind,
     ShellOptions,
+    changed_variable,
     find_invocations,
     opaque_script,
     split_commands,
@@ -371,8 +371,8 @@ class _GitlabSimulator:
         if "$GIT_DEPTH" not in job or str(job["$GIT_DEPTH"].value) != "0":
             yield definition.problem("the clone lacks the history in which the base is found", "Set GIT_DEPTH to 0.")
         for key, keyword in job.items():
-            if key.startswith("$") and EVENT_VARIABLES.fullmatch(key[1:]):
-                yield keyword.problem(f"{key[1:]} is changed, which replaces its base", "Remove it.")
+            if key.startswith("$") and (flaw := changed_variable(key[1:])):
+                yield keyword.problem(flaw.message, flaw.fix)
 
     def _rule_problems(self, rules: _Keyword) -> Iterator[CallProblem]:
         """Follow `rules` to the first that may match the event, and report how it can skip the job."""

@@ -14,8 +14,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from proctor.ci.forge import FORGES
+from proctor.project.project import IN_PROCESS
 
-EVENT_VARIABLES = re.compile("|".join(entry.event_variables for entry in FORGES.values()))
+_EVENT_VARIABLES = re.compile("|".join(entry.event_variables for entry in FORGES.values()))
 """The variables from which the gate finds its base, on any forge."""
 ADVISORY_FIX = "Remove it. For a lane that must not block, set advisory = true."
 
@@ -207,7 +208,7 @@ def opaque_script(command: ShellCommand) -> str | None:
 
 
 def replaces_change_or_base(command: ShellCommand) -> Flaw | None:
-    """Report a command that checks out other code, or changes a variable from which the gate finds its base."""
+    """Report a command that checks out other code, or changes a variable that decides how the gate runs."""
     argv = command.argv
     if command.program == "git" and len(argv) > 1 and argv[1] in _GIT_CHANGES_FILES:
         only_names_a_branch = len(argv) == 4 and argv[2] in _GIT_NEW_BRANCH
@@ -215,8 +216,17 @@ def replaces_change_or_base(command: ShellCommand) -> Flaw | None:
             return Flaw(f"`git {argv[1]}` replaces the change before it is tested", "Leave the checkout as it is.")
     for word in command.words:
         name, equals, _ = word.partition("=")
-        if (equals or command.words[0] in ("unset", "env")) and EVENT_VARIABLES.fullmatch(name):
-            return Flaw(f"{name} is changed, which replaces its base", "Leave it as CI sets it.")
+        if (equals or command.words[0] in ("unset", "env")) and (flaw := changed_variable(name)):
+            return flaw
+    return None
+
+
+def changed_variable(name: str) -> Flaw | None:
+    """Report a variable that a workflow must leave alone."""
+    if name == IN_PROCESS:
+        return Flaw(f"{name} runs the agent in the gate's own process, where it can set the exit code", "Remove it.")
+    if _EVENT_VARIABLES.fullmatch(name):
+        return Flaw(f"{name} is changed, which replaces its base", "Leave it as CI sets it.")
     return None
 
 
