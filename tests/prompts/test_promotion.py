@@ -74,6 +74,17 @@ def test_a_narrower_gate_does_not_undo_a_failed_one(project):
     assert "no later gate passed on the same cases" in refusal(project)
 
 
+def test_a_damaged_run_may_be_a_failed_gate_so_no_older_pass_counts(project):
+    assert project.proctor("gate").code == 0
+    project.replace("bot.py", "return PROMPT", "return 'curt'")
+    failed = project.reported("gate").json["id"]
+    project.write(f".proctor/runs/{failed}.json", "{")
+    assert f"The run {failed} is damaged" in refusal(project)
+    project.replace("bot.py", "return 'curt'", "return PROMPT")
+    assert project.proctor("gate").code == 0
+    assert project.proctor("prompt", "promote").code == 0
+
+
 def test_safety_cases_must_have_been_tried(project):
     project.write("evals/safety.yaml", {"safety": True, "include": ["tone/b"]})
     project.proctor("gate", "tone")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from proctor.baselines.history import history_of
 from proctor.errors import SetupError
 from proctor.files.io import read_text
 from proctor.project.project import Project
@@ -44,16 +45,17 @@ class Promotion(Struct, kw_only=True):
     """Of that gate. None after a roll-back."""
 
 
-def _require_passing_gate(project: Project, agent: str, hash: str, runs: list[Run]) -> Run:
+def _require_passing_gate(project: Project, agent: str, hash: str, runs: list[Run], damaged: str) -> Run:
     """Return the newest gate that passed on this text. `runs` is newest first.
 
     The text is refused if a gate failed on it and no later gate passed on the same cases, or if no passing gate ran one
-    of the safety or pinned cases.
+    of the safety or pinned cases. No pass counts from before the `damaged` run, which may be a gate that failed.
     """
     own = {key: item for key, item in project.selections.items() if item.agent == agent}
     version = f'version {hash[:SHORT_HASH]} of the prompt of "{agent}"'
     passed: list[Run] = []
     covered: set[str] = set()
+    is_outdated = False
     for run in runs:
         if run.command != "gate" or agent not in run.prompts or run.prompts[agent].hash != hash:
             continue
@@ -61,6 +63,9 @@ def _require_passing_gate(project: Project, agent: str, hash: str, runs: list[Ru
         partial = run.shard or any(suite.subset == "only" for suite in run.suites)
         overridden = any(finding.kind == "override" for finding in run.findings)
         if run.verdict in ("pass", "warn") and tried and not partial and not overridden:
+            if run.id < damaged:
+                is_outdated = True
+                continue
             passed.append(run)
             covered |= tried
         elif run.verdict == "fail" and not tried <= covered:
@@ -68,14 +73,25 @@ def _require_passing_gate(project: Project, agent: str, hash: str, runs: list[Ru
                 f"The gate {run.id} failed on {version}, and no later gate passed on the same cases.",
                 f"See why with `proctor show --run {run.id}`.",
             )
+    untried = [item for key, item in own.items() if item.guarded and key not in covered]
+    if is_outdated and (untried or not passed):
+        raise SetupError.of(f"The run {damaged} is damaged, and may be a gate that failed on {version}.", _RUN_THE_GATE)
     if not passed:
         fix = f"{_RUN_THE_GATE} A `run`, a lone shard or a narrowed gate does not count."
         raise SetupError.of(f"No gate has passed on {version}.", fix)
-    if untried := [item for key, item in own.items() if item.guarded and key not in covered]:
+    if untried:
         cases = join(f"the {'safety' if item.safety else 'pinned'} case {item.name}" for item in untried)
         raise SetupError.of(f"No gate has passed on {version} with {cases}.", f"{_RUN_THE_GATE} Leave out --smoke.")
     logger.info("The gate %s passed on %s", passed[0].id, version)
     return passed[0]
+
+
+def _newest_damaged_run(project: Project) -> str:
+    """The id of the newest run of which no record can be read, in the store or the history, or else ""."""
+    history = history_of(project)
+    readable = {run.id for source in (history, project.store.runs()) for run in source}
+    ids = {*project.store.ids(), *(name.removesuffix(".json") for name in history.damaged)}
+    return max((run_id for run_id in ids - readable if run_id[:8].isdecimal()), default="")  # not a stray file's name
 
 
 def _releases_file(file: str) -> str:
@@ -94,7 +110,8 @@ def promote(project: Project, agent: str | None = None, *, version: str | None =
     hash = prompt_hash(read_text(project.root / prompt.file, prompt.file))
     if version is not None:
         hash = find_hash(version, [hash, *(run.prompts[a].hash for run in runs for a in agents if a in run.prompts)])
-    gates = [_require_passing_gate(project, name, hash, runs) for name in agents]
+    damaged = _newest_damaged_run(project)
+    gates = [_require_passing_gate(project, name, hash, runs, damaged) for name in agents]
     gate = next((run for run in gates if run.verdict == "warn"), gates[0])  # A warning must not go unreported.
     text = prompt_text(project, prompt.file, hash)
     if text is None:
