@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.gate.team import case, cases, marks, merge, named, start
+from tests.gate.team import AGENT, case, cases, marks, merge, named, start
 
 pytestmark = pytest.mark.workers
 
@@ -58,3 +58,28 @@ def test_a_base_under_the_floor_does_not_excuse_a_further_fall(workspace, floor)
     assert workspace.proctor("gate").code == 0
     marks(workspace, **{f"c{number}": "0" for number in range(10)})
     assert workspace.proctor("gate").code == 1
+
+
+@pytest.mark.parametrize("config", ["[gate]\ncontrol = false", '[gate]\nsetup = "false"'], ids=["off", "broken"])
+def test_with_no_base_to_run_the_baseline_shows_a_check_that_newly_fails(workspace, config):
+    workspace.write("evals/s.yaml", [*cases(9), case("c9", expect=TWO_CHECKS)])
+    start(workspace, config, c9="0")
+    result = workspace.reported("gate")
+    assert (result.code, result.cases["c9"]["runs"]) == (0, 1)
+    workspace.replace("bot.py", '"wrong answer"', '"rude answer"')
+    assert named(workspace.reported("gate"), "regressed") == ["c9"]
+
+
+def test_a_case_that_main_fails_may_not_start_to_crash(workspace):
+    start(workspace, c9="0")
+    workspace.replace("bot.py", '"wrong answer"', "1 / 0")
+    assert named(workspace.reported("gate"), "regressed") == ["c9"]
+
+
+def test_checks_are_not_compared_with_a_base_that_only_crashes(workspace, monkeypatch):
+    monkeypatch.setattr("tests.gate.team.AGENT", AGENT.replace('"wrong answer"', "1 / 0"))
+    start(workspace, c9="0")
+    workspace.replace("bot.py", "1 / 0", '"wrong answer"')
+    result = workspace.reported("gate")
+    assert result.code == 0
+    assert result.cases["c9"]["control"]["runs"] < 10

@@ -34,6 +34,8 @@ class Baseline(Struct):
     """The trials that errored, beside `trials`."""
     tools: dict[str, Tally] | None = None
     """As in a case's result. None if its newest run did not record them."""
+    by_check: dict[str, Tally] = {}
+    """The passes of each hard check, by its hash, in the runs that recorded them."""
     used: list[TrialUse] = []
     """From its newest run alone, since older ones may be from before a rise that was meant."""
     rise_accepted: datetime | None = None
@@ -59,6 +61,11 @@ def _recorded(case: CaseResult) -> Tally:
     return Tally(case.rounds.count("1"), len(case.rounds))
 
 
+def _by_check(case: CaseResult) -> dict[str, Tally]:
+    runs = len(case.rounds)
+    return {hash: Tally(runs - marks.count("0"), runs) for hash, marks in case.checks.items()}
+
+
 _PLAIN = {"1": Observation(True), "0": Observation(False)}
 
 
@@ -82,6 +89,8 @@ def _pool(baseline: Baseline, older: CaseResult, same_judge: bool) -> bool:
         baseline.trials += _trials(older, same_judge)
     baseline.accepted = older.status == "accepted"
     baseline.errors += older.errors
+    for hash, passes in _by_check(older).items():
+        baseline.by_check[hash] = baseline.by_check.get(hash, Tally(0, 0)) + passes
     if baseline.tools is not None:
         baseline.tools |= {tool: baseline.tools.get(tool, Tally(0, 0)) + calls for tool, calls in older.tools.items()}
     return True
@@ -97,6 +106,7 @@ def _new_baseline(run: Run, case: CaseResult, same_judge: bool) -> Baseline:
         saw_acceptance=case.acceptance,
         errors=case.errors,
         tools=dict(case.tools) if case.asked else None,
+        by_check=_by_check(case),
         used=case.used,
         rise_accepted=case.rise_accepted,
     )

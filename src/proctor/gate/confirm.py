@@ -6,6 +6,7 @@ Every function returns its rulings on cases, which `verdict/cases.py` turns into
 from collections.abc import Collection, Mapping
 from functools import partial
 
+from proctor.baselines.by_check import hard_checks, passes_checks
 from proctor.gate.regression import Sides, run_test
 from proctor.results.run import Tally
 from proctor.results.trial import Outcome
@@ -26,6 +27,8 @@ _MOST_OF_THE_CHANGE, _MOST_OF_THE_BASE = 60, 400
 _SMALLEST_LANE = 10
 _WORKING_RATE = 0.75
 """What passes this often works. A new case is confirmed to fail once its trials rule that out."""
+_DOES_NOT_CRASH = ""
+"""Stands among the names of a case's checks, since a failing case gets worse if the agent starts to crash on it."""
 
 # Each suspicion is looked at after every step, so its level is a tenth of what one look could use.
 _CLEAR, _LIKELY, _SUSPICIOUS = 0.005, 0.05, 0.25
@@ -175,9 +178,23 @@ async def confirm_worse_than_accepted(
 
 
 def _check_tallies(outcomes: list[Outcome], names: Collection[str]) -> dict[str, Tally]:
-    """The passes of each of the base's checks, in the trials that reached the checks."""
+    """The passes of each of the base's checks, in the trials that reached the checks. To reach them is one more."""
     checked = [outcome.as_the_base_checks_it for outcome in outcomes if not outcome.crashed]
-    return {name: Tally(sum(name not in one.failed_checks for one in checked), len(checked)) for name in names}
+    tallies = {name: Tally(sum(name not in one.failed_checks for one in checked), len(checked)) for name in names}
+    return tallies | {_DOES_NOT_CRASH: Tally(len(checked), len(outcomes))}
+
+
+def _failed_checks(outcomes: list[Outcome]) -> set[str]:
+    return {name for outcome in outcomes for name in outcome.as_the_base_checks_it.failed_checks}
+
+
+def _chances_by_check(now: Mapping[str, Tally], before: Mapping[str, Tally]) -> list[float]:
+    """For each check that worked before and mostly fails now, the chance of that if nothing had changed."""
+    return [
+        now[name].chance_of_so_few(then)
+        for name, then in before.items()
+        if now[name].mostly_fails and then.runs and then.passes >= _WORKING_RATE * then.runs
+    ]
 
 
 async def confirm_newly_failing_checks(sides: Sides, keys: Collection[str]) -> Rulings:
@@ -188,18 +205,45 @@ async def confirm_newly_failing_checks(sides: Sides, keys: Collection[str]) -> R
     while suspects and await sides.base_can_run(suspects) and not trials.stopped:
         more = {}
         for key in suspects:
-            names = {name for outcome in trials.scored(key) for name in outcome.as_the_base_checks_it.failed_checks}
+            names = _failed_checks(trials.scored(key))
             now, before = (_check_tallies(trials.scored(key, control), names) for control in (False, True))
-            chances = [
-                now[name].chance_of_so_few(before[name]) if before[name].runs else 1.0
-                for name in names
-                if now[name].mostly_fails and before[name].passes >= _WORKING_RATE * before[name].runs
-            ]
+            chances, reached = _chances_by_check(now, before), before[_DOES_NOT_CRASH]
             behind = min((Series(key), Series(key, control=True)), key=lambda series: len(trials.scored(*series)))
             if chances and min(chances) <= clear:
                 rulings[key] = "check-fails"
             elif chances and len(trials.scored(*behind)) < MOST_TRIALS and not trials.has_given_up(*behind):
                 more[behind] = LEAST_TRIALS
+            elif not reached.passes and reached.runs < LEAST_TRIALS and not trials.has_given_up(key, True):
+                more[Series(key, control=True)] = LEAST_TRIALS  # there is nothing to compare with yet
+        await trials.make_more(more)
+        suspects = [series.key for series in more]
+    return rulings
+
+
+async def confirm_checks_against_baselines(sides: Sides, keys: Collection[str]) -> Rulings:
+    """The same for the cases that fail in their baselines, where the base cannot excuse them."""
+    trials, rulings = sides.trials, Rulings()
+    recorded = {}
+    for key in keys:
+        baseline = sides.baselines.get(key)
+        if baseline and not sides.base_excuses(key) and baseline.tally.mostly_fails:
+            hashes = hard_checks(sides.on_base.get(key, trials.selections[key]))
+            recorded[key] = {
+                name: baseline.by_check[hash] for name, hash in hashes.items() if hash in baseline.by_check
+            }
+    suspects = list(recorded)
+    while suspects and not trials.stopped:
+        more = {}
+        for key in suspects:
+            scored, before = trials.scored(key), recorded[key]
+            # A baseline counts a crash as a failure of every check.
+            checked = [outcome.as_the_base_checks_it for outcome in scored]
+            now = {name: Tally(sum(passes_checks(one, [name]) for one in checked), len(checked)) for name in before}
+            chances = _chances_by_check(now, before)
+            if chances and min(chances) <= _CLEAR / len(recorded):
+                rulings[key] = "check-fails"
+            elif chances and len(scored) < MOST_TRIALS and not trials.has_given_up(key):
+                more[Series(key)] = LEAST_TRIALS
         await trials.make_more(more)
         suspects = [series.key for series in more]
     return rulings

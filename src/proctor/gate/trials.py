@@ -108,6 +108,7 @@ async def confirm_other_suspicions(plan: GatePlan, sides: Sides, evidence: Evide
 
     failing_on_base = [key for key in judged if tally(trials.scored(key, control=True)).mostly_fails]
     rulings |= await confirm.confirm_newly_failing_checks(sides, sorted({*on_base, *failing_on_base} - rulings.keys()))
+    rulings |= await confirm.confirm_checks_against_baselines(sides, [key for key in judged if key not in rulings])
 
     ordinary = [key for key in judged if not selections[key].guarded and not selections[key].case.known_failure]
     uncompared = [key for key in ordinary if not _is_compared(sides, key)]

@@ -63,6 +63,12 @@ def test_another_time_zone_or_a_time_that_is_no_longer_sent_goes_live(workspace,
     assert_all_live(workspace.reported("gate"), fake, "the system prompt")
 
 
+def test_a_fresh_id_that_becomes_constant_goes_live(workspace, fake):
+    start(workspace, fake, source=CLOCK)
+    workspace.replace("bot.py", "{uuid4()}", "6f1c2a9e-3b7d-4c58-9a10-2e4f6b8d0c13")
+    assert_all_live(workspace.reported("gate"), fake, "a fresh id in each trial")
+
+
 def test_an_answer_from_a_hosted_tool_is_never_reused(workspace, fake):
     fake.answer = Say("Good day.", hosted=[("web_search", {"query": "weather"}, "Sunny.")])
     source = AGENT.replace('"tools": TOOLS', '"web_search_options": {}')

@@ -1,6 +1,7 @@
 """Replaying one case's kept trials on the change, and what that shows: untouched, worse, or to be tested live."""
 
 import asyncio
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -64,7 +65,7 @@ def how_worse(now: Outcome, before: Outcome, former_names: dict[str, str]) -> Ru
         return "worse-on-same-answers"
     if {former_names.get(tool, tool) for tool in now.failed_tools} - set(before.failed_tools):
         return "tool-fails"
-    if not before.crashed and set(checked.failed_checks) - set(before.failed_checks):
+    if not before.crashed and (checked.crashed or set(checked.failed_checks) - set(before.failed_checks)):
         return "check-fails"
     is_lower = checked.soft is not None and before.soft is not None and checked.soft < before.soft - _SLACK
     return "drifted" if is_lower else None
@@ -172,6 +173,9 @@ class CaseScreen:
             replays += [await self._on_change(kept) for kept in self._kept.chosen[1:]]
         if any(replay.is_same and _fails_a_new_check(replay.outcome) for replay in replays):
             replays += [await self._on_change(kept) for kept in self._kept.all if kept not in self._kept.chosen]
+        if repeated := await self._repeated_id(replays):
+            screened = await self._touched(first, [], is_partly_same=False)
+            return replace(screened, difference=Difference("message", kept="a fresh id in each trial", now=repeated))
         same = sorted((replay for replay in replays if replay.is_same), key=lambda replay: replay.kept.answers.number)
         differing = [replay for replay in replays if not replay.is_same]
 
@@ -187,6 +191,14 @@ class CaseScreen:
             screened = await self._touched(first, [], is_partly_same=False)
             return replace(screened, has_unseen_calls=True)
         return await self._touched(first, differing if is_explained else [], is_partly_same=bool(same))
+
+    async def _repeated_id(self, replays: list[Replay]) -> str | None:
+        """An id that the change sends in several trials, where main had a fresh one. One trial cannot show that."""
+        if len(replays) == 1 and replays[0].made.account.new_ids:
+            others = [kept for kept in self._kept.all if kept is not replays[0].kept]
+            replays = [*replays, *[await self._on_change(kept) for kept in others[:1]]]
+        trials_with = Counter(id for replay in replays for id in replay.made.account.new_ids)
+        return next((id for id, count in trials_with.items() if count > 1), None)
 
     async def _on_change(self, kept: Kept, on_miss: OnMiss = "stop") -> Replay:
         replay = await self._replayer.on_change(self._selection, kept, on_miss)

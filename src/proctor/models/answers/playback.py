@@ -86,6 +86,8 @@ class TapeAccount(Struct, omit_defaults=True):
     """In a paced trial, a request came while another was waiting for its answer."""
     has_unseen_calls: bool = False
     """The trial seems to have asked a model in a way that could not be read."""
+    new_ids: list[str] = []
+    """Those that it sent where the kept trial had fresh ones."""
     key_names: list[str] = []
     """Where answers are kept, the variables that hold keys which the agent's own clients may need."""
 

@@ -158,6 +158,7 @@ class Tape:
                 kept,
                 self._overlapped,
                 self.has_unseen_calls,
+                list(self._ids.new_by_old.values()),
             )
 
     def _hear(self, heard: _Heard) -> None:
