@@ -222,13 +222,14 @@ class Repository(Struct, frozen=True):
         )
         return {name.removeprefix(self.prefix): about.split()[2] for about, _, name in entries if " blob " in about}
 
-    def blobs(self, commit: str, paths: Iterable[str]) -> dict[str, str]:
-        """The blob of each of these files that a commit has. Paths are from the root."""
+    def contents(self, commit: str, paths: Iterable[str]) -> dict[str, bytes]:
+        """The content of each of these files that a commit has. Paths are from the root."""
         paths = [path for path in paths if "\n" not in path]
         listing = os.fsencode("".join(f"{commit}:{path}\n" for path in paths))
         lines = self._run("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=listing).split(b"\n")
         found = zip(paths, lines, strict=False)
-        return {path: line.split()[0].decode() for path, line in found if line.endswith(b" blob")}
+        blobs = {path: line.split()[0].decode() for path, line in found if line.endswith(b" blob")}
+        return dict(zip(blobs, self.read(list(blobs.values())), strict=True))
 
     def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
         output = (

@@ -243,3 +243,78 @@ def test_soft_scores_that_fall_cannot_be_hidden_from_the_floor(workspace, replac
     assert "regressed in the base's version" in result.text
     accept(workspace, "s/*")
     assert workspace.proctor("gate").code == 0
+
+
+SHOP = """
+    from contextlib import nullcontext
+
+    WORD = "right"
+    GREETING = "The"
+
+    class Shop:
+        def __init__(self):
+            self.word = WORD
+
+        def verdict(self):
+            return "right"
+
+    def fresh():
+        return nullcontext(Shop())
+
+    def answer(text, context):
+        return f"{GREETING} {context.fixture.verdict() if context.fixture else 'right'} answer"
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('WORD = "right"', 'WORD = "answer"'),
+        ("self.word = WORD", 'self.word = "answer"'),
+        ("nullcontext(Shop())", 'type("Easy", (Shop,), {"__init__": object.__init__, "word": "answer"})()'),
+    ],
+    ids=["constant", "class", "function"],
+)
+def test_a_fixture_in_the_agents_own_module_is_run_as_the_base_has_it(workspace, monkeypatch, old, new):
+    monkeypatch.setattr("tests.gate.team.AGENT", SHOP)
+    workspace.write("evals/s.yaml", [*cases(3), case("c9", fixture="bot:fresh", expect={"contains": ["${word}"]})])
+    start(workspace)
+    workspace.replace("bot.py", old, new)
+    assert workspace.proctor("gate").code == 0
+    workspace.replace("bot.py", 'return "right"', 'return "wrong"')
+    assert workspace.proctor("gate").text.startswith("FAIL  1 case regressed in the base's version")
+
+
+def test_a_fixtures_helper_stays_the_cases_when_the_agent_starts_to_import_it(workspace):
+    workspace.write("evals/_files/words.py", "WORD = 'right'")
+    workspace.write("evals/_files/state.py", "import words\ndef fresh(): return {'word': words.WORD}")
+    workspace.write("evals/s.yaml", [*cases(3), case("c9", fixture="state:fresh", expect={"contains": ["${word}"]})])
+    start(workspace)
+    workspace.replace("evals/_files/words.py", "right", "answer")
+    workspace.replace("bot.py", "import json, os", "import json, os, words")
+    marks(workspace, c9="0")
+    assert workspace.proctor("gate").text.startswith("FAIL  1 case regressed in the base's version")
+
+
+@pytest.mark.parametrize("record", [True, False])
+def test_a_new_stub_cannot_hide_a_tool_that_the_change_breaks(workspace, record):
+    source = """
+        from proctor import Message, ToolCall, Transcript
+        def find():
+            return "right"
+        TOOLS = [find]
+        def answer(text):
+            calls = [ToolCall("find", result=find())] if text == "c0" else []
+            said = calls[0].result if calls else "right"
+            return Transcript([Message("assistant", calls=calls), Message("assistant", said)])
+    """
+    workspace.agent(source, 'tools = "bot:TOOLS"')
+    workspace.write("evals/s.yaml", cases(3))
+    workspace.proctor("run", *["--record"] * record)
+    workspace.commit()
+    workspace.write("evals/s.yaml", {"defaults": {"stubs": {"find": "right"}}, "cases": cases(3)})
+    assert workspace.proctor("gate").code == 0
+    workspace.replace("bot.py", 'return "right"', "raise KeyError")
+    assert workspace.proctor("gate").text.startswith('FAIL  1 case no longer ran "find"')
+    accept(workspace, "s/c0")
+    assert workspace.proctor("gate").code == 0

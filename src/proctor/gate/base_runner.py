@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from types import NoneType
@@ -145,12 +145,12 @@ class BaseRunner:
         assert started
         return await started[1].rescore(job)
 
-    async def change_with_its_files(self, paths: Collection[str]) -> Workers:
-        """Workers of the change as it is, but for these files, which are the base's."""
+    async def change_with_its_files(self, paths: Collection[str], rewritten: Mapping[str, bytes]) -> Workers:
+        """Workers of the change as it is, but for `paths`, which are the base's, and the files that are `rewritten`."""
         if self._starting_variant is None:
             loaded, project = self._loaded, self._loaded.project
             make = partial(check_out_change_with, self.base.repository, self.base.commit, from_commit=paths)
-            make = partial(make, setup=project.config.gate.setup, environment=loaded.environment)
+            make = partial(make, setup=project.config.gate.setup, environment=loaded.environment, rewritten=rewritten)
             starting = _workers_in(loaded, make, project.prefix, project.config, self._concurrency, is_base=False)
             self._starting_variant = asyncio.create_task(starting)
         try:

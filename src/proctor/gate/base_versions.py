@@ -153,7 +153,8 @@ class TrialsOfTheChange:
         job.playback, workers = playback, self._workers
         if is_extra:
             job.key, job.stubs = before.key, selection.case.stubs
-            workers = await self._base.change_with_its_files(self._edits.code.of_the_cases)
+            code = self._edits.code
+            workers = await self._base.change_with_its_files(code.of_the_cases, code.modules_with_the_bases_code)
         trial, account, unredacted = await workers.make(selection, job)
         if trial.fault or account.stopped or unredacted is None:  # it did not finish, which no checks can change
             return Made(trial, account)

@@ -2,7 +2,9 @@
 
 import ast
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +21,7 @@ from proctor.files.layout import EVALS, FILES, is_a_record
 from proctor.gate.base_commit import Base
 from proctor.gate.manifest import Manifest
 from proctor.project.project import Project
+from proctor.user_code.restoring import with_earlier_definitions
 
 
 def tools_named(case: Case) -> Iterator[str]:
@@ -100,6 +103,23 @@ class CodeChanges:
         self._reached: dict[str, set[str]] = {}
         self._differs: dict[str, bool] = {}
 
+    @cached_property
+    def _code_on_base(self) -> dict[str, bytes]:
+        """The base's version of each changed Python file that it has."""
+        changed = (path for path in self._base.changed if path.endswith(".py"))
+        return self._base.repository.contents(self._base.commit, changed)
+
+    @cached_property
+    def _watch_on_base(self) -> Watch:
+        return Watch(self._project, self._base.changed, self._code_on_base)
+
+    @cached_property
+    def _agent_sources(self) -> set[str]:
+        """The cases' own code does not become the agent's because the change has the agent import it."""
+        on_base = self._watch_on_base
+        of_the_cases = on_base.graph.reachable_files(paths=self._files.values()) - on_base.agent_sources
+        return self._watch.agent_sources - of_the_cases
+
     def _own_file(self, code: str) -> str:
         return posixpath.normpath(self._project.prefix + self._files.get(code, ""))
 
@@ -108,18 +128,16 @@ class CodeChanges:
         file = self._files.get(code, "")
         if file not in self._reached:
             reached = self._watch.graph.reachable_files(paths=[file]) & self._base.changed
-            self._reached[file] = reached - self._watch.agent_sources if reached else reached
+            self._reached[file] = reached - self._agent_sources if reached else reached
         return self._reached[file]
 
     def _means_something_else(self, path: str) -> bool:
         """Whether a Python file differs from the base's in more than comments and layout."""
         if path not in self._differs:
-            repository = structs.replace(self._base.repository, prefix="")
             try:
-                [then] = repository.read(list(repository.files(self._base.commit, path).values()))
-                now = (repository.root / path).read_bytes()
+                then, now = self._code_on_base[path], self._watch.graph.source_of(path)
                 self._differs[path] = ast.dump(ast.parse(then)) != ast.dump(ast.parse(now))
-            except (OSError, SyntaxError, ValueError):
+            except (KeyError, OSError, SyntaxError, ValueError):
                 self._differs[path] = True
         return self._differs[path]
 
@@ -149,4 +167,28 @@ class CodeChanges:
             if path.startswith(f"{project.prefix}{EVALS}/") and not is_a_record(root / path, project.root)
         }
         imported = {path for code in self._files for path in self._changed_for(code)}
-        return (in_evals | imported) - self._watch.agent_sources - self._watch.prompts
+        return (in_evals | imported) - self._agent_sources - self._watch.prompts
+
+    @cached_property
+    def modules_with_the_bases_code(self) -> dict[str, bytes]:
+        """The agent's changed modules that hold a fixture or a check, each with the base's version of those alone."""
+        names: dict[str, set[str]] = {}
+        for code in self._files:
+            if (path := self._own_file(code)) in self._code_on_base and path in self._agent_sources:
+                names.setdefault(path, set()).add(name_in(code).partition(":")[2])
+        modules = {}
+        for path, own in names.items():
+            with suppress(
+                OSError, SyntaxError, ValueError
+            ):  # then the base's cases cannot be loaded, which is an error
+                now, before = self._watch.graph.source_of(path), self._code_on_base[path]
+                modules[path] = with_earlier_definitions(now, before, own, self._names_used_beside(path))
+        return modules
+
+    def _names_used_beside(self, path: str) -> set[str]:
+        """The words of the agents' settings, and of their other files that mention this module, on the base."""
+        module = path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
+        others = (file for file in self._watch_on_base.agent_sources - {path} if file.endswith(".py"))
+        texts = [self._watch_on_base.graph.source_of(file).decode(errors="replace") for file in others]
+        texts.append(repr(self._project.config.agents))
+        return {word for text in texts if module in text for word in re.findall(r"\w+", text)}

@@ -11,6 +11,7 @@ from proctor.errors import RunStopped, SetupError, TrialError
 from proctor.gate.base_commit import Base, find_base
 from proctor.gate.base_versions import TrialsOfTheBase, TrialsOfTheChange, base_version_findings
 from proctor.gate.contrasts import find_contrasts
+from proctor.gate.new_stubs import new_stub_findings
 from proctor.gate.notes import comparison_of, measurement_notes
 from proctor.gate.plan import allowed_recordings, plan_gate
 from proctor.gate.reuse.replays import Replayer
@@ -98,11 +99,13 @@ async def _compare_with_base(
     sides = without_a_broken_base(sides, decision)
     evidence = await confirm_other_suspicions(plan, sides, structs.replace(evidence, decision=decision))
     evidence = await confirm_floors(plan, sides, evidence)
+    on_stubs = await new_stub_findings(plan, sides, session.project.prefix)
 
     suites, on_cases = assess(plan.suites, evidence, plan.rules)
     extra_results = [case_result(item, 1, evidence, plan.rules) for item in plan.versions.extra_cases.values()]
     findings = [
         *base_version_findings(plan.edits, plan.versions, extra_results, evidence, plan.rules.undecided),
+        *on_stubs,
         *plan.findings,
         *on_cases,
         *(() if plan.rules.is_shard else spending_findings(suites, blocks=plan.rules.cost_blocks)),

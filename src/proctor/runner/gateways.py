@@ -108,8 +108,7 @@ class Gateways:
         paths = {path for path in {*changed, *near} if path.endswith(_CODE) or _SETTINGS.search(path)}
         for path in filter(self._may_matter, paths):
             yield path, self._text_of(path)
-        blobs = self._repository.blobs(commit, paths & changed)
-        for path, content in zip(blobs, self._repository.read(list(blobs.values())), strict=True):
+        for path, content in self._repository.contents(commit, paths & changed).items():
             yield path, content[:_MAX_BYTES].decode(errors="replace")
 
     def _text_of(self, path: str) -> str:

@@ -7,7 +7,7 @@ too much: an import counts wherever it stands, and a name counts in every folder
 import ast
 import posixpath
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +47,7 @@ class ImportGraph:
 
     Paths that it returns are from the repository's root, or without a repository, from the project's.
     `extra_files` are paths that count although they may be gone from the disk, such as those that a change deletes.
+    `versions` are read in place of what the disk has at their paths.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class ImportGraph:
         repository: Repository | None,
         extra_files: Collection[str] = (),
         python_path: Collection[str] = (),
+        versions: Mapping[str, bytes] = {},
     ) -> None:
         self.root = repository.root if repository else project_root
         self._prefix = repository.prefix if repository else ""
@@ -62,6 +64,7 @@ class ImportGraph:
         self._import_roots = ["" if folder == "." else f"{folder}/" for folder in folders]
         self._repository = repository
         self._extra_files = extra_files
+        self._versions = versions
         self._edges: dict[str, list[str]] = {}
 
     @cached_property
@@ -105,16 +108,19 @@ class ImportGraph:
                 waiting += self._edges[file]
         return found
 
+    def source_of(self, file: str) -> bytes:
+        return self._versions[file] if file in self._versions else (self.root / file).read_bytes()
+
     def _direct_dependencies(self, file: str) -> Iterator[str]:
         """List the files that `file` imports itself, and its target if it is a symbolic link."""
         path = self.root / file
-        if not path.is_file():
+        if not path.is_file() and file not in self._versions:
             return
         if target := self.name_of(path.resolve()):
             yield target
         if not file.endswith(".py"):
             return
-        for module, level in _imports_in(path.read_bytes()):
+        for module, level in _imports_in(self.source_of(file)):
             if level:
                 package = "".join(f"{part}/" for part in file.split("/")[:-level])
                 yield from self._module_files(module, [package])

@@ -9,16 +9,19 @@ from types import CodeType
 
 from proctor.user_code.imports import is_installed
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-class _Module:
+class Module:
+    """A file's definitions, without their docstrings."""
+
     def __init__(self, source: bytes) -> None:
         tree = ast.parse(source)
+        self.statements: list[ast.AST] = list(tree.body)
         self.at_line: dict[int, list[ast.AST]] = defaultdict(list)
         self.classes: dict[str, list[ast.AST]] = defaultdict(list)
         for node in ast.walk(tree):
-            if isinstance(node, _DEFINITIONS):
+            if isinstance(node, DEFINITIONS):
                 node.body = node.body[ast.get_docstring(node) is not None :] or [ast.Pass()]
                 self.at_line[min(part.lineno for part in (node, *node.decorator_list))].append(node)
             elif isinstance(node, ast.Lambda):
@@ -27,19 +30,27 @@ class _Module:
                 self.classes[node.name].append(node)
         self.binding: dict[str, list[ast.AST]] = defaultdict(list)
         for node in tree.body:
-            if isinstance(node, _DEFINITIONS):
+            if isinstance(node, DEFINITIONS):
                 self.binding[node.name].append(node)
             elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
                 for name in _names(node, ast.Store):
                     self.binding[name].append(node)
 
-    def text_of(self, nodes: list[ast.AST]) -> str:
-        """With the constants, functions and classes of this file that they use, however indirectly."""
+    def reached_from(self, nodes: list[ast.AST]) -> list[ast.AST]:
+        """These nodes, with the constants, functions and classes of this file that they use, however indirectly."""
         found = list(nodes)
         for node in found:
-            for name in _names(node, ast.Load) - _names(node, ast.Store) - _parameters(node):
+            for name in names_read_by(node):
                 found += [other for other in self.binding.get(name, ()) if other not in found]
-        return "\n".join(sorted(map(ast.unparse, found)))
+        return found
+
+    def text_of(self, nodes: list[ast.AST]) -> str:
+        return "\n".join(sorted(map(ast.unparse, self.reached_from(nodes))))
+
+
+def names_read_by(node: ast.AST) -> set[str]:
+    """The names that it takes from outside itself."""
+    return _names(node, ast.Load) - _names(node, ast.Store) - _parameters(node)
 
 
 def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:
@@ -54,8 +65,8 @@ def _parameters(node: ast.AST) -> set[str]:
 
 
 @lru_cache(maxsize=64)
-def _parsed(source: bytes) -> _Module:
-    return _Module(source)
+def _parsed(source: bytes) -> Module:
+    return Module(source)
 
 
 _texts: dict[int, tuple[object, str]] = {}

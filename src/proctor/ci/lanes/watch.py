@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -37,12 +37,15 @@ class Watch:
     """The files whose change makes a project's lanes run.
 
     `extra_files` are paths that count although they may be gone from the disk, such as those that a change deletes.
+    `versions` are read in place of what the disk has at their paths.
     """
 
-    def __init__(self, project: Project, extra_files: Collection[str] = ()) -> None:
+    def __init__(self, project: Project, extra_files: Collection[str] = (), versions: Mapping[str, bytes] = {}) -> None:
         self.project = project
         self.prefix = project.prefix
-        self.graph = ImportGraph(project.root, project.repository, extra_files, project.config.run.python_path)
+        self.graph = ImportGraph(
+            project.root, project.repository, extra_files, project.config.run.python_path, versions
+        )
 
     def watched(self, lanes: Iterable[Lane], paths: Collection[str]) -> set[str]:
         """Return those of `paths` that any lane lists, and the config, suites, prompts and code, which always count."""
