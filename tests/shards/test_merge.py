@@ -184,3 +184,17 @@ def test_shards_that_were_merged_on_their_own_machine_can_still_be_shown_and_acc
     project.proctor("merge", *shards(project, 2))
     assert project.proctor("show", "good0").code == 0
     assert project.proctor("accept", "good0", "--reason", "A test.").code == 0
+
+
+def test_a_drift_that_several_shards_find_is_said_once(workspace):
+    workspace.write("rules.py", "def score(transcript): return float(transcript.answer)")
+    source = (
+        "import random\ndef answer(text, context): return str(0.5 + random.Random(text * context.trial).random() / 2)"
+    )
+    workspace.agent(source, "[gate]\nreruns = 0\nfloor = 0")
+    expect = {"functions": ["rules:score"], "soft": ["functions"]}
+    workspace.write("evals/s.yaml", [{"id": text, "input": text, "expect": expect} for text in many("c", 30)])
+    workspace.proctor("run", "--record")
+    workspace.replace("bot.py", "0.5 +", "0.2 +")
+    files = shards(workspace, 2, "gate")
+    assert workspace.proctor("merge", *files).text.count("Soft scores look lower") == 1

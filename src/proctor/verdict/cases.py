@@ -149,7 +149,10 @@ def case_findings(cases: list[CaseResult], evidence: Evidence, rules: Rules) -> 
         groups.setdefault(_kind(case, evidence, rules), {})[case.key] = None
 
     hard, soft = (evidence.decision.hard, evidence.decision.soft) if evidence.decision else (None, None)
-    more = f"; about {hard.calls_to_decide} more trials would decide" if hard and hard.calls_to_decide else ""
+    # A shard's figures are not the whole run's, and without them `merge` can say once what several shards found.
+    to_decide = hard.calls_to_decide if hard and not rules.is_shard else None
+    more = f"; about {to_decide} more trials would decide" if to_decide else ""
+    hard_net, soft_net = (f" ({one.net:+.2f})" if one and not rules.is_shard else "" for one in (hard, soft))
     drift: Level = "fail" if rules.drift_blocks else "warn"
     rows: dict[FindingKind, tuple[Level, str]] = {
         "safety": ("fail", "failed a safety check"),
@@ -160,7 +163,7 @@ def case_findings(cases: list[CaseResult], evidence: Evidence, rules: Rules) -> 
         "tool-fails": ("fail", "regressed: a tool fails that did not fail on the base"),
         "errors-more": ("fail", "regressed: trials error more often than on the base"),
         "worse-than-accepted": ("fail", "failed more often than was accepted"),
-        "check-fails": ("fail", "regressed: a check fails that the base passes"),
+        "check-fails": ("fail", "regressed: a check fails that main passes"),
         "failed": ("fail", _FAILED_WHEN_NEW if rules.reruns else "failed"),
         "fails-on-main": (
             "warn",
@@ -179,7 +182,7 @@ def case_findings(cases: list[CaseResult], evidence: Evidence, rules: Rules) -> 
     findings = []
     if hard and hard.outcome == "worse" and not hard.worse:
         suspects = list(groups.pop("undecided", ()))
-        message = f"Hard checks pass less often across the cases ({hard.net:+.2f}), though no one case stands out."
+        message = f"Hard checks pass less often across the cases{hard_net}, though no one case stands out."
         findings.append(Finding("slip", "fail", message, suspects))
     elif hard and hard.outcome == "base-moved" and "base-moved" not in groups:
         findings.append(
@@ -188,10 +191,10 @@ def case_findings(cases: list[CaseResult], evidence: Evidence, rules: Rules) -> 
     elif hard and hard.outcome == "undecided" and "undecided" not in groups:
         findings.append(Finding("slip", rows["undecided"][0], f"A small slip stayed undecided{more}."))
     if soft and soft.outcome == "worse" and "drifted" not in groups:
-        findings.append(Finding("drift", drift, f"Soft scores drifted down across the cases ({soft.net:+.2f})."))
+        findings.append(Finding("drift", drift, f"Soft scores drifted down across the cases{soft_net}."))
     elif soft and soft.outcome in ("base-moved", "undecided"):
         how = "on the base commit too: the base moved" if soft.outcome == "base-moved" else "but it stayed undecided"
-        findings.append(Finding("drift", "warn", f"Soft scores look lower ({soft.net:+.2f}), {how}."))
+        findings.append(Finding("drift", "warn", f"Soft scores look lower{soft_net}, {how}."))
     return findings + [Finding(kind, *row, list(groups[kind])) for kind, row in rows.items() if kind in groups]
 
 
