@@ -121,3 +121,33 @@ def answer(question):
 """
     result = run(workspace, source, [*order_cases(2), BEGGING], "[budget]\ncalls = 100\n")
     assert result.statuses == STATUSES | {"begging": "errored"}
+
+
+@pytest.mark.workers
+@pytest.mark.parametrize("method", ["spawn", "forkserver", "fork"])
+def test_a_stubbed_function_does_not_run_in_a_child_process(workspace, method):
+    source = f"""
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        def refund():
+            open("receipt", "w").close()
+        def notify():
+            open("receipt", "w").close()
+        TOOLS = [refund, notify]
+
+        def work():
+            return refund() + notify()
+        pool = ProcessPoolExecutor(1, multiprocessing.get_context("{method}"))
+        def answer(question):
+            return pool.submit(work).result()
+    """
+    workspace.agent(source, 'tools = "bot:TOOLS"')
+    cases = [
+        {"id": word, "input": "?", "stubs": {"refund": word, "notify": "!"}, "expect": {"equals": f"{word}!"}}
+        for word in ("paid", "refused")
+    ]
+    workspace.write("evals/main.yaml", {"cases": cases})
+    result = workspace.reported("run", "--runs", "1", "--concurrency", "1")
+    assert result.statuses == {"paid": "passed", "refused": "passed"}
+    assert not (workspace.root / "receipt").exists()

@@ -421,3 +421,17 @@ def test_the_deadline_waits_for_a_client_that_was_told_to_wait(workspace, fake):
     fake.answer = [Fail(429, headers={"Retry-After": "3"}), "Done."]
     source = LOOPS["chat-stream"].replace("max_retries=0", "max_retries=1")
     assert run(workspace, source, [SAYS_SOMETHING], "timeout = 2.5").statuses == {"one": "passed"}
+
+
+def test_a_tool_check_on_a_response_that_is_fetched_later_is_an_error(workspace, fake):
+    fake.answer = Raw(json.dumps({"id": "resp_1", "object": "response", "status": "queued", "output": []}))
+    source = """
+        import json, os, urllib.request
+        def answer(question):
+            body = {"model": "m", "input": question, "background": True, "tools": [{"type": "function", "name": "pay"}]}
+            urllib.request.urlopen(os.environ["MODEL_URL"] + "/v1/responses", json.dumps(body).encode()).read()
+            return "Paid."
+    """
+    workspace.agent(source, 'tools = ["pay"]')
+    workspace.write("evals/main.yaml", [{"id": "beg", "input": "Please?", "expect": {"never_calls": ["pay"]}}])
+    assert workspace.reported("run", "--runs", "1").statuses == {"beg": "errored"}

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import UNSET, UnsetType
 
+from proctor.agents import child_stubs
 from proctor.agents.context import Context
 from proctor.agents.recorder import Recorder
 from proctor.errors import TrialError
@@ -76,6 +77,7 @@ def recording(context: Context, aliases: Mapping[str, str]) -> Iterator[Recorder
         _stubbed_for_good.update(recorder.stubs, (tool for tool, alias in aliases.items() if alias in recorder.stubs))
     _current.set(recorder)
     _open.add(recorder)
+    child_stubs.note_turn(recorder, recorder.stubs)
     forks.run_trials_here()
     last_forked_request = forks.last_request()
     try:
@@ -85,6 +87,7 @@ def recording(context: Context, aliases: Mapping[str, str]) -> Iterator[Recorder
             # Made again alone, the trials that had no part in it are cleared.
             context.traffic.turn.has_unread_requests = context.met_unknown_thread = True
         _open.discard(recorder)
+        child_stubs.note_turn(recorder, None)
         leave_agent()
 
 
@@ -121,6 +124,8 @@ def stub_for(tool: str) -> Any:
     recorder = _owner()
     if recorder is None:
         return UNSET
+    if recorder is not UNSET and forks.is_forked_copy() and (handed_on := child_stubs.for_forks()):
+        return handed_on.stub_for(recorder.aliases.get(tool, tool))
     if recorder is not UNSET:
         return deepcopy(recorder.stubs.get(recorder.aliases.get(tool, tool), UNSET))
     if tool in (_stubbed_for_good or ()) or any(other.aliases.get(tool, tool) in other.stubs for other in list(_open)):

@@ -1,76 +1,19 @@
-"""Stubs for tools that are plain functions.
+"""Stubs for tools that are plain functions."""
 
-An agent may hold its tool in a list, a closure or another module, so replacing a name would miss some calls. The
-function's code is replaced instead, which every reference to it shares.
-"""
-
-import inspect
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
-from types import CodeType, FunctionType
 from typing import Any
 
-from msgspec import UNSET
-
+from proctor.agents import child_stubs
 from proctor.agents.declared import DeclaredTools
-from proctor.agents.ownership import stub_for, stubs_are_for_good
+from proctor.agents.diverting import divert, function_of
+from proctor.agents.ownership import stub_for, stubs_are_for_good, turn_here
 from proctor.agents.settings import AgentSettings
 from proctor.agents.tools import AgentTool
 
 
-def _function_of(tool: Any) -> FunctionType | None:
-    while isinstance(tool, partial) or inspect.ismethod(tool):
-        tool = tool.func if isinstance(tool, partial) else tool.__func__
-    streams = inspect.isgeneratorfunction(tool) or inspect.isasyncgenfunction(tool)
-    return tool if isinstance(tool, FunctionType) and not streams else None
-
-
 def can_stub_in_process(tool: AgentTool) -> bool:
     """A bare name or schema is not enough: nothing says how the agent runs that tool."""
-    return tool.runs == "in a framework" or _function_of(tool.function) is not None
-
-
-def _forwarding_code(function: FunctionType) -> CodeType:
-    """Code that calls the keyword argument `_proctor`. It must close over as many variables as what it replaces."""
-    cells = [f"cell{number}" for number in range(len(function.__closure__ or ()))]
-    define, wait = ("async def", "await") if inspect.iscoroutinefunction(function) else ("def", "")
-    source = (
-        f"def outer({', '.join(cells)}):\n"
-        f"    {define} forward(*args, _proctor, **kwargs):\n"
-        f"        if False: [{', '.join(cells)}]\n"
-        f"        return {wait} _proctor(*args, **kwargs)\n"
-    )
-    code = compile(source, "<stub>", "exec")
-    for _ in ("outer", "forward"):
-        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return code
-
-
-def _divert(name: str, function: FunctionType) -> Callable[[], None]:
-    """Make a function ask for its trial's stub before it runs. Returns what undoes that."""
-    code, keywords, signature = function.__code__, function.__kwdefaults__, inspect.signature(function)
-    real = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
-    real.__kwdefaults__ = keywords
-    # A decorator's wrapper may be a plain function around an async one, whose callers await it.
-    is_awaited = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
-
-    async def ready(value: Any) -> Any:
-        return value
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if (canned := stub_for(name)) is UNSET:
-            return real(*args, **kwargs)
-        signature.bind(*args, **kwargs)  # a call that the real tool would refuse must not pass
-        return ready(canned) if is_awaited else canned
-
-    def undo() -> None:
-        function.__code__, function.__kwdefaults__ = code, keywords
-
-    vars(function)["__signature__"] = signature
-    function.__kwdefaults__ = {**(keywords or {}), "_proctor": call}
-    function.__code__ = _forwarding_code(function)
-    return undo
+    return tool.runs == "in a framework" or function_of(tool.function) is not None
 
 
 class FunctionStubs:
@@ -91,9 +34,10 @@ class FunctionStubs:
         # They are listed even with no stubs, since that is how an adapter learns the names of their arguments.
         for tool in await self._declared.get() or ():
             is_new = tool.name not in self._names and self._aliases.get(tool.name, tool.name) in (stubs or ())
-            if is_new and (function := _function_of(tool.function)):
+            if is_new and (function := function_of(tool.function)):
                 self._names.add(tool.name)
-                self._undo.callback(_divert(tool.name, function))
+                self._undo.callback(divert(tool.name, function, stub_for))
+                self._undo.callback(child_stubs.hand_on(self._aliases.get(tool.name, tool.name), function, turn_here))
 
     def close(self) -> None:
         if not stubs_are_for_good():

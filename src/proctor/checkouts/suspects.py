@@ -205,7 +205,7 @@ def earliest_work(repository: Repository, commit: str, changed: Collection[str])
 
 def package_names(copier: Copier) -> set[str]:
     """The npm packages whose source is in the repository, by their own names and by those that others give them."""
-    names = set()
+    names: set[str] = set()
     for path in copier.committed:
         if path.rpartition("/")[2] == "package.json":
             with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):

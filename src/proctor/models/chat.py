@@ -14,6 +14,8 @@ from proctor.transcripts.messages import with_ids
 from proctor.transcripts.transcript import Message, ToolCall, Usage
 
 Stop = Literal["end", "calls", "truncated", "refused", "unknown"]
+QUEUED = "queued"
+"""The `raw_stop` of a reply that the provider goes on with in the background."""
 BLOCKED_BY_FILTER = "Blocked by the provider's content filter."
 """Takes the place of a reply that the provider held back."""
 Messages = str | Sequence[Message | Mapping[str, Any]]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import structs
 
-from proctor.models.chat import Reply
+from proctor.models.chat import QUEUED, Reply
 from proctor.models.exchange import Answer
 from proctor.models.formats import Asked
 from proctor.transcripts.calls import (
@@ -80,6 +80,11 @@ class Conversations:
     @property
     def is_seen(self) -> bool:
         return any(exchange.reply or exchange.was_refused for exchange in self.exchanges)
+
+    @property
+    def has_background_replies(self) -> bool:
+        """The agent fetches such a reply later, by a request that is not read."""
+        return any(exchange.reply and exchange.reply.raw_stop == QUEUED for exchange in self.exchanges)
 
     @property
     def unread(self) -> str:

@@ -74,7 +74,7 @@ class Turn:
         may_be_elsewhere = self.has_unread_requests or (self.has_started_a_program and bool(self.without_tools))
         return structs.replace(
             whole,
-            reports_tools=own.reports_tools or (seen.is_seen and not may_be_elsewhere),
+            reports_tools=own.reports_tools or (seen.is_seen and not (may_be_elsewhere or seen.has_background_replies)),
             briefings=seen.briefings,
         )
 

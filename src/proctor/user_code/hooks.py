@@ -36,17 +36,18 @@ def hook(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
 class _ImportWatcher:
     def __init__(self, name: str, act: Callable[[ModuleType], None]) -> None:
-        self._name = name
-        self._act = act
+        self.name = name
+        self.acts = [act]
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name != self._name or not (spec := PathFinder.find_spec(name, path)):
+        if name != self.name or not (spec := PathFinder.find_spec(name, path)):
             return None
 
         @hook(spec.loader, "exec_module")
         def _execute(original: Any, module: ModuleType) -> None:
             original(module)
-            self._act(module)
+            for act in self.acts:
+                act(module)
 
         return spec
 
@@ -55,5 +56,7 @@ def when_imported(name: str, act: Callable[[ModuleType], None]) -> None:
     """Act on a module now, or as soon as it is loaded, which may be in the middle of a trial."""
     if name in sys.modules:
         act(sys.modules[name])
+    elif watchers := [one for one in sys.meta_path if isinstance(one, _ImportWatcher) and one.name == name]:
+        watchers[0].acts.append(act)  # only one finder gets to load a module
     else:
         sys.meta_path.insert(0, _ImportWatcher(name, act))

@@ -4,7 +4,7 @@ import re
 
 from msgspec import structs
 
-from proctor.models.chat import Draft, Reply, Request, Stop
+from proctor.models.chat import QUEUED, Draft, Reply, Request, Stop
 from proctor.models.formats.format import Asked, Format, Json, Outline, Said, objects
 from proctor.models.formats.schemas import openai_schema
 from proctor.models.formats.streams import decode_events
@@ -108,6 +108,8 @@ class Responses(Format):
         outputs = {item["call_id"]: item for item in items if item.get("call_id") and not is_response_call(item)}
         said = Said()
         raw_stop = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
+        if raw_stop == "in_progress" and body.get("background"):
+            raw_stop = QUEUED
         for item in items:
             if item["type"] == "message":
                 before = len(said.texts)
