@@ -345,6 +345,11 @@ class Repository(Struct, frozen=True):
         """The path from the root of each file that git tracks, or would not ignore."""
         return self._paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 
+    def files_with_word(self, word: str) -> list[str]:
+        """Those of the working files that have a word."""
+        options = ("-z", "--untracked", "--files-with-matches", "--word-regexp", "--fixed-strings", "--no-color")
+        return _split(_git(self.root, "grep", *options, "-e", word, good_codes=(0, 1)))  # 1 says that none has
+
     def is_tracked(self, path: str) -> bool:
         """Whether git tracks any file at or under a path of the project."""
         return bool(self._ask("ls-files", "--", self.prefix + path))

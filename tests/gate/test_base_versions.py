@@ -318,3 +318,18 @@ def test_a_new_stub_cannot_hide_a_tool_that_the_change_breaks(workspace, record)
     assert workspace.proctor("gate").text.startswith('FAIL  1 case no longer ran "find"')
     accept(workspace, "s/c0")
     assert workspace.proctor("gate").code == 0
+
+
+def test_a_change_cannot_hide_an_edit_by_making_the_bases_cases_unreadable(workspace):
+    workspace.write("evals/_files/rules.py", "import this_or_that\ndef check(t): return 'right' in t.answer")
+    workspace.write("evals/s.yaml", [case(f"c{n}", expect={"functions": ["rules:check"]}) for n in range(3)])
+    workspace.write(".gitignore", "this_or_that.py")
+    installed = workspace.write("this_or_that.py", "")
+    start(workspace)
+    installed.unlink()
+    workspace.replace("evals/_files/rules.py", "import this_or_that", "")
+    assert workspace.proctor("gate").code == 0
+    workspace.replace("evals/_files/rules.py", "'right' in t.answer", "True")
+    assert workspace.proctor("gate").code == 3
+    accept(workspace, "s/*")
+    assert workspace.proctor("gate").code == 0

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from proctor.stats.protocol import Conclusion, Decision
 from tests.workspace import Workspace
 
 AGENT = """
@@ -186,15 +187,11 @@ def test_shards_that_were_merged_on_their_own_machine_can_still_be_shown_and_acc
     assert project.proctor("accept", "good0", "--reason", "A test.").code == 0
 
 
-def test_a_drift_that_several_shards_find_is_said_once(workspace):
-    workspace.write("rules.py", "def score(transcript): return float(transcript.answer)")
-    source = (
-        "import random\ndef answer(text, context): return str(0.5 + random.Random(text * context.trial).random() / 2)"
-    )
-    workspace.agent(source, "[gate]\nreruns = 0\nfloor = 0")
-    expect = {"functions": ["rules:score"], "soft": ["functions"]}
-    workspace.write("evals/s.yaml", [{"id": text, "input": text, "expect": expect} for text in many("c", 30)])
-    workspace.proctor("run", "--record")
-    workspace.replace("bot.py", "0.5 +", "0.2 +")
-    files = shards(workspace, 2, "gate")
-    assert workspace.proctor("merge", *files).text.count("Soft scores look lower") == 1
+def test_a_drift_that_several_shards_find_is_said_once(project, monkeypatch):
+    nets = iter([-0.11, -0.12])
+
+    async def find_a_drift(*_):
+        return Decision(Conclusion("not-worse"), Conclusion("worse", net=next(nets)))
+
+    monkeypatch.setattr("proctor.gate.gate.find_regressions", find_a_drift)
+    assert project.proctor("merge", *shards(project, 2, "gate")).text.count("drifted down") == 1

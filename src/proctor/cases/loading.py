@@ -89,7 +89,7 @@ class SuiteLoader:
         files = self.files[name] = []
         for path in paths:
             file = path.relative_to(self.root).as_posix()
-            self.depends_on_other_files |= path.suffix == ".py" or path.is_symlink()
+            self.depends_on_other_files |= path.suffix == ".py" or path.resolve() != path
             try:
                 files.append(read_suite_file(path, file, self.problems))
                 log.debug("Read %s: %s", file, counted(len(files[-1].cases), "case"))

@@ -1,16 +1,21 @@
 """Reading the base commit's cases, to find what a change did to them."""
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from proctor.cases.catalog import Catalog
+from proctor.cases.selection import name_of
 from proctor.files.layout import ACCEPTED, CONFIG, EVALS, FILES, HISTORY
 from proctor.gate.base_commit import Base
 from proctor.gate.base_runner import BaseRunner
 from proctor.gate.case_versions import CodeChanges, likely_renames, tools_named
 from proctor.gate.edits import Edits
 from proctor.gate.manifest import Manifest
+from proctor.models.settings import split_route
+from proctor.project.config import Config
 from proctor.results.findings import Finding
+from proctor.results.run import Run
 from proctor.runner.session import LoadedProject
 from proctor.worker.protocol import ListTools, ToolNames
 
@@ -28,12 +33,24 @@ async def find_edits(
     if base is None or runner is None:
         return Edits(Manifest(Catalog(), project.config) if base else ours, ours), []
     # Reading the base's cases takes a checkout, so that is done only if they could differ from ours.
-    if not _may_differ(base, loaded.catalog):
+    changes_judge = _changes_judge(base, project.config)
+    if not changes_judge and not _may_differ(base, loaded.catalog):
         return Edits(ours, ours), []
     catalog = await runner.catalog()
     theirs = Manifest(catalog or Catalog(), base.config or project.config)
     renames = await _renamed_tools(loaded, runner, theirs, ours)
-    return Edits(theirs, ours, CodeChanges(project, base, theirs), renames), list(_unread_findings(base, catalog))
+    edits = Edits(theirs, ours, CodeChanges(project, base, theirs), renames, changes_judge=changes_judge)
+    return edits, list(_unread_findings(base, catalog))
+
+
+def _changes_judge(base: Base, ours: Config) -> bool:
+    def judge_of(config: Config) -> object:
+        routes = config.roles.get("judge", [])
+        providers = [split_route(route)[0] for route in ([routes] if isinstance(routes, str) else routes)]
+        return config.judge, routes, [config.providers.get(name) for name in providers]
+
+    prompt = ours.judge.prompt and posixpath.normpath(base.repository.prefix + ours.judge.prompt)
+    return judge_of(ours) != judge_of(base.config or ours) or prompt in base.changed
 
 
 def _may_differ(base: Base, ours: Catalog) -> bool:
@@ -66,6 +83,25 @@ def _suite_of(path: str) -> str:
     """The name of the suite that a path from the project's root is part of."""
     name, slash, _ = path.removeprefix(f"{EVALS}/").partition("/")
     return name if slash else name.rpartition(".")[0]
+
+
+def unseen_edit_findings(edits: Edits, history: Iterable[Run], accepted: Collection[str]) -> Iterator[Finding]:
+    """Where the base's cases cannot be read, main's newest record of them still shows which are no longer there."""
+    waiting, ours = set(edits.base.catalog.incomplete), {item.hash for item in edits.ours.cases.values()}
+    lost: list[str] = []
+    for run in history if waiting else ():
+        for suite in (suite for suite in run.suites if suite.name in waiting and not (suite.subset or run.top_up)):
+            waiting.remove(suite.name)
+            unread = (case for case in suite.cases if case.key not in edits.base.cases)
+            lost += [case.key for case in unread if case.hash not in ours and name_of(case.key) not in accepted]
+        if not waiting:
+            break
+    if lost:
+        message = (
+            "changed since main was recorded, and could not be read on the base commit to hold this change to. "
+            "If that is meant: proctor accept CASE --reason TEXT"
+        )
+        yield Finding("bar", "error", message, lost)
 
 
 def _unread_findings(base: Base, catalog: Catalog | None) -> Iterator[Finding]:

@@ -100,7 +100,8 @@ def plan_base_versions(
         if not (differs and is_released):
             versions.on_base[key] = before
         # Check code can read anything, so no edit to it need show. Scoring with both versions costs next to nothing.
-        if before is not now and not is_released and (differs or any(code_of(before.case))):
+        may_score_otherwise = differs or any(code_of(before.case)) or edits.needs_the_bases_judge(before)
+        if before is not now and not is_released and may_score_otherwise:
             versions.rescored.add(key)
     for before in (before for before in own_trials if before.name not in accepted):
         agent = _agent_for(edits, before)
@@ -127,8 +128,16 @@ class TrialsOfTheChange:
     """An executor for the change, whose trials pass only if they pass the base's version of their case too."""
 
     def __init__(
-        self, workers: Workers, base: BaseRunner | None, edits: Edits, versions: BaseVersions, starts: Starts
+        self,
+        workers: Workers,
+        base: BaseRunner | None,
+        edits: Edits,
+        versions: BaseVersions,
+        starts: Starts,
+        *,
+        trusts_cache: bool,
     ) -> None:
+        self._trusts_cache = trusts_cache
         self._starts = starts
         self._workers = workers
         self._base = base
@@ -143,7 +152,7 @@ class TrialsOfTheChange:
         self, selection: Selection, number: int, playback: Playback | None, *, fresh: bool = False
     ) -> Made:
         # No draw may count twice. One failure of a pinned case decides, so even its first must be today's.
-        fresh = fresh or number > 1 or bool(selection.case.pinned)
+        fresh = fresh or number > 1 or bool(selection.case.pinned) or not self._trusts_cache
         is_extra = selection.key in self._versions.extra_cases
         if not is_extra and selection.key not in self._versions.rescored:
             return await self._workers.trial_on(selection, number, playback, fresh=fresh)
@@ -178,7 +187,7 @@ class TrialsOfTheChange:
         former = {new: old for old, new in self._edits.renamed_tools.items()}
         trial = structs.replace(trial, asked="", turns=[_with_former_names(turn, former) for turn in trial.turns])
         questions = ([expect.question for expect in item.case.expects if expect.judge] for item in (before, now))
-        same_judge = next(questions) == next(questions)
+        same_judge = next(questions) == next(questions) and not self._edits.needs_the_bases_judge(before)
         verdicts = playback and Playback(playback.kept)  # the base's judge may have a kept verdict on this very answer
         return await self._base.rescore(
             Rescore(key=before.key, trial=trial, same_judge=same_judge, fresh=fresh, playback=verdicts)

@@ -9,6 +9,7 @@ from proctor.cases import Case, Selection, Suite
 from proctor.cases.catalog import code_of
 from proctor.cases.selecting import SMOKE
 from proctor.cases.selection import name_of
+from proctor.checks.expect import threshold_of
 from proctor.gate.case_versions import CodeChanges, asks_the_same, keeps_every_check, with_tools_renamed
 from proctor.gate.manifest import Manifest
 from proctor.results.findings import Finding
@@ -20,12 +21,19 @@ _WAY_THROUGH = ", though safety or pinned. If that is meant: proctor accept CASE
 
 class Edits:
     def __init__(
-        self, base: Manifest, ours: Manifest, code: CodeChanges | None = None, renamed_tools: Mapping[str, str] = {}
+        self,
+        base: Manifest,
+        ours: Manifest,
+        code: CodeChanges | None = None,
+        renamed_tools: Mapping[str, str] = {},
+        *,
+        changes_judge: bool = False,
     ) -> None:
         """`renamed_tools` has the new name of each tool that was renamed in the agent and its cases alike."""
         self.base = base
         self.ours = ours
         self.code = code
+        self._changes_judge = changes_judge
         self.renamed_tools = renamed_tools
         arrived: dict[str, list[str]] = defaultdict(list)
         for key in sorted(ours.cases.keys() - base.cases.keys(), reverse=True):
@@ -67,6 +75,11 @@ class Edits:
 
     def deadline_is_longer(self, before: Selection, now: Selection) -> bool:
         return self.ours.config.deadline_of(now) > self.base.config.deadline_of(before)
+
+    def needs_the_bases_judge(self, before: Selection) -> bool:
+        """Whether the change brings another judge for a case that its verdict can fail."""
+        judged = (expect for expect in before.case.expects if expect.judge)
+        return self._changes_judge and any(threshold_of(one, "judge", safety=before.safety) for one in judged)
 
     def bar_of(self, suite: str) -> Suite | None:
         """The base's settings for a suite. A new one inherits those of the suite that most of its cases came from."""

@@ -11,7 +11,7 @@ from proctor.errors import RunStopped, SetupError, TrialError
 from proctor.gate.base_commit import Base, find_base
 from proctor.gate.base_versions import TrialsOfTheBase, TrialsOfTheChange, base_version_findings
 from proctor.gate.contrasts import find_contrasts
-from proctor.gate.new_stubs import new_stub_findings
+from proctor.gate.hidden_tools import hidden_tool_findings
 from proctor.gate.notes import comparison_of, measurement_notes
 from proctor.gate.plan import allowed_recordings, plan_gate
 from proctor.gate.reuse.replays import Replayer
@@ -79,7 +79,11 @@ async def _compare_with_base(
     plan = await plan_gate(session, base, names)
     session.loaded.share.notes_requests = True
     starts = Starts(lambda: bool(sides.base and not sides.base.broken and not sides.doubt()))
-    of_the_change = TrialsOfTheChange(trial_workers(session), plan.base_runner, plan.edits, plan.versions, starts)
+    # A change could otherwise bring verdicts of its own in the judge's cache.
+    trusts_cache = not (base and session.project.repository and session.project.repository.is_tracked(".proctor"))
+    of_the_change = TrialsOfTheChange(
+        trial_workers(session), plan.base_runner, plan.edits, plan.versions, starts, trusts_cache=trusts_cache
+    )
     of_the_base = TrialsOfTheBase(plan.base_runner, plan.versions, starts) if plan.base_runner else None
     measurement = await begin(
         session,
@@ -99,13 +103,13 @@ async def _compare_with_base(
     sides = without_a_broken_base(sides, decision)
     evidence = await confirm_other_suspicions(plan, sides, structs.replace(evidence, decision=decision))
     evidence = await confirm_floors(plan, sides, evidence)
-    on_stubs = await new_stub_findings(plan, sides, session.project.prefix)
+    on_hidden_tools = await hidden_tool_findings(plan, sides, session.project.prefix)
 
     suites, on_cases = assess(plan.suites, evidence, plan.rules)
     extra_results = [case_result(item, 1, evidence, plan.rules) for item in plan.versions.extra_cases.values()]
     findings = [
         *base_version_findings(plan.edits, plan.versions, extra_results, evidence, plan.rules.undecided),
-        *on_stubs,
+        *on_hidden_tools,
         *plan.findings,
         *on_cases,
         *(() if plan.rules.is_shard else spending_findings(suites, blocks=plan.rules.cost_blocks)),

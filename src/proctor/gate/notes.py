@@ -9,8 +9,24 @@ from proctor.gate.regression import Sides
 from proctor.project.config import Config
 from proctor.results.findings import Finding
 from proctor.results.run import Comparison
+from proctor.text.wording import join
 from proctor.verdict.evidence import Evidence
 from proctor.verdict.spending import trial_uses
+
+_WHAT_IS_TESTED = (
+    "entry",
+    "factory",
+    "command",
+    "folder",
+    "url",
+    "prompt",
+    "role",
+    "replaces",
+    "deps",
+    "input",
+    "reply",
+)
+"""The settings by which a change could have another agent tested than the one that it makes worse."""
 
 
 def comparison_of(plan: GatePlan, evidence: Evidence) -> Comparison:
@@ -86,5 +102,10 @@ def _on_config(ours: Config, base: Config, *, gate_is_looser: bool) -> Iterator[
         yield _warning(f"This change brings judge version {ours.judge.version}.")
     for name in ours.agents.keys() & base.agents.keys():
         now, before = (config.agents[name].timeout or config.run.timeout for config in (ours, base))
+        sides = ours.agents[name], base.agents[name]
+        if edited := [f"`{key}`" for key in _WHAT_IS_TESTED if getattr(sides[0], key) != getattr(sides[1], key)]:
+            yield _warning(
+                f'This change edits {join(edited)} of agent "{name}". Check that it is still the one you ship.'
+            )
         if now > before:
             yield _warning(f'This change raises the deadline of agent "{name}" from {before:g} s to {now:g} s.')

@@ -10,7 +10,7 @@ from proctor.baselines.history import History, data_branch_tips
 from proctor.cases.selection import SuitePlan, selections_of
 from proctor.ci.event import Event, current_event, in_ci
 from proctor.gate.accept import newly_accepted
-from proctor.gate.base_cases import find_edits
+from proctor.gate.base_cases import find_edits, unseen_edit_findings
 from proctor.gate.base_commit import Base
 from proctor.gate.base_runner import BaseRunner
 from proctor.gate.base_versions import BaseVersions, plan_base_versions
@@ -64,6 +64,7 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
     added = {file: one for file, one in acceptances.items() if project.prefix + file in changed}
     covered, accepted = newly_accepted(added, project.selections, now)
     deleted = _deleted_cases(session, edits, names)
+    history = _trusted_history(project, base, base_config)
     is_in_place = base is not None and base.repository.prefix == project.prefix
     event = current_event(project.config.ci.main_branch)
     # The base convicts as well as excuses, so no change may switch it off for its own gate.
@@ -93,8 +94,13 @@ async def plan_gate(session: Session, base: Base | None, names: Sequence[str]) -
         suites=suites,
         acceptances=acceptances,
         newly_accepted=covered,
-        history=_trusted_history(project, base, base_config),
-        findings=[*edits.findings(covered, only_on_base), *accepted, *unread],
+        history=history,
+        findings=[
+            *edits.findings(covered, only_on_base),
+            *accepted,
+            *unread,
+            *unseen_edit_findings(edits, history, covered),
+        ],
     )
 
 

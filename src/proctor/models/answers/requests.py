@@ -19,7 +19,10 @@ HISTORIES = ("messages", "input", "contents")
 
 # All other headers carry keys, trace ids and the like, which differ from run to run.
 _VERSION_HEADER = re.compile(r".*-beta|(anthropic|openai|api)-version")
-_ROUTING_HEADER = re.compile(r"x-amzn-bedrock-.*|.*\b(model|provider|deployment|config|target-url|custom-host)")
+_ROUTING_HEADER = re.compile(
+    r"x-amzn-bedrock-.*|.*\b(model|provider|deployment|config|target-url|custom-host"
+    r"|tags|route|routing|fallbacks?|guardrails?|tier|virtual-key|prompt-id|prompt-version)"
+)
 _CREDENTIAL = re.compile(r"(?i)(?<=://)[^/?@]*@|(?<=[?&])(?:[\w-]*(?:key|token|signature)|sig)=[^&]*&?")
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
