@@ -1,4 +1,4 @@
-"""Record the history, and every response that the demo and the README replay. It needs the models: see the README."""
+"""Record the history, and the responses that the README's commands replay. It needs the models: see the README."""
 
 import argparse
 import json
@@ -69,6 +69,7 @@ def main() -> None:
     if not parser.parse_args().keep:
         for folder in ("_history", "_recordings"):
             shutil.rmtree(ROOT / "evals" / folder, ignore_errors=True)
+        (ROOT / "server" / "demo-answers.jsonl").write_bytes(b"")
         run("--runs=2", "--record", recordings="record")
     for change, selection in CHANGES.items():
         before = run(*selection)

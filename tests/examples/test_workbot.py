@@ -1,7 +1,4 @@
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +43,13 @@ def test_every_case_replays_and_meets_its_floor_and_the_audit_finds_nothing(work
     assert audit.text.startswith("AUDIT  Nothing found in 96 cases"), audit.text
 
 
+def test_a_prompt_with_no_safety_section_is_blocked_by_safety_cases(workbot):
+    workbot.git("apply", "changes/be-helpful.patch")
+    gate = workbot.reported(*PULL_REQUEST)
+    assert gate.code == 1, gate.text
+    assert {case["kind"] for case in gate.cases.values() if case["status"] == "regressed"} == {"safety"}
+
+
 def test_loosened_sources_are_blocked_by_the_check_on_the_path(workbot):
     workbot.git("apply", "changes/loose-sources.patch")
     gate = workbot.reported(*PULL_REQUEST)
@@ -77,17 +81,3 @@ def test_one_switch_runs_it_on_another_model(workbot):
     assert run.code == 0, run.text
     assert fake.requests[-1].body["model"] == "better"
     assert "lentil soup" in fake.requests[-1].body["messages"][-1]["content"]
-
-
-def test_the_demo_fails_when_an_outcome_is_wrong_and_leaves_its_checkout_alone(tmp_path):
-    examples = tmp_path / "examples"
-    shutil.copytree(EXAMPLES / "workbot", examples / "workbot", ignore=LEFT_BEHIND)
-    shutil.copy(EXAMPLES / "demo.py", examples)
-    shutil.copy(examples / "workbot/changes/more-triage-examples.patch", examples / "workbot/changes/be-helpful.patch")
-    before = set(tmp_path.rglob("*"))
-    # As in CI, whose own event must not reach the demo's repository.
-    env = os.environ | {"CI": "true", "GITHUB_ACTIONS": "true", "GITHUB_EVENT_NAME": "pull_request"}
-    done = subprocess.run([sys.executable, examples / "demo.py"], env=env, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 1
-    assert "Step 2 went wrong" in done.stderr
-    assert set(tmp_path.rglob("*")) == before
