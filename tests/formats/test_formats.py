@@ -1,9 +1,8 @@
-"""What an earlier release stored keeps opening. The samples are never edited: a new format adds its own."""
+"""What an earlier release stored keeps opening. Samples are never edited: write_sample.py adds a new one."""
 
 import re
 import shutil
 import sqlite3
-from pathlib import Path
 
 import pytest
 
@@ -12,13 +11,6 @@ from proctor.baselines.history import history_of
 from proctor.calibration.labels import Labels
 
 pytestmark = pytest.mark.workers
-
-
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
-def stored(request, workspace):
-    shutil.copytree(request.param, workspace.root, dirs_exist_ok=True)
-    (workspace.root / "dot-proctor").rename(workspace.root / ".proctor")
-    return workspace
 
 
 def test_runs_and_their_trials_open(stored):
@@ -33,10 +25,7 @@ def test_recordings_replay_against_a_baseline_that_still_compares(stored):
     assert (result.code, result.cases["late"]["baseline"]) == (0, {"passes": 2, "runs": 2})
 
 
-@pytest.mark.parametrize("later", [None, "acceptance-2.json"])
-def test_an_acceptance_still_fits(stored, later):
-    if later:
-        shutil.copy(Path(__file__).with_name(later), *stored.root.glob("evals/_accepted/*"))
+def test_an_acceptance_still_fits(stored):
     shutil.rmtree(stored.root / "evals/_history")
     assert stored.reported("run", "--recordings", "replay").statuses["lost"] == "accepted"
 

@@ -1,0 +1,2 @@
+def is_short(transcript):
+    return len(transcript.answer) < 80
