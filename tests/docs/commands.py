@@ -1,4 +1,4 @@
-"""Writes docs/commands.md from the command line itself: python -m tests.docs.commands"""
+"""Writes docs/reference/commands.md from the command line itself: python -m tests.docs.commands"""
 
 from pathlib import Path
 
@@ -6,14 +6,14 @@ import click
 
 from proctor.cli.commands import group
 
-PAGE = Path(__file__).parents[2] / "docs/commands.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/commands.md"
+COMMON_OPTIONS = ("  -C DIR", "  -v, --verbose", "  -h, --help", "  --json FILE")
 HEAD = """# Commands
 
-This page is generated from `--help`. Exit codes are in [Running](running.md), and the same functions are in
-[the Python API](python.md).
+This page is generated from `--help`. [Runs](runs.md) has the exit codes.
 
-Two options may come before or after the command's name. `-C DIR` picks the project. `-v` or `--verbose` logs what
-Proctor does to standard error, each line with its time, and adds each suite's statistics and spending to a report.
+Every command that opens a project takes `-C DIR` to pick it. `--verbose` logs what Proctor does, and gives the full report.
+Nearly all take `--json FILE`, where `-` is standard output.
 
 For shell completion, add this to `~/.bashrc`, or the same with `zsh_source` to `~/.zshrc`:
 
@@ -29,7 +29,9 @@ def sections(command, context):
             inner = command.get_command(context, name)
             yield from sections(inner, click.Context(inner, context, name))
     else:
-        yield f"## {context.command_path.removeprefix('proctor ')}\n\n```text\n{command.get_help(context)}\n```\n"
+        lines = [line for line in command.get_help(context).splitlines() if not line.startswith(COMMON_OPTIONS)]
+        text = "\n".join(lines).removesuffix("\n\nOptions:")
+        yield f"## {context.command_path.removeprefix('proctor ')}\n\n```text\n{text}\n```\n"
 
 
 def render():

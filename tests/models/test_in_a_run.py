@@ -12,7 +12,7 @@ KEY = "sk-test-4f9a8b7c6d5e4f3a2b1c"
 
 
 def examples(page, language):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    text = (Path(__file__).parents[2] / "docs/reference" / page).read_text(encoding="utf-8")
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
@@ -57,7 +57,7 @@ def test_the_provider_function_in_the_docs_serves_a_role(project):
     assert result.json["uses"][0]["usage"]["input_tokens"] == 12
 
 
-@pytest.mark.parametrize("suite", examples("judge.md", "yaml")[:2])
+@pytest.mark.parametrize("suite", examples("judge.md", "yaml"))
 def test_the_cases_in_the_docs_are_judged_once_for_each_trial_and_then_from_the_cache(project, suite):
     workspace = project(examples("models.md", "python")[1])
     workspace.write("evals/s.yaml", suite)

@@ -1,4 +1,4 @@
-"""Run the recipe of docs/coding-agents.md, as it stands there, with Claude Code and a scripted model on loopback.
+"""Run the recipe of docs/guides/coding-agents.md, as it stands there, with Claude Code and a scripted model on loopback.
 
     python validation/frameworks/coding_agent.py [FOLDER]
 
@@ -41,7 +41,7 @@ def prove(environment: Path):
     install(environment, npm=["@anthropic-ai/claude-code"])
     project = environment / "project"
     shutil.rmtree(project, ignore_errors=True)
-    page = (REPOSITORY / "docs" / "coding-agents.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs" / "guides" / "coding-agents.md").read_text(encoding="utf-8")
     with FakeProvider() as model:
         bench = Bench(project, variables(environment, model.url) | {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"})
         for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):

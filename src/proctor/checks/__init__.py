@@ -8,7 +8,7 @@ To add a check:
 2. In expect.py, add a field of that name to `Expect`, and add the name to `CheckName`. Type checkers and editors read
    these two, so they are written out. Give the field the default None, which leaves every case's hash as it is.
 3. If it names tools, add it to both functions of tool_names.py.
-4. Describe it in docs/checks.md.
+4. Describe it in docs/reference/checks.md.
 
 tests/checks/test_expect.py fails until the class, the field and the name agree. If the check can be written so that it
 never fails or never passes, add a rule for that to lint/expects.py.

@@ -4,7 +4,7 @@ To add one, make a folder beside github/ and gitlab/ whose forge.py has a `FORGE
 and list it in `FORGES`. Every command imports this module, so a forge's own code is loaded only when it is asked for.
 
 gitlab/ is the shorter one to copy: event.py reads the job's variables, api.py posts comments, writer.py writes the
-workflow, and reader.py reads one back for lint. Describe the new forge in docs/ci.md.
+workflow, and reader.py reads one back for lint. Describe the new forge in docs/reference/ci.md.
 """
 
 from __future__ import annotations
