@@ -2,8 +2,8 @@
 
     python -m benchmarks.gate_study [--sims 2000] [--seed 0] [PART...]
 
-Prints tables that docs/measurements.md sums up. On a harmless change "undecided" counts as a block, and on a harmful one it
-does not count as a catch. Recording the baseline is not counted among the calls.
+Prints tables that docs/measurements.md sums up. On a harmless change "undecided" counts as a block, and on a harmful
+one it does not count as a catch. Recording the baseline is not counted among the calls.
 """
 
 import argparse

@@ -12,8 +12,8 @@ HEAD = """# Commands
 
 This page is generated from `--help`. [Runs](runs.md) has the exit codes.
 
-Every command that opens a project takes `-C DIR` to pick it. `--verbose` logs what Proctor does, and gives the full report.
-Nearly all take `--json FILE`, where `-` is standard output.
+Every command that opens a project takes `-C DIR` to pick it. `--verbose` logs what Proctor does, and gives the full
+report. Nearly all take `--json FILE`, where `-` is standard output.
 
 For shell completion, add this to `~/.bashrc`, or the same with `zsh_source` to `~/.zshrc`:
 

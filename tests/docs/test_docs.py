@@ -155,7 +155,9 @@ def test_a_reference_has_every_key(page, names):
 
 
 def test_the_config_reference_has_every_key_and_its_default():
-    sections = dict(re.findall(r"^## `\[(\w+)[^\n]*\n(.*?)(?=^## |\Z)", read(ROOT / "docs/reference/config.md"), re.M | re.S))
+    sections = dict(
+        re.findall(r"^## `\[(\w+)[^\n]*\n(.*?)(?=^## |\Z)", read(ROOT / "docs/reference/config.md"), re.M | re.S)
+    )
     assert sections.keys() == set(Config.__struct_fields__)
     for table in msgspec.structs.fields(Config):
         kind = (get_args(table.type) or [table.type])[-1]

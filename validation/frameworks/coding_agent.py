@@ -1,4 +1,4 @@
-"""Run the recipe of docs/guides/coding-agents.md, as it stands there, with Claude Code and a scripted model on loopback.
+"""Run the recipe of docs/guides/coding-agents.md as it stands, with Claude Code and a scripted model on loopback.
 
     python validation/frameworks/coding_agent.py [FOLDER]
 

@@ -379,7 +379,7 @@ class _Turn:
 
 
 def _without_inner_runs(messages: list[UserMessage], omissions: Omissions) -> list[UserMessage]:
-    """A tool that is an agent may start a trace of its own. Its input is then an argument of a turn that is going on."""
+    """A tool that is an agent may start a trace of its own. Its input is then an argument of a call in a turn."""
     callers: dict[str, list[UserMessage]] = {}
     for message in messages:
         for text in set(leaves([call.args for call in message.transcript().calls])):
