@@ -21,6 +21,8 @@ from proctor.verdict.evidence import Evidence
 from proctor.verdict.prices import Prices
 
 _TESTED: tuple[Measure, ...] = ("cost", "tokens", "steps")
+_LEAST_PART_IN_A_RISE = 1.05
+"""Where spending rose as a whole, it is not held against a suite whose own rose by less."""
 
 
 def _route_use(use: ModelUse) -> RouteUse:
@@ -87,14 +89,17 @@ def _how_much(measure: Measure, before: float, now: float) -> str:
     )
 
 
-def _sizes(cases: list[CaseSpending], measures: list[Measure]) -> str:
-    """Say how much each measure rose in these cases, such as "6.5 times the tokens, steps up 40%"."""
+def _sizes(cases: list[CaseSpending], measures: list[Measure], least: float = 1.0) -> str:
+    """Say how much each measure rose in these cases, such as "6.5 times the tokens, steps up 40%".
+
+    One that is no more than `least` times what it was is left out.
+    """
     parts = []
     for measure in measures:
         known = [case for case in cases if amounts(case.before, measure) and amounts(case.now, measure)]
         before = one_trial_of_each([case.before for case in known]).amount(measure) or 0.0
         now = one_trial_of_each([case.now for case in known]).amount(measure) or 0.0
-        if now > before:
+        if now > least * before:
             parts.append(_how_much(measure, before, now))
     return ", ".join(parts)
 
@@ -128,8 +133,12 @@ def spending_findings(suites: list[SuiteResult], *, blocks: bool) -> Iterator[Fi
     advice = f"If that is meant, {way_out}."
     level: Level = "fail" if blocks else "warn"
     if any(rise.is_broad for rise in rises.values()):
-        names = list(dict.fromkeys(suite_of[key] for key in compared if key in risen))
-        where = "" if len(names) == len({suite_of[key] for key in compared}) else f" in {join(names)}"
-        yield Finding("cost", level, f"Spending rose{where}: {sizes}. {advice}", suites=names)
+        by_suite: dict[str, list[CaseSpending]] = {}
+        for key, case in compared.items():
+            if key in risen:
+                by_suite.setdefault(suite_of[key], []).append(case)
+        where = "" if len(by_suite) == len({suite_of[key] for key in compared}) else f" in {join(list(by_suite))}"
+        names = [name for name, cases in by_suite.items() if _sizes(cases, list(rises), _LEAST_PART_IN_A_RISE)]
+        yield Finding("cost", level, f"Spending rose{where}: {sizes}. {advice}", suites=names or list(by_suite))
     else:
         yield Finding("cost", level, f"rose in spending: {sizes}. {advice}", [key for key in compared if key in risen])
