@@ -67,7 +67,7 @@ def test_a_sweep_sets_only_complete_routes_on_the_same_cases_against_each_other(
         return run(day, suite(*cases, route=route, case_set=case_set, latency=1.0), command="sweep")
 
     runs = [swept(0, "p:old", case_set="old"), swept(1, "p:down", case("1", runs=5, errors=4))]
-    [sweep] = latest_sweeps(catalog_of(workspace, local=[*runs, swept(2, "p:weak", case("10"))]).entries)
+    [sweep] = latest_sweeps(catalog_of(workspace, local=[*runs, swept(2, "p:weak", case("10"))]))
     assert [row.point.result.route for row in sweep.rows] == ["p:weak", "p:down"]
     assert [point.result.route for _, _, point in sweep.by_latency.places] == ["p:weak"]
 

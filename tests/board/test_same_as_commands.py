@@ -1,12 +1,15 @@
 """The pages say what the commands said, for real runs against the loopback provider."""
 
 import re
+import signal
+from dataclasses import replace
 
 import pytest
 
 from proctor.board.addresses import compare_page, run_page, suite_page
 from proctor.results.run import Comparison
-from tests.board.endings import answers_well, write_suite
+from proctor.store.runs import RunStore
+from tests.board.endings import answers_well, stalled_run, write_suite
 from tests.board.exporting import exported, page_text
 from tests.board.records import case, catalog_of, run, suite
 from tests.fake_provider import Fail, Say
@@ -40,6 +43,26 @@ def test_a_sweep_with_a_broken_route_has_the_rows_of_the_command(workspace, fake
     assert len(printed) == 3
     assert start_alike(rows, printed), rows
     assert rows[-1].startswith(f"local:{broken} ")
+
+
+def test_an_incomplete_route_has_the_reason_that_the_command_gives(workspace, fake):
+    """The route also fails a case, which is its run's headline."""
+    fake.answer = lambda request: Say("wrong") if "input0x" in request.last else Fail(503)
+    printed = workspace.proctor("sweep", "--route", "local:weak", "--runs", 1).text
+    reason = re.search(r"ERROR  (local:weak: .*HTTP 503.*)", printed)[1]
+    assert reason in page_text(exported(workspace, "--transcripts")["models.html"], "main")
+    assert "local:weak: Too many of its trials errored." in exported(workspace)["models.html"]
+
+
+def test_a_sweep_that_is_killed_is_incomplete_until_it_is_resumed(workspace, fake):
+    with stalled_run(workspace, fake, 8, "sweep", *ROUTES):
+        pass
+    files = exported(workspace)
+    assert "did not end" in page_text(files["index.html"], "main")
+    assert "it has not run local:weak, local:last" in files["models.html"]
+    printed = printed_rows(workspace.finish("sweep", "--resume"))
+    assert len(printed) == 3
+    assert start_alike(swept_rows(workspace), printed)
 
 
 def test_a_route_that_is_swept_later_is_told_from_the_earlier_ones(workspace, fake):
@@ -134,3 +157,43 @@ def test_a_comparison_with_a_gate_calls_regressed_what_the_gate_does(workspace):
     assert "orders/soft 0.80 → 0.50 4/5 → 1/2 −0.30 regressed 2/7 with reruns" in regressed
     assert "orders/unlucky 0.80 → 0.00 4/5 → 0/1 −0.80 flaky 5/6 with reruns" in lower
     assert "0 cases scored the same" in lower
+
+
+def test_a_rise_in_spending_is_not_put_on_a_suite_that_spends_as_before(workspace, fake):
+    workspace.write("evals/greet.json", {"cases": [{"id": "hi", "input": "Hi", "expect": {"contains": ["right"]}}]})
+    workspace.proctor("run", "--record")
+    workspace.commit()
+    fake.answer = lambda request: (
+        replace(answers_well(request), tokens=(900, 5)) if request.last.startswith("input") else answers_well(request)
+    )
+    assert "Spending rose" in workspace.proctor("gate", "--fresh").text
+    overview = exported(workspace)["index.html"]
+    assert page_text(overview, "h2") == "orders has a warning"
+    assert re.findall(r'"sign warn">Spent in (\w+)', overview) == ["orders"]
+
+
+def test_a_case_that_stops_passing_has_regressed_though_its_score_was_low(workspace):
+    before, after = case("11111", soft=(0.5,) * 5), case("00000")
+    first, second = run(0, suite(before)), run(1, suite(after))
+    catalog_of(workspace, first, second)
+    assert "Regressed 1 case" in page_text(exported(workspace)[compare_page(first.id, second.id)], "main")
+
+
+def test_resuming_is_offered_only_for_the_run_that_it_would_go_on_with(workspace, fake):
+    with stalled_run(workspace, fake, 3, "run"):
+        pass
+    [killed] = RunStore(workspace.root).ids(unfinished_too=True)
+    workspace.proctor("gate")
+    assert "proctor run --resume" in exported(workspace)[run_page(killed)]
+    workspace.proctor("run", "--only", "id0x")
+    assert "--resume" not in exported(workspace)[run_page(killed)]
+
+
+def test_a_gate_that_is_killed_before_its_reruns_does_not_read_as_whole(workspace, fake):
+    workspace.proctor("run", "--record")
+    workspace.commit()
+    workspace.replace("bot.py", "BROKEN = False", "BROKEN = True")
+    with stalled_run(workspace, fake, 6, "gate", "--fresh") as process:
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert ". 6 trials ended, 6 failed." in page_text(exported(workspace)["index.html"], "main")

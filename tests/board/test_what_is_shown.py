@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from proctor import Project
+from proctor.board.addresses import run_page
 from tests.board.endings import MARK, PROVIDER_FAULTS, stalled_run, write_suite
 from tests.board.exporting import exported, page_text
 from tests.board.serving import fetched, serving
@@ -39,7 +40,7 @@ def test_a_spent_budget_leaves_none_and_reads_as_incomplete(workspace, fake):
     assert "incomplete" in page_text(files["index.html"], "main")
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda ending: ending.name)
 def test_a_run_that_does_not_end_leaves_none_and_says_so(workspace, fake, ending):
     with stalled_run(workspace, fake, 3, "run", "--record") as process:
         running = published(workspace)
@@ -98,3 +99,12 @@ def test_a_case_that_is_not_there_today_stays_held_out(workspace, fake, suite):
     workspace.write("evals/orders.json", suite)
     assert {"id0x", "id1x"} <= set(held)
     assert holding(exported(workspace, "--transcripts"), *held) == []
+
+
+def test_a_slip_in_a_suite_does_not_show_what_the_open_board_had_held_out(workspace, fake):
+    page = run_page(workspace.reported("run", "--runs", 1).json["id"])
+    write_suite(workspace, held_out=0.6)
+    with serving(workspace) as address:
+        assert "id0x" not in fetched(address + page)
+        workspace.write("evals/orders.json", "{broken")
+        assert "id0x" not in fetched(address + page)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor.baselines.held_out import held_out_names, with_held_out
+from proctor.baselines.held_out import held_out_names, mark_held_out
 from proctor.cases.selection import name_of
 from proctor.cases.suite_files import may_have_settings
 from proctor.errors import Problem, SetupError, suggest
@@ -120,7 +120,7 @@ def find_pair(project: Project, case: str, run: str | None, number: int | None, 
 
 
 def _as_today(run: Run, project: Project) -> Run:
-    return with_held_out(run, held_out_names(project.selections.values()))
+    return mark_held_out(run, held_out_names(project.selections.values()))
 
 
 def find_run(project: Project, reference: str = "last") -> Run:

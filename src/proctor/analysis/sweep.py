@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -21,7 +22,7 @@ from proctor.runner.record import save
 from proctor.runner.request import RunRequest, what_is_measured
 from proctor.runner.resume import Start
 from proctor.runner.run import USUAL_ROUNDS, conclude
-from proctor.runner.session import Measurement, begin, load_project, open_session, trial_workers
+from proctor.runner.session import begin, load_project, open_session, trial_workers
 from proctor.text.display import one_line, table
 from proctor.text.wording import counted, dollars
 from proctor.transcripts.transcript import ModelUse
@@ -157,7 +158,7 @@ async def sweep(
             incomplete = [suite.name for suite in run.suites if not _is_complete(suite, planned[suite.name])]
             run.sweep = SweepNotes(next(iter(plan.starts.values())).id, plan.routes, incomplete)
             save(measurement, run)
-            results.append(_result(route, run, measurement))
+            results.append(_result(route, run))
     uses = total_uses(use for uses in plan.uses.values() for use in uses)
     plan.is_complete = not any(result.error for result in results)
     write_whole(path, msgspec.json.encode(plan))
@@ -192,12 +193,16 @@ def cell_of(run: Run, suite: SuiteResult) -> Cell:
     return Cell(suite.name, suite.mean, suite.margin, suite.trials, suite.trial_cost, suite.latency, complete)
 
 
-def _result(route: str, run: Run, measurement: Measurement) -> RouteResult:
-    outcomes = measurement.trials.by_case()
-    errored = (each.reason for made in outcomes.values() for each in made if each.status == "errored")
+def why_incomplete(run: Run) -> str:
+    """What stopped a route's run, or else its first error that may be shown."""
+    stops = (finding.text for finding in run.findings if finding.kind == "stopped")
+    errors = (case.error for case in run.cases.values() if case.error and not case.held_out)
+    return next(chain(stops, errors), "Too many of its trials errored.")
+
+
+def _result(route: str, run: Run) -> RouteResult:
     cells = [cell_of(run, suite) for suite in run.suites]
-    why = measurement.trials.stopped or next(errored, "")
-    return RouteResult(route, run.id, cells, None if all(cell.complete for cell in cells) else why)
+    return RouteResult(route, run.id, cells, None if all(cell.complete for cell in cells) else why_incomplete(run))
 
 
 def rank(cell: Cell) -> tuple[bool, float]:

@@ -20,7 +20,7 @@ def held_out_names(selections: Iterable[Selection], held_before: Iterable[str] =
     return frozenset(name for name in (*today, *held_before) if today.get(name, True))
 
 
-def with_held_out(run: Run, names: Collection[str]) -> Run:
+def mark_held_out(run: Run, names: Collection[str]) -> Run:
     """Mark these cases as held out, and leave out all that could quote them."""
     since = {key for key, case in run.cases.items() if not case.held_out and name_of(key) in names} if names else ()
     if not since:
@@ -39,8 +39,8 @@ def with_held_out(run: Run, names: Collection[str]) -> Run:
 
 
 def without_held_out(run: Run, names: Collection[str]) -> Run:
-    """As `with_held_out`, and with none of their names either. Two runs can still be compared case by case."""
-    run = with_held_out(run, names)
+    """As `mark_held_out`, and with none of their names either. Two runs can still be compared case by case."""
+    run = mark_held_out(run, names)
     hidden = {name_of(key) for key, case in run.cases.items() if case.held_out}.union(names)
     if not hidden:
         return run

@@ -132,8 +132,9 @@ class RunIndex:
         self._whole: dict[RunFile, Run] = {}
         self._shown: dict[RunFile, Run] = {}
         self._cases_kept = 0
-        self._held_in_runs: set[str] = set()
-        self._held_out_of: Project | None = None
+        self._ever_held_out: set[str] = set()
+        self._refreshed_for: Project | None = None
+        """The server opens the project anew when a suite changes, and other cases may then be held out."""
         self.held_out: frozenset[str] = frozenset()
         """The names of the cases that no page may show."""
         self.entries: list[RunEntry] = []
@@ -150,7 +151,7 @@ class RunIndex:
         sources = [RunFile(name, True, stamp_of(recorded / name)) for name in reversed(self._history.names)]
         sources += [RunFile(path.name, False, stamp_of(path)) for path in sorted(local.glob("*.json"))]
         names = set(find_suite_files(self.project.root, []))
-        if set(sources) == self._known.keys() and names == self.suite_names and self._held_out_of is self.project:
+        if set(sources) == self._known.keys() and names == self.suite_names and self._refreshed_for is self.project:
             return False
         self.suite_names = names
         for source, run in self._read([source for source in sources if source not in self._known]):
@@ -164,10 +165,11 @@ class RunIndex:
         by_id = {entry.run.id: structs.replace(entry, recorded=entry.run.id in in_history) for entry in entries}
         self.entries = sorted(by_id.values(), key=lambda entry: (entry.run.started.timestamp(), entry.run.id))
         self.by_slug = {slug(entry.run.id): entry for entry in self.entries}
-        held_out = held_out_names(self.selections().values(), self._held_in_runs)
+        held_out = held_out_names(self.selections().values(), self._ever_held_out)
+        self._ever_held_out |= held_out
         if held_out != self.held_out:
             self._shown.clear()
-        self.held_out, self._held_out_of = held_out, self.project
+        self.held_out, self._refreshed_for = held_out, self.project
         return True
 
     def selections(self) -> dict[str, Selection]:
@@ -194,7 +196,7 @@ class RunIndex:
 
     def _enter(self, source: RunFile, run: Run) -> RunEntry:
         self._keep(source, run)
-        self._held_in_runs.update(name_of(case.key) for suite in run.suites for case in suite.cases if case.held_out)
+        self._ever_held_out.update(name_of(case.key) for suite in run.suites for case in suite.cases if case.held_out)
         suites = [_totals(run, suite, verdict) for suite, verdict in zip(run.suites, suite_verdicts(run), strict=True)]
         bare = structs.replace(run, findings=[], contrasts=[], causes=[], suites=[])
         answered = (run.rescored and started_at(run.rescored)) or run.started

@@ -35,36 +35,44 @@ class PromptDiff(Struct):
 
 def _is_blocked_by_the_gate(old: CaseResult, new: CaseResult) -> bool:
     """The first run need not be what the gate compared with, so the case must also be worse than it was there."""
+    if old.hash != new.hash or not (old.rounds and new.rounds) or old.held_out or new.held_out:
+        return False
     is_worse = new.tally.is_under(old.tally) or (new.mean or 0) < (old.mean or 0)
     return new.status in ("regressed", "failed") and is_worse
+
+
+def _is_large(change: CaseChange, old: CaseResult, new: CaseResult) -> bool:
+    """A case with a low soft score has little to lose, so the share of its trials that pass counts too."""
+    in_score = change.second - change.first
+    in_passes = new.rounds.count("1") / len(new.rounds) - old.rounds.count("1") / len(old.rounds)
+    return max(abs(in_score), in_passes if in_score > 0 else -in_passes) > _LARGE_CHANGE
 
 
 def moved_cases(result: Compared, first: Run, second: Run) -> list[MovedCases]:
     """Group the cases that moved. If the second run is a gate, its reruns say which regressed or were fixed."""
     before, after, is_gate = first.cases, second.cases, second.comparison is not None
     changes = {change.case: change for change in result.lower + result.higher}
-    blocked = {
-        key: CaseChange(key, old.mean or 0, new.mean or 0, len(old.rounds), len(new.rounds))
-        for key, new in (after.items() if is_gate else ())
-        if (old := before.get(key)) and _is_blocked_by_the_gate(old, new)
-        if old.hash == new.hash and old.rounds and new.rounds and not (old.held_out or new.held_out)
-    }
+    blocked = set()
+    for key, new in after.items() if is_gate else ():
+        if (old := before.get(key)) and _is_blocked_by_the_gate(old, new):
+            blocked.add(key)
+            # A case may pass the rounds that its score comes from, and fail its reruns.
+            changes.setdefault(key, CaseChange(key, old.mean or 0, new.mean or 0, len(old.rounds), len(new.rounds)))
     regressed, fixed = MovedCases("Regressed", "fail", _MAX_ROWS), MovedCases("Fixed", "pass", _MAX_ROWS)
     lower = MovedCases("Lower" if is_gate else "A little lower", "warn", _MAX_SLIGHT_ROWS)
     higher = MovedCases("Higher" if is_gate else "A little higher", "info", _MAX_SLIGHT_ROWS)
-    # A case may pass the rounds that its score comes from, and fail its reruns.
-    for key, change in (changes | {key: one for key, one in blocked.items() if key not in changes}).items():
-        difference = change.second - change.first
-        is_large = not is_gate and abs(difference) > _LARGE_CHANGE
+    for key, change in changes.items():
+        old, new = before[key], after[key]
+        is_large = not is_gate and _is_large(change, old, new)
         if key in blocked:
             group = regressed
-        elif difference < 0:
+        elif change.second < change.first:
             group = regressed if is_large else lower
         else:
-            group = fixed if is_large or after[key].status == "fixed" else higher
+            group = fixed if is_large or new.status == "fixed" else higher
         group.count += 1
         if group.count <= group.limit:
-            group.rows.append((change, before[key], after[key]))
+            group.rows.append((change, old, new))
     return [group for group in (regressed, fixed, lower, higher) if group.count]
 
 

@@ -74,10 +74,7 @@ class Site:
             yield addresses.panel_page(file), partial(self.panel, file)
         for trend in self.trends.values():
             yield addresses.suite_page(trend.title), partial(self.suite, trend)
-        unfinished = {
-            addresses.run_page(one.run.id): partial(self.page, "unfinished", "runs.html", "../", unfinished=one)
-            for one in self.unfinished
-        }
+        unfinished = {addresses.run_page(one.run.id): partial(self.unfinished_run, one) for one in self.unfinished}
         yield from (self._run_pages | unfinished).items()
 
     @cached_property
@@ -187,6 +184,11 @@ class Site:
             given_labels=given_labels,
         )
 
+    def unfinished_run(self, unfinished: Unfinished) -> str:
+        """`--resume` goes on with a command's last run, so it is offered for no earlier one."""
+        last = next(one for one in self._newest_first() if one.run.command == unfinished.run.command)
+        return self.page("unfinished", "runs.html", "../", unfinished=unfinished, is_last=last is unfinished)
+
     def trials(self, run: Run, case: CaseResult, log: TrialLog, only_page: int | None = None) -> list[str]:
         """Render the pages of a case's trials, or just one. The run page loads them when the case is opened."""
         trials = list(log.trials(case.key))
@@ -234,9 +236,8 @@ class Site:
         return self.page("compare", "compare.html", "../", first=first, second=second, diffs=diffs, **found)
 
     def models(self) -> str:
-        entries = self.catalog.entries
-        sweeps = models_page.latest_sweeps(entries)
-        failovers = models_page.failovers_by_day(entries)
+        sweeps = models_page.latest_sweeps(self.catalog)
+        failovers = models_page.failovers_by_day(self.catalog.entries)
         return self.page("models", "models.html", sweeps=sweeps, columns=sweep.COLUMNS, failovers=failovers)
 
     def judge(self) -> str:

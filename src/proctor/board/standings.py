@@ -14,6 +14,7 @@ Past = Literal["removed", "earlier route"]
 
 _RUNS_BACK = 7
 _SPARKLINE_RUNS = 30
+_ALL_PASS = {1: "The suite passes", 2: "Both suites pass"}
 # What can be said of one suite and of several, the worst first.
 _NEWS = {
     "fail": ("is failing", "are failing"),
@@ -90,7 +91,7 @@ def summary_sentence(standings: list[Standing]) -> str:
                 break
     parts = []
     if all(standing.latest.totals.verdict == "pass" for standing in current):
-        parts.append("The suite passes" if len(current) == 1 else f"All {len(current)} suites pass")
+        parts.append(_ALL_PASS.get(len(current), f"All {len(current)} suites pass"))
     for state, names in titles.items():
         if names:
             subject = " and ".join(names) if len(names) <= 2 else f"{len(names)} suites"
