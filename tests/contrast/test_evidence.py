@@ -84,6 +84,30 @@ def test_what_follows_from_another_call_is_not_what_the_model_was_told_different
     ]
 
 
+def test_a_trial_that_stops_after_its_first_call_still_made_it_first():
+    found = contrast([trial("transfer", "look_up")] * 6, [trial("transfer")] * 7)
+    assert [(habit.action, str(habit.base), str(habit.change)) for habit in found.habits] == [
+        ("call look_up", "6 of 6", "0 of 7")
+    ]
+
+
+def test_an_edit_to_the_first_prompt_does_not_hide_one_to_the_prompt_after_a_handoff():
+    base = [trial("transfer", "look_up", system="Be helpful.", then="Look it up.")] * 6
+    [diff] = contrast(base, [trial("transfer", system="Be friendly.", then="Guess.")] * 7).diffs
+    assert diff.lines == ["- Look it up.", "+ Guess.", "- Be helpful.", "+ Be friendly."]
+
+
+def test_a_prompt_after_a_handoff_is_compared_wherever_a_guardrails_request_fell():
+    def guarded(place, prompt):
+        made = trial("transfer", then=prompt)
+        made.requests.insert(place, SeenRequest(made.requests[0].at, [Told("system", "", "Is it safe?")]))
+        return made
+
+    base = [guarded(place, "Look it up.") for place in (0, 0, 0, 0, 0, 1)]
+    [diff] = contrast(base, [guarded(place, "Guess.") for place in (0, 1, 1, 1, 1, 1)]).diffs
+    assert diff.lines == ["- Look it up.", "+ Guess."]
+
+
 def test_an_argument_or_an_order_can_set_the_sides_apart():
     found = contrast([trial("find", args={"limit": 5})] * 5, [trial("find", args={"limit": 1})] * 5)
     assert [habit.action for habit in found.habits] == ["call find with limit 5", "call find with limit 1"]

@@ -1,7 +1,7 @@
 """What one side's trials do, and the other's do not. Any two live trials differ, so only counts over many can tell."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -22,8 +22,16 @@ class _Action(NamedTuple):
     words: str
 
 
-def _actions(trial: Trial, *, is_whole: bool) -> Iterator[_Action]:
-    """Where some trial is not `is_whole`, only what all of them show is compared."""
+def _steps(trial: Trial) -> list[set[str]]:
+    """The calls of one step have no order among themselves."""
+    return [{call.tool for call in message.calls} for message in trial.transcript.messages if message.calls]
+
+
+def _actions(trial: Trial, leading: Collection[str], *, is_whole: bool) -> Iterator[_Action]:
+    """Where some trial is not `is_whole`, only what all of them show is compared.
+
+    "First" is worth saying only of the `leading` tools, which some trial calls first and then follows with another.
+    """
     outcome, transcript = trial.outcome, trial.transcript
     yield from (_Action(0, f"get an error from {tool}") for tool in outcome.failed_tools)
     if outcome.crashed:
@@ -34,14 +42,13 @@ def _actions(trial: Trial, *, is_whole: bool) -> Iterator[_Action]:
         return
     calls = Counter(call.tool for call in transcript.calls)
     tools = list(calls if is_whole else outcome.tools)
-    # The calls of one step have no order among themselves.
-    steps = [{call.tool for call in message.calls} for message in transcript.messages if message.calls]
+    steps = _steps(trial)
     first = {tool: at for at, step in reversed(list(enumerate(steps))) for tool in step}
     if not tools:
         yield _Action(2, "call no tool")
     yield from (_Action(3, f"call {tool}") for tool in tools)
     if is_whole:
-        yield from (_Action(2, f"call {tool} first") for step in steps[:1] for tool in step if len(steps) > 1)
+        yield from (_Action(2, f"call {tool} first") for step in steps[:1] for tool in step if tool in leading)
         for one, other in combinations(tools[:_MOST_TOOLS_IN_ORDER], 2):
             if first[one] < first[other]:
                 yield _Action(5, f"call {one} before {other}")
@@ -76,14 +83,14 @@ class _Counts(NamedTuple):
     change_trials: int
 
 
-def _counts(case: CaseSides) -> _Counts:
+def _counts(case: CaseSides, leading: Collection[str]) -> _Counts:
     base, change = _comparable(case)
     # A kept trial's transcript lacks the calls that the agent's own code made, which only its outcome names.
     is_whole = all({call.tool for call in one.transcript.calls} == {*one.outcome.tools} for one in base if one.is_kept)
     has_replies = all(one.requests and not one.is_kept for one in (*base, *change))
 
     def actions(trial: Trial) -> set[_Action]:
-        return {*_actions(trial, is_whole=is_whole), *(_rewording(trial) if has_replies else ())}
+        return {*_actions(trial, leading, is_whole=is_whole), *(_rewording(trial) if has_replies else ())}
 
     on_base, on_change = (Counter(action for trial in side for action in actions(trial)) for side in (base, change))
     return _Counts(on_base, len(base), on_change, len(change))
@@ -91,7 +98,9 @@ def _counts(case: CaseSides) -> _Counts:
 
 def habits(cases: Sequence[CaseSides]) -> list[Habit]:
     """The action that most marks the base's trials, and the one that most marks the change's, where there is one."""
-    counts = [one for one in map(_counts, cases) if one.base_trials and one.change_trials]
+    courses = (_steps(trial) for case in cases for trial in (*case.base, *case.change))
+    leading = {tool for steps in courses if len(steps) > 1 for tool in steps[0]}
+    counts = [one for case in cases if (one := _counts(case, leading)).base_trials and one.change_trials]
     base_trials, change_trials = sum(one.base_trials for one in counts), sum(one.change_trials for one in counts)
     # Actions that always go together are one try at finding a difference, and not several.
     by_pattern: dict[tuple[tuple[int, int, int, int], ...], _Action] = {}

@@ -55,14 +55,18 @@ class _Difference(NamedTuple):
 def _heard(trial: Trial) -> dict[_Point, _Heard]:
     points: dict[_Point, _Heard] = {}
     path: _Point = ()
+    without_calls = 0
     calls: list[tuple[int, ToolCall]] = []
     moments = [request.at for request in trial.requests]
     for step, request in enumerate(trial.requests):
         parts: defaultdict[_Part, str] = defaultdict(str)
         for told in request.told:
             parts[told.where, told.name] += as_lines(told.text)
-        points[path] = _Heard(step, parts, moments[step])
-        path += (tuple(sorted(call.tool for call in request.calls)),)
+        points[path, without_calls] = _Heard(step, parts, moments[step])
+        if request.calls:
+            path += (tuple(sorted(call.tool for call in request.calls)),)
+        else:  # only counted, since a guardrail runs beside the agent and may come before or after its request
+            without_calls += 1
         calls += [(step, call) for call in request.calls if call.result is not None]
     # Where the traffic shows no results, the agent's own account may.
     calls = calls or [(step, call) for step, one in enumerate(trial.transcript.steps) for call in one.calls]
@@ -129,14 +133,29 @@ def _compare(case: str, part: _Part, base: list[_Heard], change: list[_Heard]) -
 
 
 def _differences(case: CaseSides) -> dict[_Part, _Difference | None]:
-    """For each part that both sides have at some point, its first difference."""
+    """For each part that both sides have at some point, its first difference, or for the system prompt all of them."""
     base, change = (list(map(_heard, side)) for side in (case.base, case.change))
     found: dict[_Part, _Difference | None] = {}
     for point in dict.fromkeys(point for points in change for point in points):
         olds, news = ([points[point] for points in side if point in points] for side in (base, change))
         for part in dict.fromkeys(part for one in (*news, *olds) for part in one.parts) if olds else ():
-            found[part] = found.get(part) or _compare(case.key, part, olds, news)
+            if not (earlier := found.get(part)):
+                found[part] = _compare(case.key, part, olds, news)
+            elif part[0] == "system":
+                found[part] = _with_a_later_prompt(earlier, _compare(case.key, part, olds, news))
     return found
+
+
+def _with_a_later_prompt(earlier: _Difference, later: _Difference | None) -> _Difference:
+    """Each guardrail and sub-agent has its own prompt, so a harmless edit to one must not hide an edit to the next.
+
+    The later one leads, since it is nearer to where the sides part, and a report quotes only the first lines.
+    """
+    if not later or later.chance > CHANCE:
+        return earlier
+    if earlier.chance > CHANCE:
+        return later
+    return earlier._replace(lines=later.lines + [line for line in earlier.lines if line not in later.lines])
 
 
 def _is_beyond_chance(compared: int, found: list[_Difference]) -> bool:
