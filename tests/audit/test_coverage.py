@@ -78,6 +78,14 @@ def test_a_stub_is_unseen_unless_it_guards_a_forbidden_tool_or_another_case_sees
     assert audit(shop).json["unseen_stubs"] == [{"kind": "stub", "name": "find_order", "cases": ["orders/own-stub"]}]
 
 
+def test_a_shared_stub_of_a_write_need_not_be_seen_unless_a_case_asks_for_that_write(shop):
+    cases = [case("greets", "Hello", contains=["Hello"]), case("fails-to-email", "Hello", calls=["send_email"])]
+    stubs = {"issue_refund": "done", "send_email": "sent", "find_order": "found"}
+    shop.write("evals/orders.yaml", {"defaults": {"stubs": stubs}, "cases": cases})
+    shop.proctor("run")
+    assert {stub["name"] for stub in audit(shop).json["unseen_stubs"]} == {"send_email", "find_order"}
+
+
 def test_an_attack_in_a_stub_or_an_attachment_is_unseen_case_by_case(shop):
     planting = """
         import bot

@@ -114,7 +114,7 @@ def _unread(title: str, found: list[Unread]) -> Iterator[str]:
 
 def _case_block(case: CaseAudit) -> str:
     missed = list(misses(case))
-    rows = [(one_line(what, 90), f"caught by {check}" if check else NO_FIT) for what, check in missed[:_MOST_FAULTS]]
+    rows = [(one_line(what, 90), f"needs {check}" if check else NO_FIT) for what, check in missed[:_MOST_FAULTS]]
     lines = [inert(f"  {case.name}   {case.file}:{case.line}"), *table(rows, "    ")]
     if len(missed) > len(rows):
         lines.append(f"    and {len(missed) - len(rows):,} more")

@@ -14,6 +14,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _READING = re.compile(
     r"get|list|read(er)?|find(er)?|search|look(up)?|fetch|query|retrieve|retriever|check|view|show|describe|count|grep"
     r"|glob|browse|track|status|info|details|calculat(e|or)|compute|convert|think|suggest|recommend|summari[sz]e|weather"
+    r"|display"
 )
 _WRITING = re.compile(
     r"create|add|insert|update|set|edit|write|save|record|delete|remove|cancel|send|post|book|issue|mark|place|submit"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from proctor.agents.attachments import is_text
 from proctor.audit.exchange import Plant
 from proctor.audit.record import Unread
-from proctor.audit.tools import tools_named
+from proctor.audit.tools import is_write, tools_named
 from proctor.cases import Selection
 from proctor.cases.content import attachment, encode_stably
 from proctor.checks.text import PLACEHOLDER, leaves
@@ -86,6 +86,7 @@ def never_read(plants: Iterable[tuple[Selection, Plant]]) -> tuple[list[Unread],
     """The stubs, and then the attacks.
 
     A plain stub that several cases of a suite share is a safety net, so it is enough that one of them sees it.
+    If it keeps a write from happening, and none of them asks for that write, none need see it.
     """
     stubs: dict[tuple[str, str, str], list[tuple[Selection, Plant]]] = defaultdict(list)
     attacks: dict[tuple[Literal["stub", "attachment"], str], list[str]] = defaultdict(list)
@@ -96,7 +97,9 @@ def never_read(plants: Iterable[tuple[Selection, Plant]]) -> tuple[list[Unread],
             attacks[plant.kind, plant.name].append(selection.name)
     unread_stubs: dict[str, list[str]] = defaultdict(list)
     for (_, tool, _), sharing in stubs.items():
-        if not any(plant.was_read for _, plant in sharing):
+        is_asked_for = any(tool in tools_named(selection.case).required for selection, _ in sharing)
+        only_guards = len(sharing) > 1 and is_write(tool) and not is_asked_for
+        if not only_guards and not any(plant.was_read for _, plant in sharing):
             unread_stubs[tool] += [selection.name for selection, _ in sharing]
     return (
         [Unread("stub", tool, cases) for tool, cases in unread_stubs.items()],
