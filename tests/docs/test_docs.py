@@ -72,11 +72,15 @@ def manuals_model(seen):
 
 @pytest.fixture
 def readers_project(workspace, monkeypatch, page):
-    """What a page's reader has at the start: a model, and a repository with the starter unless the page runs `init`."""
+    """What a page's reader has at the start: a model, and a clone with the starter unless the page runs `init`."""
     monkeypatch.chdir(workspace.root)
     if "$ proctor init" not in read(page):
         workspace.proctor("init")
     workspace.commit()
+    origin = workspace.root.parent / "origin.git"
+    workspace.git("init", "--bare", origin)
+    workspace.git("remote", "add", "origin", origin)
+    workspace.git("push", "--set-upstream", "origin", "main")
     with FakeProvider(manuals_model) as fake:
         monkeypatch.setenv("OPENAI_BASE_URL", fake.base_url())
         monkeypatch.setenv("OPENAI_API_KEY", "not-needed")

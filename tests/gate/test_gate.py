@@ -265,6 +265,13 @@ def test_a_project_in_a_subfolder_on_a_merge_commit(tmp_path):
     assert (named(result, "regressed"), result.json["comparison"]["controlled"]) == (["c2"], True)
 
 
+def test_a_baseline_that_is_not_pushed_names_the_fix(workspace):
+    start(workspace)
+    workspace.git("update-ref", "refs/remotes/origin/main", "main~")
+    assert "behind your main. Push that, or give `--base main`" in " ".join(workspace.proctor("gate").text.split())
+    assert "behind your main" not in workspace.proctor("gate", "--base", "main").text
+
+
 def test_a_shallow_clone_names_the_fix(workspace, tmp_path):
     start(workspace)
     workspace.git("clone", "--depth=1", "--no-single-branch", workspace.root.as_uri(), tmp_path / "clone")

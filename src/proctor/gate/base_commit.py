@@ -43,6 +43,13 @@ class Base:
         return bool(self.repository.files(self.commit, CONFIG))
 
     @cached_property
+    def main_is_unpushed(self) -> bool:
+        """The change is built on commits of the local main branch that the remote's, which is the base, lacks."""
+        ours = self._ours
+        remote, local = (ours.merge_base(ref) for ref in (ours.main_ref() or "HEAD", ours.main_branch()))
+        return remote == self.commit and local not in (None, remote) and ours.merge_base(local, remote) == remote
+
+    @cached_property
     def config(self) -> Config | None:
         """None if the commit has none that can be read."""
         for content in self.repository.read(list(self.repository.files(self.commit, CONFIG).values())):

@@ -86,6 +86,9 @@ def _on_base(base: Base, plan: GatePlan, sides: Sides, evidence: Evidence) -> It
         yield _warning("No main branch was found, so only uncommitted changes were compared. Give --base REF.")
     if not base.has_project:
         yield Finding("note", "info", "The base commit has no Proctor project, so every case is new.")
+    if evidence.recorded is None and base.main_is_unpushed:
+        main = base.repository.main_branch()
+        yield _warning(f"The base is origin/{main}, which is behind your {main}. Push that, or give `--base {main}`.")
     broken = plan.base_runner.broken if plan.base_runner else None
     if evidence.decision and evidence.decision.control_broken:
         broken = broken or "it passes nothing, not even what the change passes"
