@@ -93,6 +93,7 @@ def test_a_file_that_only_the_base_ignores_is_lacking(repo):
 
 def test_without_access_times_every_suspect_is_a_doubt(repo, monkeypatch):
     monkeypatch.setattr("proctor.checkouts.suspects._is_marked_read", lambda path: False)
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")  # elsewhere, a fresh machine has newly installed programs
     repo.start("dist")
     assert repo.check_out().doubt() is None
     repo.write("dist/a", "change")
