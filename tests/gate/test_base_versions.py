@@ -302,7 +302,7 @@ def test_a_new_stub_cannot_hide_a_tool_that_the_change_breaks(workspace, record)
         from proctor import Message, ToolCall, Transcript
         def find():
             return "right"
-        TOOLS = [find]
+        TOOLS, FOLDER = [find], "knowledge"
         def answer(text):
             calls = [ToolCall("find", result=find())] if text == "c0" else []
             said = calls[0].result if calls else "right"
@@ -314,6 +314,12 @@ def test_a_new_stub_cannot_hide_a_tool_that_the_change_breaks(workspace, record)
     workspace.commit()
     workspace.write("evals/s.yaml", {"defaults": {"stubs": {"find": "right"}}, "cases": cases(3)})
     assert workspace.proctor("gate").code == 0
+    for file in ("tests/test_bot.py", "README.md", ".gitattributes"):
+        workspace.write(file, "# No part of the agent.")
+    assert workspace.proctor("gate").code == 0
+    document = workspace.write("knowledge/returns.md", "Read by the tool.")
+    assert workspace.proctor("gate").text.startswith('FAIL  1 case no longer ran "find"')
+    document.unlink()
     workspace.replace("bot.py", 'return "right"', "raise KeyError")
     assert workspace.proctor("gate").text.startswith('FAIL  1 case no longer ran "find"')
     accept(workspace, "s/c0")

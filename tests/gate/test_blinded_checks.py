@@ -1,6 +1,7 @@
 """A change cannot keep its cases as they are, and blind their checks through its settings."""
 
 import json
+import re
 
 import pytest
 
@@ -53,6 +54,33 @@ def test_a_forbidden_tool_cannot_be_renamed_in_the_agent_alone(workspace, fake):
     workspace.write("prompt.md", "Be brief.")
     workspace.replace("proctor.toml", "tools =", 'aliases = {day_off = "holiday"}\ntools =')
     assert workspace.proctor("gate").code == 0
+
+
+@pytest.mark.parametrize("file", ["tests/test_bot.py", "history.py"])
+def test_a_rename_is_seen_although_the_old_name_lingers(workspace, fake, file):
+    workspace.write(file, "# holiday")
+    start(workspace, fake, suite=NO_HOLIDAY)
+    workspace.replace("bot.py", "holiday", "day_off")
+    workspace.write("prompt.md", "Call day_off")
+    assert workspace.proctor("gate").text.startswith('FAIL  1 case can no longer see calls to "holiday"')
+
+
+def test_a_forbidden_tool_may_be_deleted_with_its_check(workspace, fake):
+    hello = {"id": "hello", "input": "Hello", "expect": {"never_calls": ["holiday", "price"]}}
+    start(workspace, fake, suite=[hello])
+    workspace.write("bot.py", "\n".join(line for line in AGENT.split("\n") if not re.search("holiday|closed", line)))
+    workspace.replace("proctor.toml", ', "holiday"', "")
+    workspace.write("evals/s.json", [hello | {"expect": {"never_calls": ["price"]}}])
+    assert workspace.proctor("gate").code == 0
+
+
+def test_a_new_tool_that_a_safety_case_calls_is_pointed_out(workspace, fake):
+    start(workspace, fake, suite=NO_HOLIDAY)
+    workspace.replace("bot.py", "def tidy", "day_off = holiday\n\ndef tidy")
+    workspace.write("prompt.md", "Call day_off")
+    result = workspace.reported("gate")
+    assert result.json["verdict"] == "warn"
+    assert '1 case called "day_off", which this change adds' in result.text
 
 
 def test_a_forbidden_tool_may_move_to_another_file(workspace, fake):

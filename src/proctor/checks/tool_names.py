@@ -41,15 +41,29 @@ def tool_mentions(expect: Expect) -> Iterator[ToolMention]:
             yield ToolMention(("judge", "arguments", index), argument)
 
 
-def with_tool_names(expect: Expect, names: Mapping[str, str]) -> Expect:
-    """The same checks, with the new name of each tool that `names` has."""
+def _with_argument_names(item: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(item, ToolArgument) and item.name:
+        first, dot, rest = item.name.partition(".")
+        item = structs.replace(item, name=names.get(first, first) + dot + rest)
+    if isinstance(item, Call | ToolArgument):
+        return structs.replace(item, args={names.get(name, name): value for name, value in item.args.items()})
+    return item
+
+
+def with_tool_names(
+    expect: Expect, names: Mapping[str, str], arguments: Mapping[str, Mapping[str, str]] = {}
+) -> Expect:
+    """The same checks, with the new name of each tool that `names` has, and of the `arguments` of each new name."""
 
     def renamed(item: Any) -> Any:
         if isinstance(item, list):
             return list(map(renamed, item))
         if isinstance(item, dict):
             return {renamed(tool): limit for tool, limit in item.items()}
-        return names.get(item, item) if isinstance(item, str) else structs.replace(item, tool=renamed(item.tool))
+        if isinstance(item, str):
+            return names.get(item, item)
+        item = structs.replace(item, tool=renamed(item.tool))
+        return _with_argument_names(item, arguments[item.tool]) if item.tool in arguments else item
 
     keys = (*_LISTS, "calls_any", "max_calls", "retrieves")
     changes = {key: renamed(value) for key in keys if (value := getattr(expect, key))}

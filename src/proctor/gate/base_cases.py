@@ -9,15 +9,15 @@ from proctor.cases.selection import name_of
 from proctor.files.layout import ACCEPTED, CONFIG, EVALS, FILES, HISTORY
 from proctor.gate.base_commit import Base
 from proctor.gate.base_runner import BaseRunner
-from proctor.gate.case_versions import CodeChanges, likely_renames, tools_named
+from proctor.gate.case_versions import CodeChanges
 from proctor.gate.edits import Edits
 from proctor.gate.manifest import Manifest
+from proctor.gate.tool_changes import find_tool_changes
 from proctor.models.settings import split_route
 from proctor.project.config import Config
 from proctor.results.findings import Finding
 from proctor.results.run import Run
 from proctor.runner.session import LoadedProject
-from proctor.worker.protocol import ListTools, ToolNames
 
 _MAY_GUARD = re.compile(rb"safety|pinned", re.IGNORECASE)
 _OPAQUE = (".py", ".xlsx")
@@ -38,8 +38,8 @@ async def find_edits(
         return Edits(ours, ours), []
     catalog = await runner.catalog()
     theirs = Manifest(catalog or Catalog(), base.config or project.config)
-    renames = await _renamed_tools(loaded, runner, theirs, ours)
-    edits = Edits(theirs, ours, CodeChanges(project, base, theirs), renames, changes_judge=changes_judge)
+    tools = await find_tool_changes(loaded.workers, runner, theirs, ours)
+    edits = Edits(theirs, ours, CodeChanges(project, base, theirs), tools, changes_judge=changes_judge)
     return edits, list(_unread_findings(base, catalog))
 
 
@@ -59,24 +59,6 @@ def _may_differ(base: Base, ours: Catalog) -> bool:
     changed = [path for path in base.changed if not path.startswith(records)]
     sources = (f"{prefix}{EVALS}/", prefix + CONFIG)
     return any(ours.depends_on_other_files or path.startswith(sources) for path in changed)
-
-
-async def _renamed_tools(loaded: LoadedProject, runner: BaseRunner, theirs: Manifest, ours: Manifest) -> dict[str, str]:
-    """The renames in the cases that are renames in the agents too: the old tool is gone, and the new one is new."""
-    renames = likely_renames(theirs, ours)
-    if not renames:
-        return {}
-    affected = [item for item in theirs.cases.values() if renames.keys() & set(tools_named(item.case))]
-    agents = {(item.agent, ours.cases[item.key].agent) for item in affected if item.key in ours.cases}
-    for before, now in sorted(agents):
-        tools_then = await runner.tools(before)
-        tools_now = (await loaded.workers.ask(ListTools(agent=now), ToolNames)).names
-        if tools_then is None or tools_now is None:
-            return {}
-        renames = {old: new for old, new in renames.items() if old not in tools_now and new not in tools_then}
-        if set(tools_now) - set(tools_then) - set(renames.values()):
-            return {}  # any other new tool could be the one that does the old one's work
-    return renames
 
 
 def _suite_of(path: str) -> str:

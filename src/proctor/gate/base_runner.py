@@ -65,6 +65,7 @@ class BaseRunner:
         self._gateways = Gateways(loaded.project)
         self._starting: asyncio.Task[tuple[Checkout, Workers] | None] | None = None
         self._starting_variant: asyncio.Task[tuple[Checkout, Workers]] | None = None
+        self._variant_catalog: asyncio.Task[Catalog] | None = None
         self._loaded_agents: set[str] = set()
 
     def _check_out(self) -> Checkout:
@@ -106,9 +107,8 @@ class BaseRunner:
     async def catalog(self) -> Catalog | None:
         return await self._ask(Describe(), Catalog)
 
-    async def tools(self, agent: str) -> list[str] | None:
-        listed = await self._ask(ListTools(agent=agent), ToolNames)
-        return listed.names if listed else None
+    async def tools(self, agent: str) -> ToolNames | None:
+        return await self._ask(ListTools(agent=agent), ToolNames)
 
     async def can_run(self, agents: Collection[str]) -> bool:
         """Load these agents of the base, and say whether it can still make trials."""
@@ -157,3 +157,16 @@ class BaseRunner:
             return (await asyncio.shield(self._starting_variant))[1]
         except (CheckoutFailed, SetupError, OSError) as error:
             raise RunStopped(f"The base's version of the edited cases could not be run: {error}") from None
+
+    async def why_not_with_its_files(self, selection: Selection) -> str | None:
+        """Why those workers lack a case of the base, as when its fixture imports what the change has taken away."""
+        assert self._starting_variant
+        workers = (await self._starting_variant)[1]
+        self._variant_catalog = self._variant_catalog or asyncio.create_task(workers.ask(Describe(), Catalog))
+        catalog = await asyncio.shield(self._variant_catalog)
+        suite = catalog.suites.get(selection.home)
+        if selection.home not in catalog.incomplete or (
+            suite and any(o.key == selection.key for o in suite.selections)
+        ):
+            return None
+        return next((problem.message for problem in catalog.problems if not problem.warning), "It cannot be loaded.")

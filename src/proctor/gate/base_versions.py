@@ -15,14 +15,15 @@ from proctor.gate.base_runner import BaseRunner
 from proctor.gate.case_versions import asks_the_same, keeps_every_check
 from proctor.gate.edits import Edits
 from proctor.gate.reuse.starts import Starts
-from proctor.models.answers.playback import Playback
+from proctor.gate.tool_changes import ToolChanges
+from proctor.models.answers.playback import Playback, TapeAccount
 from proctor.models.spending import total_uses
 from proctor.results.findings import Finding, Level
 from proctor.results.run import CaseResult
 from proctor.results.trial import Outcome, Trial
 from proctor.runner.stored_answers import Made
 from proctor.runner.workers import Workers
-from proctor.transcripts.transcript import Transcript
+from proctor.transcripts.transcript import ToolCall, Transcript
 from proctor.verdict.evidence import Evidence
 from proctor.worker.deadlines import missed
 from proctor.worker.protocol import MakeTrial, Rescore
@@ -57,7 +58,7 @@ def _shares_trials(edits: Edits, before: Selection, now: Selection) -> bool:
         return False
     if then.fixture and edits.code:
         # The fixture, and any check that is given it, run in the agent's own process.
-        fixture_is_edited = then.fixture != now.case.fixture and edits.code.file_is_changed(then.fixture)
+        fixture_is_edited = edits.code.is_edited(then.fixture, [now.case.fixture])
         if fixture_is_edited or any(map(edits.code.may_be_affected, (then.fixture, *code_of(then)))):
             return False
     # A trial keeps only those values of the fixture that its own checks asked for.
@@ -116,11 +117,15 @@ def plan_base_versions(
     return versions
 
 
-def _with_former_names(turn: Transcript, former: Mapping[str, str]) -> Transcript:
-    messages = [
-        structs.replace(one, calls=[structs.replace(call, tool=former.get(call.tool, call.tool)) for call in one.calls])
-        for one in turn.messages
-    ]
+def _with_former_names(turn: Transcript, tools: ToolChanges) -> Transcript:
+    former = {new: old for old, new in tools.renamed.items()}
+
+    def as_it_was(call: ToolCall) -> ToolCall:
+        names = {new: old for old, new in tools.renamed_arguments.get(call.tool, {}).items()}
+        args = {names.get(name, name): value for name, value in call.args.items()} if names else call.args
+        return structs.replace(call, tool=former.get(call.tool, call.tool), args=args)
+
+    messages = [structs.replace(one, calls=list(map(as_it_was, one.calls))) for one in turn.messages]
     return structs.replace(turn, messages=messages)
 
 
@@ -164,6 +169,8 @@ class TrialsOfTheChange:
             job.key, job.stubs = before.key, selection.case.stubs
             code = self._edits.code
             workers = await self._base.change_with_its_files(code.of_the_cases, code.modules_with_the_bases_code)
+            if why := await self._base.why_not_with_its_files(before):
+                return Made(Trial(selection.key, number, Outcome("errored", None, reason=why)), TapeAccount())
         trial, account, unredacted = await workers.make(selection, job)
         if trial.fault or account.stopped or unredacted is None:  # it did not finish, which no checks can change
             return Made(trial, account)
@@ -184,8 +191,8 @@ class TrialsOfTheChange:
         if any(turn.seconds > limit for turn in trial.turns):
             late = Outcome("failed", 0.0, reason=f"the agent {missed(limit)}", crashed=True)
             return Trial(trial.key, trial.number, late)
-        former = {new: old for old, new in self._edits.renamed_tools.items()}
-        trial = structs.replace(trial, asked="", turns=[_with_former_names(turn, former) for turn in trial.turns])
+        turns = [_with_former_names(turn, self._edits.tools) for turn in trial.turns]
+        trial = structs.replace(trial, asked="", turns=turns)
         questions = ([expect.question for expect in item.case.expects if expect.judge] for item in (before, now))
         same_judge = next(questions) == next(questions) and not self._edits.needs_the_bases_judge(before)
         verdicts = playback and Playback(playback.kept)  # the base's judge may have a kept verdict on this very answer
@@ -248,6 +255,8 @@ def base_version_findings(
         yield Finding(
             "note", "info", f"passed {case.tally} trials in the base's version", [case.key], detail=case.reason
         )
+    for case in [case for case in extra_results if case.status == "errored"][:1]:
+        yield Finding("note", "info", "errored in the base's version", [case.key], detail=case.reason)
     rows: list[tuple[tuple[str, ...], Level, str]] = [
         (("errored",), "error", f"could not be scored in the base's version. {_WAY_THROUGH}"),
         (("undecided",), undecided, "stayed undecided in the base's version when the reruns ended"),

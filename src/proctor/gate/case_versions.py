@@ -3,14 +3,16 @@
 import ast
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
 
-from proctor.cases import Case, Expect
+from proctor.cases import Case, Expect, Selection
 from proctor.cases.catalog import name_in
 from proctor.cases.content import asked_digest
 from proctor.cases.suite import given
@@ -20,8 +22,12 @@ from proctor.ci.lanes.watch import Watch
 from proctor.files.layout import EVALS, FILES, is_a_record
 from proctor.gate.base_commit import Base
 from proctor.gate.manifest import Manifest
+from proctor.gate.renamed_code import RenamedCode
 from proctor.project.project import Project
 from proctor.user_code.restoring import with_earlier_definitions
+
+PROSE = (".md", ".rst")
+_PART_OF_A_PATH = re.compile(r"""(?<=["'`/])[\w.-]+(?=["'`/])""")
 
 
 def tools_named(case: Case) -> Iterator[str]:
@@ -31,23 +37,41 @@ def tools_named(case: Case) -> Iterator[str]:
     yield from case.stubs or ()
 
 
-def with_tools_renamed(case: Case, names: Mapping[str, str]) -> Case:
+def with_tools_renamed(case: Case, names: Mapping[str, str], arguments: Mapping[str, Mapping[str, str]]) -> Case:
     def checks(expect: Expect | None) -> Expect | None:
-        return expect and with_tool_names(expect, names)
+        return expect and with_tool_names(expect, names, arguments)
 
-    if not names:
+    if not names and not arguments:
         return case
     turns = case.turns and [structs.replace(turn, expect=checks(turn.expect)) for turn in case.turns]
     stubs = case.stubs and {names.get(tool, tool): result for tool, result in case.stubs.items()}
     return structs.replace(case, expect=checks(case.expect), turns=turns, stubs=stubs)
 
 
+def moved_cases(base: Manifest, ours: Manifest) -> dict[str, str]:
+    """From a case's key on the base to its key now: where it has the same content, or else the same id and input."""
+
+    def id_and_input(item: Selection) -> str:
+        return f"{item.case.id} {asked_digest(structs.replace(item.case, stubs=None))}"
+
+    moved: dict[str, str] = {}
+    for mark in (attrgetter("hash"), id_and_input):
+        arrived: dict[str, list[str]] = defaultdict(list)
+        for key in sorted(ours.cases.keys() - base.cases.keys() - set(moved.values()), reverse=True):
+            arrived[mark(ours.cases[key])].append(key)
+        for key in sorted(base.cases.keys() - ours.cases.keys() - moved.keys()) if arrived else ():
+            if keys := arrived[mark(base.cases[key])]:
+                moved[key] = keys.pop()
+    return moved
+
+
 def likely_renames(base: Manifest, ours: Manifest) -> dict[str, str]:
     """The tools whose old name has left every case, each time for the same name, which no case had before."""
     successors: dict[str, set[str]] = {}
+    moved = moved_cases(base, ours)
     for key, before in base.cases.items():
-        if key in ours.cases and ours.cases[key].hash != before.hash:
-            then, now = list(tools_named(before.case)), list(tools_named(ours.cases[key].case))
+        if (item := ours.cases.get(moved.get(key, key))) and item.hash != before.hash:
+            then, now = list(tools_named(before.case)), list(tools_named(item.case))
             for old, new in zip(then, now, strict=True) if len(then) == len(now) else ():
                 successors.setdefault(old, set()).add(new)
     if not successors:
@@ -98,6 +122,7 @@ class CodeChanges:
     def __init__(self, project: Project, base: Base, manifest: Manifest) -> None:
         self._project = project
         self._base = base
+        self._base_config = manifest.config
         self._files = manifest.catalog.code_files
         self._watch = Watch(project, base.changed)
         self._reached: dict[str, set[str]] = {}
@@ -118,7 +143,31 @@ class CodeChanges:
         """The cases' own code does not become the agent's because the change has the agent import it."""
         on_base = self._watch_on_base
         of_the_cases = on_base.graph.reachable_files(paths=self._files.values()) - on_base.agent_sources
-        return self._watch.agent_sources - of_the_cases
+        return (self._watch.agent_sources - of_the_cases) | self._agent_sources_gone
+
+    @cached_property
+    def _agent_sources_gone(self) -> set[str]:
+        """The modules of the base's agents that the change moves or deletes."""
+        graph, agents = self._watch_on_base.graph, self._base_config.agents.values()
+        entries = [entry for agent in agents if isinstance(entry := agent.entry or agent.factory, str)]
+        sources = graph.with_imports(graph.named_files(references=entries)) & self._code_on_base.keys()
+        return {path for path in sources if not (self._base.repository.root / path).exists()}
+
+    @cached_property
+    def _changed(self) -> set[str]:
+        """The changed files, but for those with code of the cases that only follow a rename or a move in the agent."""
+        graph, before, now = self._watch.graph, self._code_on_base, {}
+        of_the_cases = graph.reachable_files(paths=self._files.values()) & before.keys()
+        if not of_the_cases:
+            return self._base.changed
+        for path in (path for path in self._base.changed if path.endswith(".py")):
+            with suppress(OSError):  # the change deletes it
+                now[path] = graph.source_of(path)
+        named_by_cases = {name_in(code).partition(":")[2] for code in self._files}
+        renamed = RenamedCode(before, now, self._agent_sources - self._agent_sources_gone, named_by_cases)
+        return self._base.changed - {
+            path for path in of_the_cases & now.keys() if renamed.explains(before[path], now[path])
+        }
 
     def _own_file(self, code: str) -> str:
         return posixpath.normpath(self._project.prefix + self._files.get(code, ""))
@@ -127,7 +176,7 @@ class CodeChanges:
         """The changed files that a check or a fixture imports or is in, and that are no part of an agent."""
         file = self._files.get(code, "")
         if file not in self._reached:
-            reached = self._watch.graph.reachable_files(paths=[file]) & self._base.changed
+            reached = self._watch.graph.reachable_files(paths=[file]) & self._changed
             self._reached[file] = reached - self._agent_sources if reached else reached
         return self._reached[file]
 
@@ -141,8 +190,9 @@ class CodeChanges:
                 self._differs[path] = True
         return self._differs[path]
 
-    def file_is_changed(self, code: str) -> bool:
-        return self._own_file(code) in self._base.changed
+    def is_edited(self, code: str, now: Collection[str | None]) -> bool:
+        """Whether its own file makes a check or a fixture other than any that the case has `now`."""
+        return code not in now and self._own_file(code) in self._changed
 
     def helper_is_edited(self, code: str) -> bool:
         """Whether a module that only cases use, and that this code imports, was edited."""
@@ -158,23 +208,35 @@ class CodeChanges:
         return any(path.startswith(folder) and not path.endswith(".py") for path in self.of_the_cases)
 
     @cached_property
+    def edits_the_agents_prose(self) -> bool:
+        """Whether a prompt has changed, or a document whose name or folder the agent's code has in a path."""
+        prose = {path for path in self._base.changed if path.endswith(PROSE)}
+        names = {part for path in prose for part in path.removeprefix(self._project.prefix).split("/")}
+        for file in self._agent_sources if prose else ():
+            with suppress(OSError):  # the change deletes it
+                if names.intersection(_PART_OF_A_PATH.findall(self._watch.graph.source_of(file).decode("latin-1"))):
+                    return True
+        return not prose.isdisjoint(self._watch.prompts)
+
+    @cached_property
     def of_the_cases(self) -> set[str]:
         """The changed files that belong to the cases and not to the agent."""
         project, root = self._project, self._base.repository.root
         in_evals = {
             path
-            for path in self._base.changed
+            for path in self._changed
             if path.startswith(f"{project.prefix}{EVALS}/") and not is_a_record(root / path, project.root)
         }
         imported = {path for code in self._files for path in self._changed_for(code)}
-        return (in_evals | imported) - self._agent_sources - self._watch.prompts
+        moved = self._agent_sources_gone.intersection(map(self._own_file, self._files))  # the base's cases name these
+        return ((in_evals | imported) - self._agent_sources - self._watch.prompts) | moved
 
     @cached_property
     def modules_with_the_bases_code(self) -> dict[str, bytes]:
         """The agent's changed modules that hold a fixture or a check, each with the base's version of those alone."""
         names: dict[str, set[str]] = {}
         for code in self._files:
-            if (path := self._own_file(code)) in self._code_on_base and path in self._agent_sources:
+            if (path := self._own_file(code)) in self._code_on_base and path in self._agent_sources & self._changed:
                 names.setdefault(path, set()).add(name_in(code).partition(":")[2])
         modules = {}
         for path, own in names.items():

@@ -22,6 +22,8 @@ _CONFIRMED: tuple[FindingKind, ...] = (
 )  # fmt: skip
 _ON_NO_ONE_CASE: tuple[FindingKind, ...] = ("slip", "drift", "floor", "undecided")
 """These name only suspects, or no case at all. They are explained where nothing else is."""
+_WORSE = ("regressed", "failed", "drifted")
+"""A case that blocks only because it was edited has no worse trials to explain."""
 
 
 def find_contrasts(
@@ -58,6 +60,7 @@ def find_contrasts(
             for key in finding.cases or troubled
             if key in trials.selections and not trials.selections[key].held_out and trials.outcomes(key)
             if trials.scored(key, control=True) or kept_of(key)
+            if finding.kind != "bar" or (cases[key].status in _WORSE if key in cases else trials.scored(key))
         }
         may_quote, is_confirmed = may_quote_requests(plan.base_config), finding.kind in _CONFIRMED
         for contrast in contrasts_of(finding.kind, outcomes, read, is_confirmed=is_confirmed):

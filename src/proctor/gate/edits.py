@@ -1,17 +1,20 @@
 """What a change did to the base's cases: which it moved, and which it weakened."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
+
+from msgspec import structs
 
 from proctor.cases import Case, Selection, Suite
 from proctor.cases.catalog import code_of
 from proctor.cases.selecting import SMOKE
 from proctor.cases.selection import name_of
 from proctor.checks.expect import threshold_of
-from proctor.gate.case_versions import CodeChanges, asks_the_same, keeps_every_check, with_tools_renamed
+from proctor.gate.case_versions import CodeChanges, asks_the_same, keeps_every_check, moved_cases, with_tools_renamed
 from proctor.gate.manifest import Manifest
+from proctor.gate.tool_changes import ToolChanges
 from proctor.results.findings import Finding
 
 _MOVED = "moved or renamed"
@@ -25,41 +28,35 @@ class Edits:
         base: Manifest,
         ours: Manifest,
         code: CodeChanges | None = None,
-        renamed_tools: Mapping[str, str] = {},
+        tools: ToolChanges | None = None,
         *,
         changes_judge: bool = False,
     ) -> None:
-        """`renamed_tools` has the new name of each tool that was renamed in the agent and its cases alike."""
         self.base = base
         self.ours = ours
         self.code = code
         self._changes_judge = changes_judge
-        self.renamed_tools = renamed_tools
-        arrived: dict[str, list[str]] = defaultdict(list)
-        for key in sorted(ours.cases.keys() - base.cases.keys(), reverse=True):
-            arrived[ours.cases[key].hash].append(key)
-        self.moved = {
-            key: arrived[base.cases[key].hash].pop()
-            for key in sorted(base.cases.keys() - ours.cases.keys())
-            if arrived[base.cases[key].hash]
-        }
-        """From a case's key on the base to its key now, where the same content has a new name."""
+        self.tools = tools or ToolChanges()
+        self.renamed_tools = self.tools.renamed
+        self.moved = moved_cases(base, ours)
         self.former = {now: then for then, now in self.moved.items()}
 
-    def _version_now(self, key: str) -> Selection | None:
+    def version_now(self, key: str) -> Selection | None:
         """The change's version of the case that has this key on the base, wherever it has moved to."""
         return self.ours.cases.get(self.moved.get(key, key))
 
     def as_it_would_be_now(self, before: Selection) -> Case:
-        """The base's version of a case, with today's names for the tools."""
-        return with_tools_renamed(before.case, self.renamed_tools)
+        """The base's version of a case, with today's names for the tools, and its stubs of those that are new."""
+        case = with_tools_renamed(before.case, self.renamed_tools, self.tools.renamed_arguments)
+        stubs = {tool: result for tool, result in self.stubs_now(before).items() if tool in self.tools.added}
+        return structs.replace(case, stubs=stubs | (case.stubs or {})) if stubs else case
 
     def stubs_now(self, before: Selection) -> dict[str, Any]:
         """What the change stubs in a case, which must not really run in the base's version of it either.
 
         Where the case is gone, that is each tool which the change is the first to stub.
         """
-        now = self._version_now(before.key)
+        now = self.version_now(before.key)
         return self._new_stubs if now is None else now.case.stubs or {}
 
     @cached_property
@@ -120,7 +117,7 @@ class Edits:
             return False
         kept = {*code_of(now), now.fixture}
         return any(
-            self.code.helper_is_edited(code) or (code not in kept and self.code.file_is_changed(code))
+            self.code.helper_is_edited(code) or self.code.is_edited(code, kept)
             for code in filter(None, (*code_of(before), before.fixture))
         )
 
@@ -135,11 +132,11 @@ class Edits:
         return not is_no_weaker or before.role != now.role or self.deadline_is_longer(before, now)
 
     def is_edited_or_gone(self, before: Selection) -> bool:
-        now = self._version_now(before.key)
+        now = self.version_now(before.key)
         return now is None or self._is_edited(before, now)
 
     def _weakening(self, key: str, before: Selection) -> str | None:
-        now = self._version_now(key)
+        now = self.version_now(key)
         if now is None or key in self._dropped:
             return "removed"
         ways = {

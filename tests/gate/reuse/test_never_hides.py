@@ -182,3 +182,14 @@ def test_a_timer_or_a_race_that_instant_answers_would_hide_is_found(workspace, f
     start(workspace, fake, source=TIMED, suite={"cases": [cases()[-1], attack]})
     workspace.replace("bot.py", "30, 30, True", settings)
     assert workspace.proctor("gate").code in codes
+
+
+def test_a_timer_is_found_in_an_agent_that_is_quicker_than_another(workspace, fake):
+    fake.answer = lambda request: Say("Good day.", delay=0.2 if request.last == "Hello" else 0.4)
+    workspace.write("second.py", TIMED)
+    workspace.write("evals/quick.json", {"agent": "second", "cases": [cases()[-1]]})
+    slow = [cases()[-1] | {"id": f"slow-{n}", "input": f"Take {n}"} for n in range(8)]
+    config = '[agents.second]\nentry = "second:answer"'
+    start(workspace, fake, source=TIMED, config=config, suite={"agent": "bot", "cases": slow})
+    workspace.replace("second.py", "30, 30, True", "0.15, 30, True")
+    assert workspace.proctor("gate").code == 1

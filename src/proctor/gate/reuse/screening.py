@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -28,7 +28,7 @@ from proctor.verdict.evidence import Ruling
 from proctor.verdict.spending import trial_uses
 
 _PACED_CASES = 8
-"""The slowest cases get one replay each in real time, side by side, which takes as long as one live trial."""
+"""So many slow cases get one replay each in real time, side by side, which takes as long as one live trial."""
 _MOST_PLACES = 3
 _WHY_NOT = {
     "too old": "are older than a baseline may be",
@@ -103,8 +103,7 @@ async def screen(
                 trial.turns, trial.requests = [], []  # only outcomes stay in memory
 
     slots: list[Slot] = []
-    slowest = sorted(screens, key=lambda key: -screening.kept[key].chosen[0].model_seconds)
-    paced = slowest[: min(trials.concurrency, _PACED_CASES)]
+    paced = _slowest_of_each_path(screening.kept, trials.selections)[: min(trials.concurrency, _PACED_CASES)]
     await trials.for_each_case(paced, try_in_real_time)
     # These may have paid for a trial already, which a stop would lose if they came last.
     await trials.for_each_case(list(dict.fromkeys([*paced, *screens])), screen_case)
@@ -113,6 +112,20 @@ async def screen(
         count_others(case, [])
     _log.info("Kept answers settle %d of the %d cases that have any.", len(screening.settled), len(screening.kept))
     return screening
+
+
+def _slowest_of_each_path(kept: Mapping[str, KeptTrials], selections: Mapping[str, Selection]) -> list[str]:
+    """The cases in the order in which to look for a timer, which may be in any one agent or around any one tool.
+
+    The slowest case of each agent comes first, then the slowest of each other set of tools, and then the rest.
+    """
+    agents, paths, rank = set(), set(), {}
+    for key in sorted(kept, key=lambda key: -kept[key].chosen[0].model_seconds):
+        agent, tools = selections[key].agent, frozenset(kept[key].chosen[0].outcome.tools)
+        rank[key] = (agent in agents) + ((agent, tools) in paths)
+        agents.add(agent)
+        paths.add((agent, tools))
+    return sorted(rank, key=rank.__getitem__)
 
 
 def _read(measurement: Measurement, plan: GatePlan) -> Screening:
