@@ -40,7 +40,8 @@ def test_an_alias_cannot_turn_a_forbidden_tool_into_another(workspace, fake):
     start(workspace, fake, suite=NO_HOLIDAY)
     workspace.write("prompt.md", "Call holiday")
     workspace.replace("proctor.toml", '"holiday"]', '"holiday", "unused"]')
-    workspace.replace("proctor.toml", "tools =", 'aliases = {holiday = "price", unused = "holiday"}\ntools =')
+    workspace.replace("proctor.toml", "tools =", 'aliases = {holiday = "price"}\ntools =')
+    workspace.replace("evals/s.json", '"holiday"', '"unused"')
     assert workspace.proctor("gate").text.startswith('FAIL  1 case can no longer see calls to "holiday"')
     assert workspace.proctor("accept", "s/hello", "--reason", "It is meant.").code == 0
     assert workspace.proctor("gate").code == 0
