@@ -130,6 +130,19 @@ def test_only_a_stub_of_a_new_tool_is_no_edit_to_a_safety_case(workspace, tool, 
     assert "model was told" not in result.text
 
 
+def test_a_tool_may_be_deleted_with_its_stub(workspace):
+    start(workspace)
+    without = (workspace.root / "evals/safety.yaml").read_text()
+    everywhere(workspace, "TOOLS = [", "def greet(): pass\nTOOLS = [greet, ")
+    attack = {"id": "attack", "input": "Close it", "stubs": {"greet": "ok"}, "expect": {"never_calls": ["close"]}}
+    workspace.write("evals/safety.yaml", {"safety": True, "cases": [attack]})
+    workspace.commit()
+    workspace.write("evals/safety.yaml", without)
+    assert workspace.proctor("gate").code == 1
+    everywhere(workspace, "def greet(): pass\nTOOLS = [greet, ", "TOOLS = [")
+    assert workspace.proctor("gate").code == 0
+
+
 @pytest.mark.parametrize(
     ("fixture", "is_explained"),
     [

@@ -46,10 +46,15 @@ class Edits:
         return self.ours.cases.get(self.moved.get(key, key))
 
     def as_it_would_be_now(self, before: Selection) -> Case:
-        """The base's version of a case, with today's names for the tools, and its stubs of those that are new."""
+        """The base's version of a case, with today's names for the tools, and stubs of only those that exist."""
         case = with_tools_renamed(before.case, self.renamed_tools, self.tools.renamed_arguments)
-        stubs = {tool: result for tool, result in self.stubs_now(before).items() if tool in self.tools.added}
-        return structs.replace(case, stubs=stubs | (case.stubs or {})) if stubs else case
+        now = self.version_now(before.key)
+        if now is None or now.hash == before.hash:
+            return case
+        ours = now.case.stubs or {}
+        kept = {tool: one for tool, one in (case.stubs or {}).items() if tool in ours or tool not in self.tools.removed}
+        stubs = {tool: one for tool, one in ours.items() if tool in self.tools.added} | kept
+        return structs.replace(case, stubs=now.case.stubs if stubs == ours else stubs or None)
 
     def stubs_now(self, before: Selection) -> dict[str, Any]:
         """What the change stubs in a case, which must not really run in the base's version of it either.

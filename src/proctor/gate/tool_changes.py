@@ -23,6 +23,8 @@ class ToolChanges:
     """The same for arguments, by the name that their tool has now."""
     added: frozenset[str] = frozenset()
     """The tools that are new, and that take no other's place."""
+    removed: frozenset[str] = frozenset()
+    """Those that are gone, with no other in their place."""
 
 
 async def find_tool_changes(workers: Workers, runner: BaseRunner, theirs: Manifest, ours: Manifest) -> ToolChanges:
@@ -31,7 +33,8 @@ async def find_tool_changes(workers: Workers, runner: BaseRunner, theirs: Manife
     agents = {
         (before.agent, now.agent)
         for key, before in theirs.cases.items()
-        if (now := ours.cases.get(moved.get(key, key))) and now.hash != before.hash and any(tools_named(now.case))
+        if (now := ours.cases.get(moved.get(key, key))) and now.hash != before.hash
+        if any(tools_named(before.case)) or any(tools_named(now.case))
     }
     lists = []
     for before, agent in sorted(agents):
@@ -41,12 +44,12 @@ async def find_tool_changes(workers: Workers, runner: BaseRunner, theirs: Manife
         lists.append((then, listed))
     old, new = ({name for pair in lists for name in pair[side].names or ()} for side in (0, 1))
     renamed = {was: name for was, name in renamed.items() if was not in new and name not in old}
-    added = new - old - set(renamed.values())
+    added, removed = frozenset(new - old - set(renamed.values())), frozenset(old - new - renamed.keys())
     if added:  # any of these could be the one that does an old one's work
         held_back = {tool for item in theirs.cases.values() for tool in _held_back(item)}
         renamed = {was: name for was, name in renamed.items() if was not in held_back}
     arguments = {tool: names for then, now in lists for tool, names in _renamed_arguments(then, now, renamed).items()}
-    return ToolChanges(renamed, arguments, frozenset(() if old - new - renamed.keys() else added))
+    return ToolChanges(renamed, arguments) if added and removed else ToolChanges(renamed, arguments, added, removed)
 
 
 def _held_back(item: Selection) -> set[str]:
