@@ -206,3 +206,22 @@ def test_traces_without_content_say_so(workspace, attributes):
     shop(workspace)
     result = workspace.proctor("sample", workspace.write("trace.json", otlp(attributes)))
     assert result.code == 2 and "no message content in 1 trace" in result.text and "CAPTURE_MESSAGE" in result.text
+
+
+@pytest.mark.parametrize("time", ["5 Mar 2026 14:05", "March 5, 2026 2:05 PM", "05-Mar-2026 14:05:00"])
+def test_a_time_with_its_months_name_is_put_in_order(workspace, time):
+    shop(workspace)
+    sheet = workspace.write("a.csv", f"date;message\n2026-03-05 14:06;Last\n{time};Between\n2026-03-05 14:04;First\n")
+    assert inputs(workspace, sheet) == ["Last", "Between", "First"]
+
+
+def test_an_empty_file_is_not_called_an_unknown_format(workspace):
+    shop(workspace)
+    assert "is not empty" in workspace.proctor("sample", workspace.write("log.txt", "")).text
+
+
+def test_a_doubt_about_a_candidate_is_shown_in_review_and_is_not_clean(workspace):
+    shop(workspace)
+    record = {"request": {"messages": [{"role": "user", "content": TOPICS[0]}]}, "response": "Done", "label": "cancel"}
+    sampled(workspace, workspace.write("log.jsonl", json.dumps(record)))
+    assert "! the input is from a request to a model" in workspace.proctor("review", "--list").text

@@ -362,3 +362,36 @@ def test_a_trace_that_a_tool_started_has_no_users_message(read, start, is_inner)
     inner = otlp([Step("agent", asked, "Monday", parent=None)], genai, "cd").replace("1770000000", start)
     assert [each.input for each in read(f"{outer}\n{inner}", notes=notes)] == [TYPED, asked][: 2 - is_inner]
     assert any("gave its tool in another trace" in note for note in notes) == is_inner
+
+
+def test_requests_that_nothing_is_round_are_the_turns_of_their_conversation(read):
+    first = Step("model", [user("One")], assistant("A"), parent=None)
+    later = Step("model", [user("One"), assistant("A"), user("Two")], assistant("B"), parent=None)
+    turns = [each.transcript() for each in read(otlp([first, later], genai))]
+    assert [(turn.first_input, turn.answer) for turn in turns] == [("One", "A"), ("Two", "B")]
+
+
+def test_a_call_in_the_attributes_of_a_models_span_is_no_users_message(read):
+    call = {"gen_ai.tool.name": "search", "gen_ai.tool.call.arguments": '{"query": "lamps"}'}
+    asking = Step("model", [user(TYPED)], assistant("Let me look."), parent=None, more=call)
+    [message] = read(otlp([asking], genai))
+    assert (message.input, [call.args for call in message.transcript().calls]) == (TYPED, [{"query": "lamps"}])
+
+
+def test_spans_inside_a_record_of_their_trace_need_not_name_it(read):
+    spans = json.loads(EXPORTS["jaeger-genai.json"](run_of(TYPED, [[FIND]], "Soon.")))["data"][0]["spans"]
+    spans = [{key: value for key, value in span.items() if key != "traceID"} for span in spans]
+    assert [done(each.transcript().calls) for each in read([{"trace_id": "ab", "spans": spans}])] == [done([FIND])]
+
+
+def test_the_end_of_a_run_joins_its_start_by_their_dotted_order(read):
+    run = {"trace_id": "r1", "dotted_order": "20260305T100000000000Zr1"}
+    start = run | {"id": "r1", "run_type": "llm", "inputs": {"messages": [user(TYPED)]}}
+    [message] = read([start, run | {"outputs": {"choices": [{"message": chat([FIND])[0]}]}}])
+    assert [call.args for call in message.transcript().calls] == [FIND.args]
+
+
+def test_arguments_under_an_unknown_key_are_not_taken_for_none(read):
+    calls = [{"name": "issue_refund", "with": {"order_id": 7}}, {"name": "list_orders"}]
+    [message] = read({"messages": [user(TYPED), {"role": "assistant", "tool_calls": calls}]})
+    assert [call.malformed for call in message.transcript().calls] == ["(not shown)", None]

@@ -52,6 +52,8 @@ class Candidate(Struct, kw_only=True):
     """What the agent did at the time, so that `pin` can use a failure that does not recur."""
     lacks_arguments: bool = False
     """The transcript has a call whose arguments were not logged."""
+    doubts: list[str] = []
+    """What may have been misread in its log or trace."""
     attachments: dict[str, str] = {}
     """Texts, by their path from evals/_files."""
     commented: str = ""

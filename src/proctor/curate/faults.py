@@ -35,7 +35,7 @@ _NEARLY_THE_LABEL = 0.8
 class CandidateFault(Struct, frozen=True):
     """Something that is, or may be, wrong with a candidate."""
 
-    kind: Literal["lint", "duplicate", "forbidden", "unasked", "unfounded", "misspelt"]
+    kind: Literal["lint", "duplicate", "forbidden", "unasked", "unfounded", "misspelt", "doubtful"]
     message: str
     fix: str = ""
 
@@ -154,6 +154,7 @@ def _faults_in_suite(
             faults.append(CandidateFault("duplicate", message, "Drop it, or reword it."))
         else:
             seen.add(text, f"the candidate {candidate.name}")
+        faults += [CandidateFault("doubtful", f"{doubt}.", f"See {candidate.origin}.") for doubt in candidate.doubts]
         if case := decode_case(candidate.case):
             faults += _misspelt_label_faults(case, offered)
             for expect in with_defaults(case, destination.defaults).expects:

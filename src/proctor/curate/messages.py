@@ -193,6 +193,15 @@ def _words_of(value: Any) -> str:
     return shown(text_of(parts)) if is_text else ""
 
 
+def _with_a_months_name(text: str) -> datetime | None:
+    words = " ".join(re.sub(r"[,-]", " ", text).split())
+    for day in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"):
+        for hour in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"):
+            with suppress(ValueError):
+                return datetime.strptime(words, day + hour).replace(tzinfo=UTC)
+    return None
+
+
 def timestamp_of(time: Any, origin: str) -> float:
     """Convert a source's time to seconds since 1970. A time without a zone is UTC, and no time is the oldest."""
     if time in (None, ""):
@@ -204,7 +213,9 @@ def timestamp_of(time: Any, origin: str) -> float:
     try:
         text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", str(time).strip().removesuffix(" UTC"))
         # With dots the day is always first. With slashes it may be the month.
-        moment = datetime.fromisoformat(re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text))
+        text = re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text)
+        moment = _with_a_months_name(text) if text[:7].strip("0123456789-") else None
+        moment = moment or datetime.fromisoformat(text)
     except ValueError:
         message = f"The time {quote(time)} cannot be put in order."
         fix = "Write times year first, as 2026-01-31 14:05. `sample --random` needs none in a sheet or a log."

@@ -27,6 +27,7 @@ from proctor.transcripts.transcript import Transcript
 USUAL_COUNT = 30
 MAX_HISTORY = 20
 """The most earlier messages that a candidate carries."""
+_NOT_UNDERSTOOD = "the log has something that is not understood, and may be a call"
 
 logger = logging.getLogger(__name__)
 
@@ -130,6 +131,7 @@ class Offers:
             reply=turn.answer,
             transcript=turn if turn.steps or turn.output is not None else None,
             lacks_arguments=message.lacks_arguments,
+            doubts=[*message.doubts, *([f"{_NOT_UNDERSTOOD}: {turn.unread}"] if turn.unread else [])],
         )
         if (waiting := self._waiting.get(candidate.name)) and waiting.said == candidate.said:
             candidate.case |= {key: value for key, value in waiting.case.items() if key != "messages"}  # its edits
@@ -184,8 +186,8 @@ def sample(
     for message in messages:
         if len(offers.candidates) >= count:
             break
-        if offers.add(message, source):
-            doubts += [(doubt, message.origin) for doubt in message.doubts]
+        if candidate := offers.add(message, source):
+            doubts += [(doubt, message.origin) for doubt in candidate.doubts]
     doubts += _expect_logged_calls(destination, offers.candidates)
     offers.save()
     result = Sampled(
@@ -209,9 +211,8 @@ def _expect_logged_calls(destination: Destination, candidates: list[Candidate]) 
     """Offer the calls that were made as a check, where lint accepts that. Yields why not, with the origin."""
     offered = []
     for candidate in candidates:
-        if candidate.transcript and (unread := candidate.transcript.unread):
-            yield f"the log has something that is not understood, and may be a call: {unread}", candidate.origin
-        elif candidate.transcript and (calls := [call.tool for call in candidate.transcript.calls]):
+        turn = candidate.transcript
+        if turn and not turn.unread and (calls := [call.tool for call in turn.calls]):
             expect = candidate.case.get("expect", {}) | {"calls": calls}
             offered.append((candidate, candidate.case | {"expect": expect}))
     for (candidate, case), problems in zip(offered, destination.problems([case for _, case in offered]), strict=True):

@@ -159,7 +159,7 @@ def _read_file(path: Path, columns: Columns, notes: list[str], omissions: Omissi
             values = [record for _, record in records]
             spans = [] if columns.message else _spans_among(values, str(path), notes)
             content = _FileContent([] if spans else list(user_messages_in_log(records, columns, own)), spans)
-            if not (content.messages or spans or columns.message) and records and not own.has_a_reason:
+            if not (content.messages or spans or columns.message) and any(values) and not own.has_a_reason:
                 return _FileContent(spans=_spans_one_level_down(values, str(path), notes))
     except NotRead:
         raise SetupError.of("This format is not read.", _NOT_READ, str(path)) from None
@@ -304,7 +304,7 @@ def read_sources(
     else:
         messages = read_files([Path(source) for source in sources], columns, notes, omissions)
     if not messages:
-        fix = "A log has one JSON record a line, with messages or a field that --column names."
+        fix = "Check that the file is not empty, and name the column or field of the messages with --column."
         nothing = Problem("No message from a user was found.", "The query gave none." if query else fix)
         raise SetupError(*omissions.problems or [nothing])
     notes += [f"{problem.message} {problem.fix}".strip() for problem in omissions.problems]

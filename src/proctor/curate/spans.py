@@ -1,5 +1,6 @@
 """Reads each tool's export of traces as spans of one form."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -32,18 +33,24 @@ _KIND_KEYS = (
     "llm.request.type", "langfuse.observation.type",
 )  # fmt: skip
 _REQUESTS = ("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request")
-_INPUTS = (
+_ARGUMENTS = (
     "gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "ai.toolCall.input",
-    "gen_ai.tool.args", "tool.input", "tool_arguments",
-    *_REQUESTS, "ai.prompt.messages", "ai.prompt", "langfuse.observation.input", "input.value",
+    "gen_ai.tool.args", "gen_ai.tool.input", "tool.input", "tool_arguments",
+)  # fmt: skip
+_RESULTS = (
+    "gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "ai.toolCall.output",
+    "tool_response", "gen_ai.tool.output", "gen_ai.tool.message", "tool.output",
+)  # fmt: skip
+_INPUTS = (
+    *_ARGUMENTS, *_REQUESTS, "ai.prompt.messages", "ai.prompt", "langfuse.observation.input", "input.value",
     "traceloop.entity.input",
 )  # fmt: skip
 _OUTPUTS = (
-    "gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "ai.toolCall.output",
-    "tool_response", "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion",
-    "gcp.vertex.agent.llm_response", "langfuse.observation.output", "output.value", "traceloop.entity.output",
-    "gen_ai.output", "tool.output", "final_result",
+    *_RESULTS, "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "gcp.vertex.agent.llm_response",
+    "langfuse.observation.output", "output.value", "traceloop.entity.output", "gen_ai.output", "gen_ai.output.text",
+    "final_result",
 )  # fmt: skip
+_OF_ADKS_MODEL = ("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response")
 _WHOLE_VALUES = frozenset((*_INPUTS, *_OUTPUTS)) - {"llm.input_messages", "llm.output_messages"}
 _CONVENTIONS = ("gen_ai.", "llm.", "openinference.", "gcp.vertex.", "ai.", "langfuse.", "traceloop.", "input.value")
 _INDEXED = re.compile(r"(llm\.(?:in|out)put_messages|gen_ai\.prompt|gen_ai\.completion)\.(\d+\..+)")
@@ -58,6 +65,10 @@ _LANGFUSE_TYPES = frozenset(
     {"SPAN", "GENERATION", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"}
 )
 _KEY_OF_A_SPAN = re.compile("trace|span|run|project|observation|context|bookmarked|dotted|html|op_name", re.IGNORECASE)
+# The forms in which OpenAI, Anthropic, Bedrock, ADK and vLLM make up the id of a call. A name has no such long run.
+_CALL_ID = re.compile(
+    rb"(?:call_|toolu_(?:[a-z]+_)?)[A-Za-z0-9]{20,}(?![\w-])|tooluse_[\w-]{22}|adk-[0-9a-f-]{36}|chatcmpl-tool-\w{16,}"
+)
 _MARKS_OF_A_SPAN = frozenset({"spanid", "parentspanid", "rootspanid", "spanparents", "parentrunid", "opname"})
 
 
@@ -79,6 +90,10 @@ class Span:
     """The name and body of each message, where an instrumentation records them one by one."""
     tool: str = ""
     call_id: str = ""
+    call_ids: set[str] = field(default_factory=set)
+    """Every id of a call that is anywhere in its record, also under attributes that are not read."""
+    stopped_to_call: bool = False
+    """Its model gave a tool call as the reason why it stopped."""
     failed: bool = False
     is_prompt: bool = False
     """Its input is what a program sends to a model, which need not be what a user typed."""
@@ -90,6 +105,10 @@ class Span:
 
 class NotRead(Exception):
     """A record is a span of a format that is not read."""
+
+
+def call_ids_in(value: Any) -> set[str]:
+    return {id.decode() for id in _CALL_ID.findall(json.dumps(value, default=str).encode())}
 
 
 def _plain(value: Any) -> Any:
@@ -166,16 +185,26 @@ def _describe(span: Span, attributes: Json) -> Span:
     """Fill in a span from OpenTelemetry attributes, in whichever convention they are."""
     span.kind = _kind_of(attributes, span.kind)
     span.is_prompt = span.kind == "model" or "ai.operationId" in attributes or "ai.prompt" in attributes
-    unused = () if span.kind != "tool" else ("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response")
+    # What a tool was given is never a user's message, nor what it gave a reply, whichever span has them.
+    unused = _OF_ADKS_MODEL if span.kind == "tool" else (*_ARGUMENTS, *_RESULTS)
     span.inputs[:0] = [value for key in _INPUTS if key not in unused for value in _recorded(attributes.get(key))]
     span.outputs[:0] = [value for key in _OUTPUTS if key not in unused for value in _recorded(attributes.get(key))]
     text = first(attributes, "ai.response.text", "ai.response.object", "ai.result.text")
     if (calls := first(attributes, "ai.response.toolCalls", "ai.result.toolCalls")) or text:
         span.outputs.insert(0, {"role": "assistant", "content": text, "tool_calls": calls})
+    if (
+        span.kind != "tool"
+        and (tool := attributes.get("gen_ai.tool.name"))
+        and (given := first(attributes, *_ARGUMENTS))
+    ):
+        call = {"name": tool, "arguments": given, "id": attributes.get("gen_ai.tool.call.id")}
+        span.outputs.append({"role": "assistant", "tool_calls": [call]})
     if isinstance(events := unwrap_json(attributes.get("events")), list):  # Pydantic AI's first format
         span.events += [(str(event.get("event.name")), event) for event in events if isinstance(event, dict)]
     span.failed |= "error.type" in attributes or attributes.get("langfuse.observation.level") == "ERROR"
     span.failed |= attributes.get("otel.status_code") == "ERROR" or attributes.get("error") in (True, "true")
+    reasons = (value for key, value in attributes.items() if "finish" in key and "reason" in key.lower())
+    span.stopped_to_call = any("tool" in str(reason).lower() for reason in reasons)
     if span.kind == "tool":
         label = _TOOL_LABEL.fullmatch(span.name)
         named = first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
@@ -297,7 +326,8 @@ def _langfuse_span(fields: Json) -> Span:
 
 
 def _langsmith_span(fields: Json, parent: Span | None) -> Span:
-    run = str(first(fields, "id", "runid") or id(fields))
+    # The dotted order ends with the run's id, which the record of a run's end may leave out.
+    run = str(first(fields, "id", "runid") or str(fields.get("dottedorder") or "").rpartition("Z")[2] or id(fields))
     above = str(fields.get("parentrunid") or (parent.id if parent else ""))
     trace = str(fields.get("traceid") or (parent.trace if parent else above or run))
     span = Span(trace, run, above, _KINDS.get(str(fields.get("runtype")), "step"), str(fields.get("name") or ""))
@@ -343,28 +373,36 @@ def may_hold_spans(names: Iterable[str]) -> bool:
     return any(name in _ENVELOPES or _KEY_OF_A_SPAN.search(name) for name in names)
 
 
-def spans_in(value: Any, others: list[Any], parent: Span | None = None) -> Iterator[Span]:
-    """Yield every span in an export, however deep its envelopes are nested. Other records are added to `others`."""
+def spans_in(value: Any, others: list[Any], parent: Span | None = None, trace: str = "") -> Iterator[Span]:
+    """Yield every span in an export, however deep its envelopes are nested. Other records are added to `others`.
+
+    A span inside a record of its `trace` need not name it again.
+    """
     if isinstance(value, list):
         for item in value:
-            yield from spans_in(item, others, parent)
+            yield from spans_in(item, others, parent, trace)
         return
     if not isinstance(value, dict):
         return
     fields = _fields(value)
-    if parent and parent.is_whole_trace and str(fields.get("type")) in _LANGFUSE_TYPES:
-        fields["traceid"] = fields.get("traceid") or parent.trace
+    if trace and ("spanid" in fields or str(fields.get("type")) in _LANGFUSE_TYPES):
+        fields["traceid"] = fields.get("traceid") or trace
     envelopes = [value[key] for key in _ENVELOPES if isinstance(value.get(key), dict | list)]
+    found: list[Span] = []
     if fields.get("runtype") or fields.get("dottedorder"):  # A run's end may be a record of its own, with no type.
-        yield (parent := _langsmith_span(fields, parent))
+        found = [parent := _langsmith_span(fields, parent)]
     elif _is_langfuse(fields):
-        yield (parent := _langfuse_span(fields))
+        found = [parent := _langfuse_span(fields)]
     elif _is_otel(value, fields):
-        yield from _otel_spans(value, fields)
+        found = list(_otel_spans(value, fields))
     elif not envelopes:
         is_nested = "traceid" in fields and not {"parentid", "starttime", "startedat"}.isdisjoint(fields)
         if (is_nested or not _MARKS_OF_A_SPAN.isdisjoint(fields)) and "role" not in fields:
             raise NotRead
         others.append(value)
+    if found:
+        found[0].call_ids = call_ids_in([item for key, item in value.items() if key not in _ENVELOPES])
+    yield from found
+    trace = found[0].trace if found else str(fields.get("traceid") or trace)
     for envelope in envelopes:
-        yield from spans_in(envelope, others, parent)
+        yield from spans_in(envelope, others, parent, trace)

@@ -37,7 +37,11 @@ class TracedCalls:
         self.unread = ""
         self.hint = ""
         """Something that was not understood, which matters only if no call is found that would explain it."""
-        self.lacks_arguments = False
+        self._ran_without_arguments = False
+        self.ran: list[ToolCall] = []
+        """The calls that have a tool's span."""
+        self.unasked: list[ToolCall] = []
+        """Those of them that nothing else shows."""
 
     @property
     def steps(self) -> list[Message]:
@@ -48,6 +52,10 @@ class TracedCalls:
             return min(time, *(self._ran_at.get(id(call), time) for call in step.calls))
 
         return [step for _, step in sorted(self._steps, key=began)]
+
+    @property
+    def lacks_arguments(self) -> bool:
+        return self._ran_without_arguments or any(call.malformed == NOT_SHOWN for call in self._calls)
 
     def _add(self, span: Span, time: float, calls: list[ToolCall], text: str = "") -> None:
         if calls:
@@ -107,12 +115,15 @@ class TracedCalls:
                 asked = self._calls[pairs[at]]
                 asked.result = call.result if asked.result is None else asked.result
                 asked.failed |= call.failed
+                self.ran.append(asked)
                 self._ran_at[id(asked)] = span.start or inf
-                if call.args and not asked.args and asked.malformed in (None, NOT_SHOWN):
+                if _arguments_of(span) is not None and not asked.args and asked.malformed in (None, NOT_SHOWN):
                     asked.args, asked.malformed = call.args, None
             else:
                 self._add(span, span.start, [call])
-                self.lacks_arguments |= _arguments_of(span) is None
+                self.ran.append(call)
+                self.unasked.append(call)
+                self._ran_without_arguments |= _arguments_of(span) is None
 
 
 def _is_within(span: Span, other: Span) -> bool:

@@ -1,14 +1,13 @@
 """Turns the spans of a trace into what its user sent, the calls that followed, and the reply."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from proctor.checks.text import leaves
+from proctor.curate.cross_checks import doubts_about_calls, doubts_about_texts, earlier_call_ids, missing_call
 from proctor.curate.messages import FROM_A_REQUEST, HAS_MEDIA, INNER_PROMPT, Omissions, UserMessage
-from proctor.curate.payloads import TASK_MARK, as_typed, has_media, items_in, question_in, reply_in, shown, unwrap_json
+from proctor.curate.payloads import has_media, items_in, reply_in, shown, unwrap_json
+from proctor.curate.span_tree import Asking, Trace
 from proctor.curate.spans import FORMATS_READ, Span
 from proctor.curate.traced_calls import TracedCalls, recorded_data
 from proctor.transcripts.parts import looks_like_a_call
@@ -21,155 +20,16 @@ _NO_CONTENT = (
 _RECORD_IT = "Record the user's message as the input of a span round the agent."
 _INNER_RUN = "In {}, the input is what an agent gave its tool in another trace, so it is no user's message."
 _NOT_SENT_ON = "no request to a model has the input, so it may not be the user's message"
+_CUT_OFF = "the export lacks the span round the one with the input, which may be an inner step's"
 _A_STRUCTURE = "the input is all that the trace's first span was given, since no message stands out in it"
-_LATER_MESSAGES = "later user-role messages in the trace were taken as the agent's own"
+_A_STRUCTURE_AS_REPLY = "the reply is all that a span gave, since no message stands out in it"
+_LATER_MESSAGES = (
+    "later user-role messages in the trace were taken as the agent's own, so the calls and reply may answer those"
+)
 _SEVERAL_REPLIES = "several models answered and no span has the agent's own output, so the reply may be another"
 _LONGEST_PHRASE = 20
 """Two texts may share this many characters by chance."""
 _NAMES_A_TOOL = re.compile(r"(?<![a-z])tool(?![a-z])", re.IGNORECASE)
-
-
-@dataclass
-class _Asking:
-    """A span's input, read as a conversation up to the last message of a user."""
-
-    span: Span
-    messages: list[Message]
-    position: int
-
-    @classmethod
-    def of(cls, span: Span) -> "_Asking | None":
-        for messages in filter(None, map(question_in, span.inputs)):
-            asked = [at for at, each in enumerate(messages) if each.role == "user"]
-            marked = [at for at in asked if messages[at].text.startswith(TASK_MARK)]
-            return cls(span, messages, (marked or asked)[-1])
-        return None
-
-    @property
-    def text(self) -> str:
-        return self.messages[self.position].text
-
-    @cached_property
-    def is_prompt(self) -> bool:
-        return self.span.is_prompt or any(message.role == "system" for message in self.messages)
-
-    @cached_property
-    def typed(self) -> str | None:
-        return as_typed(self.text) if self.is_prompt else shown(self.text)
-
-    def has(self, text: str) -> bool:
-        return any(message.role == "user" and message.text == text for message in self.messages)
-
-
-def _with_events(span: Span) -> Span:
-    """Put the messages that were recorded one by one with the span's input and output."""
-    asked, replies = [], []
-    for name, body in span.events:
-        if name == "gen_ai.choice":
-            said = unwrap_json(body.get("message", body))
-            calls = {"tool_calls": body["tool_calls"]} if body.get("tool_calls") else {}
-            replies.append({"role": "assistant", **(said if isinstance(said, dict) else {"content": said}), **calls})
-        elif str(name).endswith(".message"):
-            asked.append({"tool_call_id": body.get("id"), **body, "role": name.split(".")[1]})
-    if span.kind == "tool":  # Strands records a tool's arguments and result in this way too.
-        span.inputs += [message.get("content") for message in asked]
-        span.outputs += [message.get("content", message) for message in replies]
-    elif asked or replies:
-        span.inputs += [asked] if asked else []
-        span.outputs += [replies] if replies else []
-        span.kind = "model" if span.kind == "step" else span.kind
-        span.is_prompt = span.kind == "model"
-    return span
-
-
-def _merged(spans: list[Span]) -> dict[str, Span]:
-    """An export may hold a span twice, and a span's messages may come in log records that have its id."""
-    by_id: dict[str, Span] = {}
-    # Log records have no name. A search of logs gives the newest first, which would turn a conversation round.
-    for span in sorted(spans, key=lambda span: 0 if span.name else span.start):
-        kept = by_id.setdefault(span.id or f"unnamed {len(by_id)}", span)
-        if kept is span:
-            continue
-        if span.name and not kept.name:
-            by_id[span.id], kept, span = span, span, kept
-        kept.inputs += [value for value in span.inputs if value not in kept.inputs]
-        kept.outputs += [value for value in span.outputs if value not in kept.outputs]
-        kept.events = kept.events if span.events == kept.events and span.name else kept.events + span.events
-        kept.kind = span.kind if kept.kind == "step" or (span.name and span.kind != "step") else kept.kind
-        kept.tool, kept.call_id = span.tool or kept.tool, span.call_id or kept.call_id
-        if span.name:  # A log record has a time of its own, inside its span's.
-            kept.start, kept.end = kept.start or span.start, max(kept.end, span.end)
-        kept.is_prompt |= span.is_prompt
-        kept.failed |= span.failed
-        kept.is_known |= span.is_known
-    return {id: _with_events(span) for id, span in by_id.items()}
-
-
-class _Trace:
-    """The spans of one trace, in the order in which they began."""
-
-    def __init__(self, spans: list[Span]) -> None:
-        self.origin = f"trace {spans[0].trace}"
-        by_id = _merged(spans)
-        whole = [span for span in by_id.values() if span.is_whole_trace]
-        self.above: dict[Span, list[Span]] = {}
-        for span in by_id.values():
-            chain = [span]
-            while (parent := by_id.get(chain[-1].parent)) and parent not in chain:
-                chain.append(parent)
-            self.above[span] = [] if span.is_whole_trace else chain[1:] + whole
-        self.spans = sorted(self.above, key=lambda span: (not span.is_whole_trace, span.start, len(self.above[span])))
-        self.working = {above for span in self.spans if span.kind in ("model", "tool") for above in self.above[span]}
-        self._askings: dict[Span, _Asking | None] = {}
-
-    def asking(self, span: Span) -> _Asking | None:
-        if span not in self._askings:
-            self._askings[span] = _Asking.of(span)
-        return self._askings[span]
-
-    def is_root(self, span: Span) -> bool:
-        return not span.parent.strip("0x")
-
-    def faces_the_user(self, span: Span) -> bool:
-        """Say whether a span may have the user's message or the reply. What runs inside a tool is the agent's own."""
-        if any(each.kind in ("tool", "aside") for each in (span, *self.above[span])):
-            return False
-        return span.kind != "step" or span in self.working or self.is_root(span) or not self.working
-
-    def outermost(self, spans: list[Span]) -> list[Span]:
-        among = set(spans)
-        return [span for span in spans if among.isdisjoint(self.above[span])]
-
-    def askings(self) -> list[_Asking]:
-        """What each outermost span was asked."""
-        found: dict[Span, _Asking] = {}
-        for span in sorted(filter(self.faces_the_user, self.spans), key=lambda span: len(self.above[span])):
-            if found.keys().isdisjoint(self.above[span]) and (asking := self.asking(span)):
-                found[span] = asking
-        return [found[span] for span in self.spans if span in found]
-
-    def run_of(self, span: Span) -> Span | None:
-        """The outermost span of an agent that a span is in."""
-        runs = [each for each in (span, *self.above[span]) if each.kind == "agent"]
-        return runs[-1] if runs else None if span.kind == "model" else span
-
-    def turns(self) -> Iterator[tuple[list[_Asking], list[Span]]]:
-        """Split the trace where another run of the agent goes on with the same conversation. Most have one turn."""
-        groups: list[list[_Asking]] = [[]]
-        for asking in self.askings():
-            if groups[-1] and self.run_of(asking.span) is not self.run_of(groups[-1][0].span):
-                before = asking.messages[: asking.position]
-                has_replied = bool(before) and before[-1].role == "assistant" and not before[-1].calls
-                # Each node of a graph is given the same question, beside what the nodes before it said.
-                is_new = asking.typed and asking.text != groups[-1][0].text
-                if has_replied and is_new and Message("user", groups[-1][0].text) in before:
-                    groups.append([])
-            groups[-1].append(asking)
-        starts = [0, *(self.spans.index(self.run_of(each[0].span) or each[0].span) for each in groups[1:]), None]
-        for group, start, end in zip(groups, starts, starts[1:], strict=False):
-            spans = self.spans[start:end]
-            # A span round several turns has the output of none in particular.
-            yield group, [span for span in spans if not groups[1:] or span not in self.above[groups[-1][0].span]]
 
 
 def _after(messages: list[Message], text: str) -> list[Message]:
@@ -186,7 +46,7 @@ class _Refused(Exception):
 class _Turn:
     """One message of a user, and what the agent did about it."""
 
-    def __init__(self, trace: _Trace, askings: list[_Asking], spans: list[Span]) -> None:
+    def __init__(self, trace: Trace, askings: list[Asking], spans: list[Span]) -> None:
         self.trace, self.askings, self.spans = trace, askings, spans
         self.models = [span for span in spans if span.kind == "model"]
         self.requests = list(filter(None, map(trace.asking, self.models)))
@@ -202,7 +62,7 @@ class _Turn:
             self._replies[span] = most or (None if None in forms else [])
         return self._replies[span]
 
-    def _is_agents_own(self, asking: _Asking) -> bool:
+    def _is_agents_own(self, asking: Asking) -> bool:
         """A sub-agent is asked in words that a model wrote earlier in the turn."""
         for span in self.spans[: self.spans.index(asking.span)] if asking.span in self.spans else ():
             for message in (self.reply_of(span) or ()) if span.kind == "model" else ():
@@ -213,7 +73,7 @@ class _Turn:
                     return True
         return False
 
-    def _has_retrieved_text(self, asking: _Asking) -> bool:
+    def _has_retrieved_text(self, asking: Asking) -> bool:
         """No user typed a passage that a retriever or a template gave earlier in the turn."""
         for span in self.spans:
             if span.kind == "aside" and span.inputs and span.start <= asking.span.start:
@@ -223,7 +83,7 @@ class _Turn:
                     return True
         return False
 
-    def _choose(self) -> _Asking:
+    def _choose(self) -> Asking:
         """Choose the conversation that the user is in. A guardrail or a planner may quote the message before that."""
         chosen, *others = self.askings
         for other in others:
@@ -251,7 +111,7 @@ class _Turn:
                     return value
         return None
 
-    def _input(self) -> tuple[Any, _Asking | None]:
+    def _input(self) -> tuple[Any, Asking | None]:
         """The user's message, with the conversation that it is in."""
         given = self._given()
         try:
@@ -267,6 +127,8 @@ class _Turn:
                 self.doubts.append(FROM_A_REQUEST)
             elif self.requests and not any(asking.text in each.text for it in self.requests for each in it.messages):
                 self.doubts.append(_NOT_SENT_ON)
+            if not asking.is_prompt and self.trace.is_cut_off(asking.span):
+                self.doubts.append(_CUT_OFF)
             return asking.typed, asking
         texts = [text for text in map(shown, leaves(given)) if text]
         if asking and asking.typed in texts:
@@ -303,7 +165,31 @@ class _Turn:
         observed = (each.text.startswith("Observation:") for request in self.requests for each in request.messages)
         if any(observed) and not any(span.kind == "tool" for span in self.spans):
             calls.unread = calls.unread or "calls that the model wrote as text"
+        calls.unread = calls.unread or missing_call(calls, self.spans, self._earlier_call_ids(text))
         return calls
+
+    def _earlier_call_ids(self, text: str) -> set[str]:
+        if not any(span.call_ids for span in self.spans):
+            return set()
+        askings = [*self.askings, *self.requests]
+        conversations = [each.messages for each in askings] + [self.reply_of(span) or [] for span in self.spans]
+        first_inputs = [span.inputs for span in (*self.spans[:1], *self.models[:1])]
+        return earlier_call_ids(conversations, first_inputs, text)
+
+    def _said_by_models(self) -> list[str]:
+        """All that each model wrote, or [] if what one of them wrote was not recorded."""
+        outputs = [recorded_data(span.outputs) for span in self.models]
+        if None in outputs:
+            return []
+        steps = [step for span in self.models for step in self.reply_of(span) or ()]
+        structures = [output for span, output in zip(self.models, outputs, strict=True) if not self.reply_of(span)]
+        written = [[step.text, [call.args for call in step.calls]] for step in steps]
+        return [text for each in (*written, *structures) if (text := "\n".join(leaves(each)).strip())]
+
+    def _is_a_models_structure(self, output: Any) -> bool:
+        """A structured answer is a model's JSON, or the arguments of its call. Any other may be a wrapper."""
+        steps = [step for span in self.models for step in self.reply_of(span) or ()]
+        return any(output in (unwrap_json(step.text), *(call.args for call in step.calls)) for step in steps)
 
     def _text_of(self, span: Span, text: str) -> str:
         messages = self.reply_of(span) or []
@@ -360,8 +246,11 @@ class _Turn:
             self.doubts.append(HAS_MEDIA)
         if not answer and output is None:
             self.doubts.append("no reply of the agent was found")
-        if calls.lacks_arguments:
-            self.doubts.append("a call's arguments were not found")
+        if output is not None and not self._is_a_models_structure(output):
+            self.doubts.append(_A_STRUCTURE_AS_REPLY)
+        if calls.steps[1:] and not timed:
+            self.doubts.append("the spans have no times, so the calls may be out of order")
+        self.doubts += [*doubts_about_calls(calls), *doubts_about_texts(input, answer, self._said_by_models())]
         # A span round the agent may have only the message, and a request the conversation before it too.
         holders = [asking, *(request for request in self.requests if request.text == text)] if asking else []
         earlier = next((each.messages[: each.position] for each in holders if each.position), [])
@@ -403,7 +292,7 @@ def user_messages_in_traces(spans: list[Span], omissions: Omissions) -> list[Use
         is_hex = re.fullmatch(r"[0-9a-fA-Fx-]+", span.trace)
         by_trace.setdefault(span.trace.lower() if is_hex else span.trace, []).append(span)
     found: list[UserMessage] = []
-    for trace in map(_Trace, by_trace.values()):
+    for trace in map(Trace, by_trace.values()):
         for askings, own in trace.turns():
             try:
                 found.append(_Turn(trace, askings, own).user_message())

@@ -22,7 +22,7 @@ _JSON_STARTS = frozenset('{["-0123456789tfn \t\r\n')
 # JSON is left to its own reader: Python would read its escapes differently.
 _PYTHON_VALUE = re.compile(r"[\[{(][\[{(\d\s:,.-]*(?:'|True|False|None)")
 NOT_SHOWN = "(not shown)"
-"""The `malformed` of a call that only its result shows, so that no check takes it to have had no arguments."""
+"""The `malformed` of a call whose arguments are not shown, so that no check takes it to have had no arguments."""
 
 
 class ToolResult(Struct, frozen=True):

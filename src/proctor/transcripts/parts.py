@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from proctor.errors import TrialError
 from proctor.text.wording import glimpse
-from proctor.transcripts.calls import ToolResult, read_call, set_result
+from proctor.transcripts.calls import NOT_SHOWN, ToolResult, json_or_text, read_call, set_result
 from proctor.transcripts.thinking import THINKING_TYPES, is_thinking
 from proctor.transcripts.transcript import ToolCall
 
@@ -60,6 +60,8 @@ _FAILED_WORDS = ("error", "failed", "denied", "output-error", "output-denied")
 _VERCEL_OUTPUTS = {"text": None, "json": None, "content": None, "error-text": True, "error-json": True}
 _ID_KEYS = ("tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id", "id")
 _NAME_KEYS = ("name", "toolName", "tool_name")
+_ARGUMENT_KEYS = frozenset({"arguments", "partial_json", "input", "args", "parameters", "tool_input"})
+_BESIDE_ARGUMENTS = re.compile(r"provider|meta|extra|cache|caller|result|output|response", re.IGNORECASE)
 
 
 def first(item: Json, *keys: str) -> Any:
@@ -117,7 +119,16 @@ def read_any_call(item: Json) -> ToolCall | Unread:
     else:
         arguments = inner.get("arguments") or inner.get("partial_json") or inner.get("input") or inner.get("args")
         arguments = arguments or inner.get("parameters") or inner.get("tool_input")
-    return read_call(name, arguments, item.get("id") or first(item, *_ID_KEYS))
+    call = read_call(name, arguments, item.get("id") or first(item, *_ID_KEYS))
+    if not arguments and _may_hide_arguments(inner):
+        call.malformed = NOT_SHOWN
+    return call
+
+
+def _may_hide_arguments(call: Json) -> bool:
+    """A call with none of the usual keys for arguments has none, unless it has a mapping under another."""
+    others = (value for key, value in call.items() if not _BESIDE_ARGUMENTS.search(key))
+    return _ARGUMENT_KEYS.isdisjoint(call) and any(value and isinstance(json_or_text(value), dict) for value in others)
 
 
 def read_any_result(item: Json) -> ToolResult:

@@ -195,7 +195,7 @@ class Checks:
 
     def _add_limit(self, key: str, per_unit: int, threshold: Any) -> None:
         if not is_number(threshold) or threshold <= 0:
-            raise Unconvertible("it has no threshold above 0")
+            raise Unconvertible("its threshold is not a number above 0")
         self.expect[key] = min(threshold / per_unit, self.expect.get(key, threshold))
         if key == "max_seconds":
             self.expect["hard"] = [key]
