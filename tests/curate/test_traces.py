@@ -86,6 +86,7 @@ def test_a_guardrail_a_sub_agent_and_a_title_are_not_the_user_or_the_reply(read,
     [
         f"You are a support agent. {TYPED}",
         f"Context:\nLamps ship on Monday.\n\nQuestion: {TYPED}",
+        f"Context passages:\nLamps ship on Monday.\n\nUser question: {TYPED}",
         "\nCurrent Task: Go",
     ],
 )
@@ -395,3 +396,27 @@ def test_arguments_under_an_unknown_key_are_not_taken_for_none(read):
     calls = [{"name": "issue_refund", "with": {"order_id": 7}}, {"name": "list_orders"}]
     [message] = read({"messages": [user(TYPED), {"role": "assistant", "tool_calls": calls}]})
     assert [call.malformed for call in message.transcript().calls] == ["(not shown)", None]
+
+
+def test_runs_without_ids_are_never_taken_for_one(read):
+    runs = [{"run_type": "chain", "inputs": {"question": f"Order {n}?"}, "outputs": {"answer": n}} for n in "12345"]
+    assert [(each.input, each.transcript().answer) for each in read(runs)] == [(f"Order {n}?", n) for n in "12345"]
+
+
+@pytest.mark.parametrize("convention", [genai, None])
+def test_spans_that_are_nested_under_any_key_are_read(read, convention):
+    steps = [Step("agent", TYPED, "Soon.", parent=None), Step("tool", FIND.args, FIND.result, FIND.tool)]
+    if convention:
+        root, tool = ({"span_id": it.kind, "name": it.name, "attributes": convention(it)} for it in steps)
+        export = root | {"trace_id": "ab", "children": [tool]}
+    else:
+        export = json.loads(EXPORTS["langsmith_tree.json"](steps).replace("child_runs", "children"))
+    assert [done(message.transcript().calls) for message in read(export)] == [done([FIND])]
+
+
+def test_records_in_another_format_beside_spans_are_counted(read):
+    notes = []
+    own = {"spans": [{"step": "answer", "asked": "Hi"}]}
+    score = {"id": "s", "traceId": "ab", "name": "tone", "value": 1, "source": "API"}
+    read([json.loads(otlp(run_of(TYPED, [], "Soon."), genai)), own, score], notes=notes)
+    assert notes[0].startswith("Skipped 1 record in another format")

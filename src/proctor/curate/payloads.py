@@ -42,7 +42,8 @@ _INNER_PROMPT = re.compile(
     r"""\A(?:You\ are\ (?:an?|the)\ |You're\ an?\ |Your\ (?:task|job|role)\ is|Current\ Task:|For\ context:
         |(?i:system|developer):|Given\ the\ (?:following|context|conversation)|Context\ information\ is\ below
         |(?:Answer|Use)\ the\ (?:following|question)\b.{0,60}\b(?:context|tools)\b)
-    | (?ims:^\W{0,4}(?:context|documents|sources|chat\ history)\W{0,3}:.{0,100000}?^\W{0,4}(?:question|query)\W{0,3}:)
+    | (?ims:^\W{0,4}(?:\w+\ )?(?:context|documents|sources|passages|history)(?:\ \w+)?\W{0,3}:
+        .{0,100000}?^\W{0,4}(?:\w+\ )?(?:question|query)\W{0,3}:)
     | (?ims:^\W{0,4}(?:question|query)\W{0,3}:.{0,5000}?^\W{0,4}context\W{0,3}:)
     | </(?:context|documents|instructions)>""",
     re.VERBOSE,

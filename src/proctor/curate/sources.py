@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from proctor.curate.logs import user_messages_in_log
 from proctor.curate.messages import Columns, Omissions, UserMessage, user_messages_in_row
-from proctor.curate.payloads import items_in, unwrap_json
+from proctor.curate.payloads import unwrap_json
 from proctor.curate.spans import FORMATS_READ, NotRead, Span, may_hold_spans, spans_in
 from proctor.curate.traces import user_messages_in_traces
 from proctor.errors import Problem, RunStopped, SetupError, missing_extra
@@ -114,10 +114,14 @@ def _spans_among(records: list[Any], file: str, notes: list[str]) -> list[Span]:
     if not may_hold_spans(names) and not any(isinstance(record, list) for record in records):
         return []
     spans = list(spans_in(records, others))
-    # An envelope with nothing in it, or a score that Langfuse gave, is no loss.
-    if spans and (lost := [record for record in others if items_in(record) or Columns().among(record).message]):
-        notes.append(f"Skipped {counted(len(lost), 'record')} among the spans of {file}. Sample those apart.")
+    if spans and (lost := list(filter(_may_hold_a_turn, others))):
+        notes.append(f"Skipped {counted(len(lost), 'record')} in another format among the spans of {file}.")
     return spans
+
+
+def _may_hold_a_turn(record: dict[str, Any]) -> bool:
+    """An envelope with no spans in it, or a score that Langfuse gave, is no loss."""
+    return not (record.keys() <= {"resource", "scope", "schemaUrl"} or record.keys() >= {"name", "value", "source"})
 
 
 def _spans_one_level_down(records: list[Any], file: str, notes: list[str]) -> list[Span]:

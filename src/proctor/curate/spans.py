@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Literal
 
 from proctor.curate.messages import timestamp_of
@@ -70,6 +71,7 @@ _CALL_ID = re.compile(
     rb"(?:call_|toolu_(?:[a-z]+_)?)[A-Za-z0-9]{20,}(?![\w-])|tooluse_[\w-]{22}|adk-[0-9a-f-]{36}|chatcmpl-tool-\w{16,}"
 )
 _MARKS_OF_A_SPAN = frozenset({"spanid", "parentspanid", "rootspanid", "spanparents", "parentrunid", "opname"})
+_unnamed_runs = count(1)
 
 
 @dataclass(eq=False)
@@ -327,7 +329,8 @@ def _langfuse_span(fields: Json) -> Span:
 
 def _langsmith_span(fields: Json, parent: Span | None) -> Span:
     # The dotted order ends with the run's id, which the record of a run's end may leave out.
-    run = str(first(fields, "id", "runid") or str(fields.get("dottedorder") or "").rpartition("Z")[2] or id(fields))
+    run = str(first(fields, "id", "runid") or str(fields.get("dottedorder") or "").rpartition("Z")[2])
+    run = run or f"with no id, number {next(_unnamed_runs)}"
     above = str(fields.get("parentrunid") or (parent.id if parent else ""))
     trace = str(fields.get("traceid") or (parent.trace if parent else above or run))
     span = Span(trace, run, above, _KINDS.get(str(fields.get("runtype")), "step"), str(fields.get("name") or ""))
@@ -368,6 +371,16 @@ def _is_otel(item: Json, fields: Json) -> bool:
     return bool(fields.get("traceid")) and "spans" not in item and (has_attributes or has_marks)
 
 
+def _is_an_envelope(key: str, value: Any) -> bool:
+    """People nest spans under keys of their own, such as "children". A link to a span has its id too, but no name."""
+    if key in _ENVELOPES:
+        return isinstance(value, dict | list)
+    if not (isinstance(value, list) and value and isinstance(value[0], dict) and "name" in value[0]):
+        return False
+    fields = _fields(value[0])
+    return "runtype" in fields or "spanid" in fields or _is_langfuse(fields)
+
+
 def may_hold_spans(names: Iterable[str]) -> bool:
     """A quick look at a record's keys, or a sheet's columns, since most records of a large log are no spans."""
     return any(name in _ENVELOPES or _KEY_OF_A_SPAN.search(name) for name in names)
@@ -387,7 +400,9 @@ def spans_in(value: Any, others: list[Any], parent: Span | None = None, trace: s
     fields = _fields(value)
     if trace and ("spanid" in fields or str(fields.get("type")) in _LANGFUSE_TYPES):
         fields["traceid"] = fields.get("traceid") or trace
-    envelopes = [value[key] for key in _ENVELOPES if isinstance(value.get(key), dict | list)]
+        if parent and not parent.is_whole_trace and first(fields, "parentspanid", "parentid") is None:
+            fields["parentid"] = parent.id
+    inside = [key for key, item in value.items() if _is_an_envelope(key, item)]
     found: list[Span] = []
     if fields.get("runtype") or fields.get("dottedorder"):  # A run's end may be a record of its own, with no type.
         found = [parent := _langsmith_span(fields, parent)]
@@ -395,14 +410,15 @@ def spans_in(value: Any, others: list[Any], parent: Span | None = None, trace: s
         found = [parent := _langfuse_span(fields)]
     elif _is_otel(value, fields):
         found = list(_otel_spans(value, fields))
-    elif not envelopes:
+        parent = found[0]
+    elif not inside:
         is_nested = "traceid" in fields and not {"parentid", "starttime", "startedat"}.isdisjoint(fields)
         if (is_nested or not _MARKS_OF_A_SPAN.isdisjoint(fields)) and "role" not in fields:
             raise NotRead
         others.append(value)
     if found:
-        found[0].call_ids = call_ids_in([item for key, item in value.items() if key not in _ENVELOPES])
+        found[0].call_ids = call_ids_in([item for key, item in value.items() if key not in inside])
     yield from found
     trace = found[0].trace if found else str(fields.get("traceid") or trace)
-    for envelope in envelopes:
-        yield from spans_in(envelope, others, parent, trace)
+    for key in inside:
+        yield from spans_in(value[key], others, parent, trace)
