@@ -18,7 +18,8 @@ from msgspec import Struct
 from proctor.curate.logs import user_messages_in_log
 from proctor.curate.messages import Columns, Omissions, UserMessage, user_messages_in_row
 from proctor.curate.payloads import unwrap_json
-from proctor.curate.spans import FORMATS_READ, NotRead, Span, may_hold_spans, spans_in
+from proctor.curate.span_exports import FORMATS_READ, NotRead, may_hold_spans, spans_in
+from proctor.curate.spans import Span
 from proctor.curate.traces import user_messages_in_traces
 from proctor.errors import Problem, RunStopped, SetupError, missing_extra
 from proctor.files.documents import json_lines, parse_json

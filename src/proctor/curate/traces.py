@@ -7,8 +7,9 @@ from proctor.checks.text import leaves
 from proctor.curate.cross_checks import doubts_about_calls, doubts_about_texts, earlier_call_ids, missing_call
 from proctor.curate.messages import FROM_A_REQUEST, HAS_MEDIA, INNER_PROMPT, Omissions, UserMessage
 from proctor.curate.payloads import has_media, items_in, reply_in, shown, unwrap_json
+from proctor.curate.span_exports import FORMATS_READ
 from proctor.curate.span_tree import Asking, Trace
-from proctor.curate.spans import FORMATS_READ, Span
+from proctor.curate.spans import Span
 from proctor.curate.traced_calls import TracedCalls, recorded_data
 from proctor.transcripts.parts import looks_like_a_call
 from proctor.transcripts.transcript import Message, Transcript
