@@ -96,6 +96,17 @@ def test_a_sub_agent_that_a_function_leaves_out_still_counts(workspace, kind):
 
 
 @every_framework
+def test_a_stub_holds_in_a_framework_that_is_first_imported_during_the_turn(workspace, kind):
+    open_shop(workspace, kind, table='entry = "late:answer"\ntools = "late:TOOLS"')
+    source = "def send_email(to): ...\nTOOLS = [send_email]\n"
+    workspace.write("late.py", source + "async def answer(input):\n    import bot\n    return await bot.wrapper(input)")
+    case = {"id": "a", "input": script([EMAIL], "x"), "stubs": {"send_email": "ok"}}
+    workspace.write("evals/main.yaml", {"cases": [case | {"expect": {"calls": ["send_email"]}}]})
+    assert workspace.finish("run", "--runs=1").code == 0
+    assert outbox(workspace) == []
+
+
+@every_framework
 def test_a_provider_that_is_a_function_serves_it_too(workspace, kind):
     open_shop(workspace, kind)
     expect = {"calls": [{"tool": "find_order", "result": {"arrives": "Tuesday"}}], "equals": "Soon."}

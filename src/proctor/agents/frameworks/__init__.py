@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Collection
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from proctor.agents.frameworks import patches
 from proctor.agents.recorder import Recorder
 from proctor.transcripts.answers import as_transcript
 from proctor.transcripts.transcript import Transcript
+from proctor.user_code.hooks import when_imported
 
 if TYPE_CHECKING:
     from proctor.agents.frameworks.base import FrameworkAgent
@@ -19,13 +22,21 @@ class _Framework(NamedTuple):
     packages: frozenset[str]
     marker: str
     """A module that shows it to be imported. A project may well have a package of its own that is called "agents"."""
+    home_of_tools: str
+    """Its tools can be stubbed once this module has loaded, and none can run before."""
     versions: patches.Versions
 
 
 _FRAMEWORKS = (
-    _Framework("pydantic_ai", frozenset({"pydantic_ai"}), "pydantic_ai.agent", patches.PYDANTIC_AI),
-    _Framework("openai_agents", frozenset({"agents"}), "agents.run_context", patches.OPENAI_AGENTS),
-    _Framework("langchain", frozenset({"langchain_core", "langgraph"}), "langchain_core.messages", patches.LANGCHAIN),
+    _Framework("pydantic_ai", frozenset({"pydantic_ai"}), "pydantic_ai.agent", "pydantic_ai", patches.PYDANTIC_AI),
+    _Framework("openai_agents", frozenset({"agents"}), "agents.run_context", "agents", patches.OPENAI_AGENTS),
+    _Framework(
+        "langchain",
+        frozenset({"langchain_core", "langgraph"}),
+        "langchain_core.messages",
+        "langchain_core.tools.base",
+        patches.LANGCHAIN,
+    ),
 )
 _NEED = "run or list a framework's agent"
 
@@ -65,13 +76,26 @@ def watch_imported(stubs: Collection[str] | None, diverted: Collection[str] = ()
     """
     for framework in _FRAMEWORKS:
         if framework.marker not in sys.modules:
-            continue
-        if framework.versions.are_installed:
+            if stubs:
+                _stub_once_imported(framework)
+        elif framework.versions.are_installed:
             _adapter(framework).follow()
             if stubs:
                 _adapter(framework).stub()
         elif stubs and (unsafe := set(stubs).difference(diverted)):
             raise framework.versions.refusal(f'stub "{min(unsafe)}"')
+
+
+@cache
+def _stub_once_imported(framework: _Framework) -> None:
+    """A turn may be the first to import a framework, and its real tools must not run in that turn either."""
+
+    def stub(_: ModuleType) -> None:
+        if framework.marker in sys.modules and framework.versions.are_installed:
+            _adapter(framework).follow()
+            _adapter(framework).stub()
+
+    when_imported(framework.home_of_tools, stub)
 
 
 def read_result(value: Any, recorder: Recorder) -> Transcript | None:
