@@ -113,3 +113,15 @@ def test_the_input_of_a_span_whose_parent_was_not_exported_may_be_an_inner_steps
     expert, model = run_of("Look up lamps", [], REPLY)
     expert.parent = 9
     assert "may be an inner step's" in read(langfuse_blob([expert, model]))[0].doubts[0]
+
+
+def test_an_input_that_had_its_reply_before_the_trace_may_be_an_earlier_turns(read):
+    agent, model = run_of(TYPED, [], REPLY)
+    agent.input = "Hello"
+    assert "may be an earlier turn's" in read(langfuse_blob([agent, model]))[0].doubts[0]
+
+
+def test_words_that_a_call_followed_may_not_be_the_reply(read):
+    agent, asking, ran, _ = run_of(TYPED, [[FIND]], REPLY, root=False)
+    guard = Step("model", [user(TYPED)], assistant("safe"))
+    assert "the reply may be missing" in " ".join(read(otlp([agent, guard, asking, ran], genai))[0].doubts)

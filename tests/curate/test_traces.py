@@ -420,3 +420,9 @@ def test_records_in_another_format_beside_spans_are_counted(read):
     score = {"id": "s", "traceId": "ab", "name": "tone", "value": 1, "source": "API"}
     read([json.loads(otlp(run_of(TYPED, [], "Soon."), genai)), own, score], notes=notes)
     assert notes[0].startswith("Skipped 1 record in another format")
+
+
+def test_a_call_that_only_a_later_request_shows_is_before_that_requests_own(read):
+    refund = ToolCall("issue_refund", {"order_id": 7}, {"done": True}, id="c2")
+    agent, _, *rest = run_of(TYPED, [[FIND], [refund]], "Soon.", tools=False)
+    assert done(read(otlp([agent, *rest], genai))[0].transcript().calls) == done([FIND, refund])

@@ -40,6 +40,11 @@ class Asking:
     def has(self, text: str) -> bool:
         return any(message.role == "user" and message.text == text for message in self.messages)
 
+    def is_past(self, text: str) -> bool:
+        """Say whether a user's message is only in the conversation before this one, with a reply after it."""
+        before = self.messages[: self.position]
+        return text not in self.text and Message("user", text) in before and before[-1].role == "assistant"
+
 
 def _with_events(span: Span) -> Span:
     """Put the messages that were recorded one by one with the span's input and output."""

@@ -50,8 +50,12 @@ CONVENTIONS = ("gen_ai.", "llm.", "openinference.", "gcp.vertex.", "ai.", "langf
 _INDEXED = re.compile(r"(llm\.(?:in|out)put_messages|gen_ai\.prompt|gen_ai\.completion)\.(\d+\..+)")
 _TOOL_LABEL = re.compile(r"(?:execute_tool|running tool:|tool_(?:call|response)) \[?([^\s\]]+)\]?|([\w-]+)(?:\.tool)?")
 # The forms in which OpenAI, Anthropic, Bedrock, ADK and vLLM make up the id of a call. A name has no such long run.
-_CALL_ID = re.compile(
-    rb"(?:call_|toolu_(?:[a-z]+_)?)[A-Za-z0-9]{20,}(?![\w-])|tooluse_[\w-]{22}|adk-[0-9a-f-]{36}|chatcmpl-tool-\w{16,}"
+# They are apart because a pattern that begins with fixed letters is found many times faster.
+_CALL_IDS = (
+    re.compile(r"call_[A-Za-z0-9]{20,}(?![\w-])"),
+    re.compile(r"toolu(?:_(?:[a-z]+_)?[A-Za-z0-9]{20,}(?![\w-])|se_[\w-]{22})"),
+    re.compile(r"adk-[0-9a-f-]{36}"),
+    re.compile(r"chatcmpl-tool-\w{16,}"),
 )
 
 
@@ -87,7 +91,8 @@ class Span:
 
 
 def call_ids_in(value: Any) -> set[str]:
-    return {id.decode() for id in _CALL_ID.findall(json.dumps(value, default=str).encode())}
+    text = json.dumps(value, default=str)
+    return {id for pattern in _CALL_IDS for id in pattern.findall(text)}
 
 
 def plain(value: Any) -> Any:

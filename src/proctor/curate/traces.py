@@ -1,6 +1,7 @@
 """Turns the spans of a trace into what its user sent, the calls that followed, and the reply."""
 
 import re
+from math import nextafter
 from typing import Any
 
 from proctor.checks.text import leaves
@@ -21,6 +22,8 @@ _NO_CONTENT = (
 _RECORD_IT = "Record the user's message as the input of a span round the agent."
 _INNER_RUN = "In {}, the input is what an agent gave its tool in another trace, so it is no user's message."
 _NOT_SENT_ON = "no request to a model has the input, so it may not be the user's message"
+_AN_EARLIER_TURN = "the first request to a model has a reply to the input already, so it may be an earlier turn's"
+_CALLS_AFTER_THE_REPLY = "a call came after the words that were taken as the reply, so the reply may be missing"
 _CUT_OFF = "the export lacks the span round the one with the input, which may be an inner step's"
 _A_STRUCTURE = "the input is all that the trace's first span was given, since no message stands out in it"
 _A_STRUCTURE_AS_REPLY = "the reply is all that a span gave, since no message stands out in it"
@@ -128,6 +131,8 @@ class _Turn:
                 self.doubts.append(FROM_A_REQUEST)
             elif self.requests and not any(asking.text in each.text for it in self.requests for each in it.messages):
                 self.doubts.append(_NOT_SENT_ON)
+            elif self.requests and self.requests[0].is_past(asking.text):
+                self.doubts.append(_AN_EARLIER_TURN)
             if not asking.is_prompt and self.trace.is_cut_off(asking.span):
                 self.doubts.append(_CUT_OFF)
             return asking.typed, asking
@@ -153,7 +158,8 @@ class _Turn:
             if self.reply_of(span) is None and looks_like_a_call(recorded_data(span.outputs)):
                 calls.hint = f'the output of the span "{span.name}"'
         for request in [*self.requests, *self.askings]:
-            calls.add_account(request.span, request.span.start, _after(request.messages, text))
+            # The steps in a request were before the calls in its own output.
+            calls.add_account(request.span, nextafter(request.span.start, 0), _after(request.messages, text))
         for span in self.spans:
             if span.kind != "model" and self.trace.faces_the_user(span):
                 calls.add_account(span, span.end, _after(self.reply_of(span) or [], text))
@@ -201,6 +207,9 @@ class _Turn:
         steps = _after(messages, text)
         return "" if not steps or steps[-1].calls else steps[-1].text
 
+    def _has_a_call(self, span: Span) -> bool:
+        return span.kind == "tool" or (span.kind == "model" and any(step.calls for step in self.reply_of(span) or ()))
+
     def _ending(self, text: str) -> tuple[str, Any]:
         """The agent's last words, or its structured answer: the output of the outermost span that ends last."""
         facing = list(filter(self.trace.faces_the_user, self.spans))
@@ -222,6 +231,9 @@ class _Turn:
             self.doubts.append(_SEVERAL_REPLIES)
             # A later stage is given what a model wrote. Anything else is beside the point, such as a title.
             last = last if self._is_agents_own(other) else own[-1]
+        later = (span for span in self.spans if span.start > last.start and span.start >= last.end)
+        if last.kind == "model" and any(map(self._has_a_call, later)):
+            self.doubts.append(_CALLS_AFTER_THE_REPLY)
         if self.reply_of(last) is not None:
             return self._text_of(last, text), None
         output = recorded_data(last.outputs)
