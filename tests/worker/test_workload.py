@@ -17,8 +17,8 @@ HEAVY, REPLAYS, INSTANT, WAITING = (0.25, 0.24, 5), (0.25, 0.24, 100), (0.25, 0.
 )
 def test_another_worker_is_wanted_only_where_it_would_repay_its_start(pulses, answers):
     workload = Workload()
-    assert [workload.wants_another_worker(*pulse, imported=False) for pulse in pulses] == answers
+    assert [workload.wants_another_worker(*pulse, loaded=False) for pulse in pulses] == answers
 
 
-def test_importing_wants_none():
-    assert not Workload().wants_another_worker(*HEAVY, imported=True)
+def test_loading_wants_none():
+    assert not Workload().wants_another_worker(*HEAVY, loaded=True)

@@ -73,7 +73,7 @@ class Matcher:
                 self._places.setdefault(block, []).append((spelling, start))
 
     def __contains__(self, text: bytes) -> bool:
-        return any(self._spans(text))
+        return bool(self._places) and any(self._spans(text))
 
     def blank(self, text: str) -> str:
         """Put a mark in the place of each secret. Marks that are there already stay as they are."""

@@ -1,5 +1,6 @@
 """A run's trials: asked for by case and number, made side by side, and never made twice."""
 
+import asyncio
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
@@ -136,7 +137,13 @@ class Scheduler:
     async def _make_one(self, slot: Slot, *, fresh: bool) -> None:
         executor = self._base_executor if slot.control else self._executor
         assert executor
-        self.keep(slot, await executor.trial(self.selections[slot.key], slot.number, fresh=fresh))
+        trial = await executor.trial(self.selections[slot.key], slot.number, fresh=fresh)
+        self._log.begin()
+        try:
+            self.keep(slot, trial)
+            await asyncio.sleep(0)  # so that the trials which came back together share one commit
+        finally:
+            self._log.commit()
 
     async def for_each_case(self, keys: Collection[str], work: Callable[[str], Awaitable[None]]) -> None:
         """Do work that makes trials of its own, side by side as trials are. It may `keep` some of them."""

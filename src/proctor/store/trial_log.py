@@ -86,6 +86,15 @@ class TrialLog:
         except sqlite3.Error as error:
             raise RunStopped(f"Cannot write {self.path}: {error}.") from None
 
+    def begin(self) -> None:
+        """Hold back what is written until `commit`, which costs far more than adding a trial does."""
+        if not self._database.in_transaction:
+            self._write("BEGIN")
+
+    def commit(self) -> None:
+        if self._database.in_transaction:
+            self._write("COMMIT")
+
     def add(self, trial: Trial) -> None:
         row = trial.key, trial.number, int(trial.control), trial.outcome.status, redacted_json(trial)
         self._write("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", row)

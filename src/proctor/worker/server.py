@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from proctor.worker.isolation import Isolation
 
 _decode: Callable[[bytes], ToWorker] = msgspec.json.Decoder(ToWorker).decode
+_ON_ONE_CASE = (MakeTrial, protocol.Rescore, protocol.AuditCase)
+"""The jobs that several workers can share. The others read the project, which each worker must do for itself."""
 
 
 class Outbox:
@@ -91,6 +93,7 @@ class _Server:
         self.places = resources.pool.places = RemotePlaces(outbox.send)
         self.jobs: dict[int, asyncio.Task[None]] = {}
         self.jobs_begun = 0
+        self.loads_done = 0
         self.placeholder_keys = setup.placeholder_keys
 
     def receive(self, message: ToWorker) -> None:
@@ -108,10 +111,11 @@ class _Server:
         """Tell the run that the loop is alive, and whether another worker would make trials go faster."""
         workload = Workload()
         while True:
-            began, computed, jobs, modules = monotonic(), process_time(), self.jobs_begun, len(sys.modules)
+            began, computed, jobs = monotonic(), process_time(), self.jobs_begun
+            loaded = self.loads_done, len(sys.modules)
             await asyncio.sleep(protocol.PULSE_SECONDS)
             since = monotonic() - began, process_time() - computed, self.jobs_begun - jobs
-            computes = workload.wants_another_worker(*since, imported=len(sys.modules) != modules)
+            computes = workload.wants_another_worker(*since, loaded=loaded != (self.loads_done, len(sys.modules)))
             self.outbox.send(protocol.Pulse(computes))
 
     async def _do(self, job: Job) -> None:
@@ -121,6 +125,7 @@ class _Server:
             self.outbox.send(_failure(job.id, error))
         finally:
             del self.jobs[job.id]
+            self.loads_done += not isinstance(job, _ON_ONE_CASE)
 
     async def _result_of(self, job: Job) -> Any:
         project = self.project

@@ -13,9 +13,9 @@ class Workload:
     def __init__(self) -> None:
         self._busy_pulses = 0
 
-    def wants_another_worker(self, seconds: float, processor_seconds: float, jobs: int, *, imported: bool) -> bool:
-        """Take in the time since the last pulse. Importing keeps a processor busy too, but only once."""
-        if imported or processor_seconds <= _BUSY_SHARE * seconds:
+    def wants_another_worker(self, seconds: float, processor_seconds: float, jobs: int, *, loaded: bool) -> bool:
+        """Take in the time since the last pulse. Loading code or suites keeps a processor busy too, but only once."""
+        if loaded or processor_seconds <= _BUSY_SHARE * seconds:
             self._busy_pulses = 0
             return False
         self._busy_pulses += 1
