@@ -9,6 +9,8 @@ from tests.ci.lane_project import WORKFLOW, github_event, gitlab_event
 from tests.ci.test_setup import edit_the_install, errors, jobs_of
 from tests.fake_provider import FakeProvider
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
     import json, os, urllib.request
 

@@ -15,6 +15,8 @@ from tests.ci.fake_forge import FakeForge
 from tests.ci.lane_project import GOOD, LEAKY, WORKFLOW, branch_off, github_event, lay_out
 from tests.ci.test_setup import errors, jobs_of
 
+pytestmark = pytest.mark.slow
+
 WHY = "Find the cause"
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.fake_provider import FakeProvider, Say
 from tests.gate.team import AGENT, cases, marks, named, start
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 
 def test_a_drop_that_the_base_shares_warns(workspace, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.gate.team import case, cases, marks, merge, named, start
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 
 def accept(workspace, *names):

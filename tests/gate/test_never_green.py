@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.workspace import Workspace
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 AGENT = """
     import json, os, sys, time

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.gate_scenarios import TARGETS, TIMES_OUT, play
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 ROWS = {f"{target.name}: {name}": (target, row) for target in TARGETS for name, row in target.rows.items()}
 

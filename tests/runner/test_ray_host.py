@@ -10,7 +10,7 @@ from proctor.runner.ray_host import ray_cluster
 from tests.fake_provider import FakeProvider
 
 pytest.importorskip("ray")
-pytestmark = [pytest.mark.workers, pytest.mark.xdist_group("ray")]
+pytestmark = [pytest.mark.slow, pytest.mark.workers, pytest.mark.xdist_group("ray")]
 
 AGENT = """
     import os, signal

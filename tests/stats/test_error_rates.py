@@ -25,6 +25,8 @@ from proctor.stats.betting import EProcess, SymmetryEProcess
 from proctor.stats.ledger import TrialPair
 from proctor.stats.simulate import record, simulate
 
+pytestmark = pytest.mark.slow
+
 either_way = pytest.mark.parametrize("control", [True, False], ids=["control", "alone"])
 
 
