@@ -253,6 +253,22 @@ def test_runs_recorded_on_two_branches_merge_and_pool(workspace):
     assert workspace.reported("gate").cases["c0"]["baseline"] == {"passes": 15, "runs": 15}
 
 
+def test_a_new_case_has_no_old_history_read_and_a_seldom_run_case_keeps_its_baseline(workspace):
+    workspace.write("evals/_history/0.json", "The oldest file is damaged, so a gate that reads it says so.")
+    workspace.write("evals/seldom.yaml", [case("rare")])
+    start(workspace)
+    [oldest] = (path for path in (workspace.root / "evals/_history").iterdir() if path.stem != "0")
+    workspace.proctor("run", "s", "--record")
+    [usual] = (path for path in oldest.parent.iterdir() if path.stem not in ("0", oldest.stem))
+    for night in range(20):
+        workspace.write(f"evals/_history/9{night}.json", usual.read_text())
+    merge(workspace)
+    workspace.write("evals/s.yaml", cases(11))
+    result = workspace.reported("gate", "s")
+    assert (result.code, result.cases["c10"]["is_new"], "_history/0.json" in result.text) == (0, True, False)
+    assert workspace.reported("gate").cases["rare"]["baseline"] == {"passes": 5, "runs": 5}
+
+
 def test_a_project_in_a_subfolder_on_a_merge_commit(tmp_path):
     workspace = Workspace(tmp_path / "repo/services/a bot")
     workspace.git("init", "--initial-branch=main", tmp_path / "repo")

@@ -128,14 +128,16 @@ def find_baselines(
     judge: JudgePolicy | None,
     existing: Container[str] | None = None,
     selections: Mapping[str, Selection] = {},
+    new: Iterable[str] = (),
 ) -> dict[str, Baseline]:
     """For the cases in `hashes`, from `runs` newest first, of which no more are read than needed.
 
     Given the keys of all `existing` cases, one that was renamed is found under its old name. A case that is among
     `selections` is looked up under that selection's key, and also matches a version of it with other checks.
+    One that is known to be `new` is looked for only in the newest runs, or else it would have all of them read.
     """
     baselines: dict[str, Baseline] = {}
-    first_seen: dict[str, int] = {}
+    first_seen = dict.fromkeys(new, 0)
     wanted = dict(hashes)
     counted: set[tuple[str, str | None]] = set()  # each case with the runs whose answers a top-up has brought in
     position = 0

@@ -45,6 +45,13 @@ class Edits:
         """The change's version of the case that has this key on the base, wherever it has moved to."""
         return self.ours.cases.get(self.moved.get(key, key))
 
+    @property
+    def added(self) -> set[str]:
+        """The keys of the cases that the base surely lacks. Where not all of its cases could be read, none is sure."""
+        if not self.base.cases or self.base.catalog.incomplete:
+            return set()
+        return self.ours.cases.keys() - self.base.cases.keys() - self.former.keys()
+
     def as_it_would_be_now(self, before: Selection) -> Case:
         """The base's version of a case, with today's names for the tools, and stubs of only those that exist."""
         case = with_tools_renamed(before.case, self.renamed_tools, self.tools.renamed_arguments)

@@ -34,7 +34,7 @@ def find_sides(measurement: Measurement, plan: GatePlan) -> Sides:
     compared = {key: on_base.get(key, item) for key, item in trials.selections.items()}
     hashes = {key: item.hash for key, item in compared.items()}
     judge = measurement.judge_policy(compared.values())
-    baselines = find_baselines(plan.history, hashes, judge, plan.edits.ours.cases, compared)
+    baselines = find_baselines(plan.history, hashes, judge, plan.edits.ours.cases, compared, plan.edits.added)
     _log.info("Cases with a baseline: %d of %d.", len(baselines), len(compared))
     settings, shard = plan.settings.test, measurement.session.request.shard
     if shard:  # the shards share one false-block rate
