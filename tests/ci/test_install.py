@@ -1,10 +1,14 @@
 """What `ci init` makes of a project's files. validation/workflows/ runs these scripts in clean clones."""
 
+import hashlib
 import io
 import json
 import subprocess
 import sys
 import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 import pytest
 import yaml
@@ -160,12 +164,7 @@ def test_submodules_and_lfs_files_are_checked_out(workspace):
             {"url": "https://example.com/p.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}},
             f"'proctor-evals @ git+https://example.com/p.git@{COMMIT}'",
         ),
-        (
-            {"url": "https://example.com/p.whl", "archive_info": {"hashes": {"sha256": "ab"}}},
-            "'proctor-evals @ https://example.com/p.whl#sha256=ab'",
-        ),
         ({"url": "https://me:secret@example.com/p.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}, WHEEL),
-        ({"url": "https://example.com/p.whl?token=secret", "archive_info": {}}, WHEEL),
         ({"url": "ssh://git@example.com/p.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}, WHEEL),
         ({"url": "file:///gone/proctor", "dir_info": {}}, WHEEL),
         ({}, WHEEL),
@@ -176,6 +175,37 @@ def test_proctor_comes_from_where_this_copy_did_if_ci_can_read_that(workspace, m
     _, [line] = written(workspace, {})
     assert expected in line
     assert (workspace.root / WHEEL).exists() == (expected == WHEEL)
+
+
+@pytest.fixture
+def served_wheel(tmp_path):
+    """The address of this copy's wheel, on loopback."""
+    (tmp_path / source.wheel_name()).write_bytes(source.wheel())
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}/{source.wheel_name()}"
+        server.shutdown()
+
+
+def origin_after_installing(address, folder):
+    """What pip writes down about a wheel that it installs from an address."""
+    options = ["--isolated", "--no-index", "--no-deps", "--no-compile", "--no-cache-dir", f"--target={folder}"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, address], check=True, capture_output=True)
+    [record] = folder.glob("*.dist-info/direct_url.json")
+    return json.loads(record.read_bytes())
+
+
+@pytest.mark.parametrize("query", ["", "?token=secret"])
+def test_a_downloaded_proctor_is_pinned_by_its_hash_unless_its_address_may_hold_a_secret(
+    workspace, monkeypatch, tmp_path, served_wheel, query
+):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    origin = origin_after_installing(served_wheel + query, tmp_path / "installed")
+    monkeypatch.setattr(source, "_origin", lambda: origin)
+    pinned = f"'proctor-evals @ {served_wheel}#sha256={hashlib.sha256(source.wheel()).hexdigest()}'"
+    _, [line] = written(workspace, {})
+    assert (WHEEL if query else pinned) in line
+    assert (workspace.root / WHEEL).exists() == bool(query)
 
 
 def test_a_clone_is_named_by_its_commit_only_if_that_is_published_and_is_what_runs(workspace, monkeypatch):
