@@ -30,6 +30,20 @@ def test_a_case_without_transcripts_opens_by_its_link(workspace, tab, opened):
     expect(drawer).to_contain_text("This run has no such case")
 
 
+def test_a_link_that_is_followed_while_the_drawer_closes_keeps_its_address(workspace, tab, opened):
+    recorded = run(0, suite(case("1", "first"), case("1", "second")))
+    catalog_of(workspace, recorded)
+    tab.goto(f"{opened(workspace, transcripts=False)}{run_page(recorded.id)}#case=orders/first")
+    expect(tab.locator("#drawer")).to_be_visible()
+    # pushState sends no event, so the page hears that the drawer closed before it hears of the new address.
+    address = tab.evaluate("""() => new Promise((resolve) => {
+        drawer.addEventListener("close", () => resolve(location.hash));
+        drawer.close();
+        history.pushState(null, "", "#case=orders/second");
+    })""")
+    assert address == "#case=orders/second"
+
+
 def test_a_trial_opens_by_its_link_in_another_tab_and_after_back_and_reload(workspace, tab, other_tab, opened):
     workspace.agent("def answer(input, context):\n    return f'fine in {context.trial}.'")
     workspace.write("evals/s.yaml", [{"id": "a", "input": "?", "expect": {"contains": ["fine"]}}])

@@ -8,7 +8,7 @@ const cases = listing.rows.map(([key, status, trials, score, reason, tags, suite
 ));
 const [rows, search, suite, more, none, drawer, title, body] =
   ["rows", "search", "suite", "more", "none", "drawer", "drawer-title", "drawer-body"].map((id) => document.getElementById(id));
-let found = cases, wantedStatus = "", opened = null, lastOpening = 0;
+let found = cases, wantedStatus = "", opened = null, lastOpening = 0, followedHash = "";
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -117,6 +117,7 @@ async function open(item, page = 0, trial = "") {
 }
 
 function followAddress() {
+  followedHash = location.hash;
   const address = new URLSearchParams(location.hash.slice(1)), key = address.get("case");
   const item = cases.find((one) => one.key === key);
   if (item) return open(item, 0, address.get("trial") ?? "");
@@ -147,7 +148,8 @@ drawer.addEventListener("click", ({ target }) => {
   else if (target.dataset.page) open(opened, Number(target.dataset.page));
 });
 drawer.addEventListener("close", () => {
-  if (drawer.open) return;
+  // This event comes a moment after the closing, by when the user may have followed another link.
+  if (drawer.open || location.hash !== followedHash) return;
   opened = null;
   if (location.hash.startsWith("#case=")) location.replace("#-");
 });
