@@ -435,3 +435,21 @@ def test_a_tool_check_on_a_response_that_is_fetched_later_is_an_error(workspace,
     workspace.agent(source, 'tools = ["pay"]')
     workspace.write("evals/main.yaml", [{"id": "beg", "input": "Please?", "expect": {"never_calls": ["pay"]}}])
     assert workspace.reported("run", "--runs", "1").statuses == {"beg": "errored"}
+
+
+@pytest.mark.workers
+def test_a_client_that_proctor_imports_in_one_trial_is_never_seen_half_loaded_by_another(workspace, fake):
+    """The first price loads httpx2. OpenAI's SDK takes that from `sys.modules` if it is there, and does not wait."""
+    fake.answer = "Hello."
+    source = """
+import sys, time, urllib.request
+def answer(question):
+    if question == "ask":
+        body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": question}]}
+        return urllib.request.urlopen(urllib.request.Request(CHAT, json.dumps(body).encode())).read().decode()
+    while not (httpx2 := sys.modules.get("httpx2")):
+        time.sleep(0)
+    return httpx2.Timeout.__name__
+"""
+    cases = [{"id": word, "input": word, "expect": {"excludes": ["SECRET"]}} for word in ("look", "ask")]
+    assert run(workspace, source, cases, "timeout = 20").statuses == {"look": "passed", "ask": "passed"}

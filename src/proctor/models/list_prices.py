@@ -15,7 +15,6 @@ def list_price(vendor: str, model: str, usage: Usage) -> float | None:
 
 
 @lru_cache(maxsize=1024)
-@lru_cache(maxsize=1024)
 def vendor_at(url: str) -> str | None:
     """Name the vendor whose service is at this address."""
     if not url.startswith("https://"):

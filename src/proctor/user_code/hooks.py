@@ -34,6 +34,19 @@ def hook(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return install
 
 
+class _LoadingModule(ModuleType):
+    """A module that one thread is still importing. Another thread that asks for what it lacks waits for the rest.
+
+    `import` waits so, but OpenAI's SDK takes an HTTP client straight from `sys.modules`. It would crash whenever
+    Proctor loads that client, for a role or for the list of prices, while trials are under way.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if sys.modules.get(self.__name__) is self:
+            __import__(self.__name__)  # This returns at once in the thread that is importing.
+        return self.__getattribute__(name)
+
+
 class _ImportWatcher:
     def __init__(self, name: str, act: Callable[[ModuleType], None]) -> None:
         self.name = name
@@ -43,9 +56,15 @@ class _ImportWatcher:
         if name != self.name or not (spec := PathFinder.find_spec(name, path)):
             return None
 
+        @hook(spec.loader, "create_module")
+        def _create(original: Any, spec: ModuleSpec) -> Any:
+            return original(spec) or _LoadingModule(spec.name)
+
         @hook(spec.loader, "exec_module")
         def _execute(original: Any, module: ModuleType) -> None:
             original(module)
+            if type(module) is _LoadingModule:
+                module.__class__ = ModuleType
             for act in self.acts:
                 act(module)
 
