@@ -41,6 +41,8 @@ from proctor.worker.protocol import Describe, Lint, Linted, Setup
 
 SAFETY_ROUNDS = 3
 RECORDED_ROUNDS = 5
+_CASES_FOR_A_SPARE_WORKER = 1500
+"""With fewer, quick trials are over before a second worker could take any."""
 
 _log = logging.getLogger(__name__)
 
@@ -165,6 +167,10 @@ async def require_lint(loaded: LoadedProject) -> Linted:
 
 async def start_session(loaded: LoadedProject, command: Command, request: RunRequest) -> Session:
     """Lint the project, and raise `SetupError` if that finds an error."""
+    cases = sum(len(suite.selections) for suite in loaded.catalog.suites.values())
+    # Suites that are plain data can be read a second time with no effect, on the core that lint leaves idle.
+    if cases >= _CASES_FOR_A_SPARE_WORKER and not loaded.catalog.depends_on_other_files:
+        loaded.workers.prepare_a_spare()
     project, linted = loaded.project, await require_lint(loaded)
     request, resumed = resumption(project.store, command, request)
     if project.prompt_texts and (request.record or command == "gate"):

@@ -102,7 +102,8 @@ class WorkerHandle:
     ) -> None:
         """Without `loading_seconds` the worker is never taken to hang."""
         self.is_alive = True
-        self.computes = False
+        self.pulse = protocol.Pulse()
+        """Its latest."""
         self._share = share
         self._shows_output = shows_output
         self._link: Link | None = None
@@ -232,7 +233,7 @@ class WorkerHandle:
                 self._pending[message.id].stage = message.stage
                 self._pending[message.id].seconds = message.seconds
             case protocol.Pulse():
-                self.computes = message.computes
+                self.pulse = message
             case Spending():
                 self._share.has_own_clients |= bool(message.unasked)
                 self._sender.send(settle(self._share.ledger, message))

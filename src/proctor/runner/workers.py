@@ -24,7 +24,7 @@ from proctor.runner.links import InProcessLink, Link, OnOutput, ProcessLink, Wor
 from proctor.runner.stored_answers import Made, StoredAnswers, errored_trial
 from proctor.runner.worker_handle import Launch, RunShare, WorkerHandle, WorkerLost
 from proctor.transcripts.transcript import ModelUse
-from proctor.worker.protocol import Interference, Job, LoadAgent, MakeTrial, Rescore, Setup, Stage, TrialResult
+from proctor.worker.protocol import Interference, Job, LoadAgent, MakeTrial, ReadSuites, Rescore, Setup, Stage, TrialResult
 
 T = TypeVar("T")
 
@@ -138,6 +138,7 @@ class Workers:
         self._most = host.most
         self._loaded_agents: set[str] = set()
         self._workers: list[_Worker] = []
+        self._spare: WorkerHandle | None = None
         self._leaving: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._one_at_a_time = False
@@ -147,6 +148,12 @@ class Workers:
     def output(self) -> str:
         """The end of what the newest worker has printed."""
         return self._workers[-1].handle.output if self._workers else ""
+
+    def prepare_a_spare(self) -> None:
+        """Have one more worker read the suites meanwhile. It gets jobs only once another is busy, or must be added."""
+        if self._host.isolates and count_cores() > 1 and not self._spare:
+            self._spare = self._start()
+            self._spare.do(ReadSuites()).cancel()  # nobody waits for the result
 
     async def ask(self, job: Job, kind: type[T]) -> T:
         """Do a job that is no trial. Code that ends or hangs its worker while it is imported is a `SetupError`."""
@@ -303,7 +310,9 @@ class Workers:
     def _choose(self, needs: _Needs) -> _Worker | None:
         """The least busy worker that fits, or a new one, or None if the job has to wait."""
         self._workers = [worker for worker in self._workers if worker.handle.is_alive]
-        self._computes = self._computes or any(worker.handle.computes for worker in self._workers)
+        self._computes = self._computes or any(worker.handle.pulse.computes for worker in self._workers)
+        if self._spare and len(self._workers) < self._most and any(one.handle.pulse.is_busy for one in self._workers):
+            self._add_worker()
         fitting = [worker for worker in self._workers if needs.are_met_by(worker)]
         best = min(fitting, key=lambda worker: worker.jobs, default=None)
         cores = count_cores() if self._computes else 1
@@ -320,18 +329,25 @@ class Workers:
             self._dismiss(idle)
             if len(self._workers) >= self._most:
                 return self._choose(needs)
+        return self._add_worker()
+
+    def _add_worker(self) -> _Worker:
+        spare, self._spare = self._spare, None
+        handle = spare if spare and spare.is_alive else self._start()
+        self._workers.append(_Worker(handle, is_the_only_one=self._most == 1))
+        return self._workers[-1]
+
+    def _start(self) -> WorkerHandle:
         _log.debug("Starting a worker in %s.", self._setup.folder)
         config = self._config
         loading = max(LOADING_SECONDS, config.run.timeout, *(agent.timeout or 0 for agent in config.agents.values()))
-        handle = WorkerHandle(
+        return WorkerHandle(
             self._launch,
             self._setup,
             self._share,
             loading_seconds=loading if self._host.isolates else None,
             shows_output=self._host.shows_output,
         )
-        self._workers.append(_Worker(handle, is_the_only_one=self._most == 1))
-        return self._workers[-1]
 
     async def _launch(self, on_output: OnOutput) -> Link:
         if self._most == 1 and self._leaving:  # the last one must first let go of whatever it holds
@@ -351,6 +367,8 @@ class Workers:
         self._leaving.add(asyncio.create_task(worker.handle.leave(in_order=not worker.is_retiring)))
 
     async def aclose(self) -> None:
+        if self._spare:
+            self._leaving.add(asyncio.create_task(self._spare.leave(in_order=False)))
         for worker in list(self._workers):
             self._dismiss(worker)
         await asyncio.gather(*self._leaving)

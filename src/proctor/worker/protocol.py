@@ -75,6 +75,10 @@ class Describe(Job):
     """Load the suites. The result is a `Catalog`."""
 
 
+class ReadSuites(Job):
+    """Load the suites for later jobs."""
+
+
 class Lint(Job):
     """The result is a `Linted`."""
 
@@ -211,8 +215,10 @@ class StageBegun(_Tagged):
 class Pulse(_Tagged):
     """The worker's event loop is running."""
 
-    computes: bool = False
+    is_busy: bool = False
     """Its trials keep a processor busy."""
+    computes: bool = False
+    """They do so enough to repay the start of another worker."""
 
 
 class Secrets(_Tagged):
@@ -229,8 +235,8 @@ class Logged(_Tagged):
 
 
 ToWorker = (
-    Setup | Describe | Lint | CheckContract | Locate | LoadAgent | ListTools | MakeTrial | Rescore | Leave
-    | AuditCase | Permits | PlaceGiven | Secrets
+    Setup | Describe | ReadSuites | Lint | CheckContract | Locate | LoadAgent | ListTools | MakeTrial | Rescore
+    | Leave | AuditCase | Permits | PlaceGiven | Secrets
 )  # fmt: skip
 ToRun = JobDone | JobFailed | StageBegun | Pulse | Logged | Spending | PlaceWanted | PlaceReturned | Secrets
 

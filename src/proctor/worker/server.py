@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from proctor.worker.isolation import Isolation
 
 _decode: Callable[[bytes], ToWorker] = msgspec.json.Decoder(ToWorker).decode
+_PULSE_SECONDS_AFTER_LOADING = 0.04
+"""A pulse says nothing of the trials if anything was loaded meanwhile, so the next one comes soon."""
 _ON_ONE_CASE = (MakeTrial, protocol.Rescore, protocol.AuditCase)
 """The jobs that several workers can share. The others read the project, which each worker must do for itself."""
 
@@ -109,14 +111,14 @@ class _Server:
 
     async def send_pulses(self) -> None:
         """Tell the run that the loop is alive, and whether another worker would make trials go faster."""
-        workload = Workload()
+        workload, has_loaded = Workload(), True
         while True:
             began, computed, jobs = monotonic(), process_time(), self.jobs_begun
-            loaded = self.loads_done, len(sys.modules)
-            await asyncio.sleep(protocol.PULSE_SECONDS)
+            loads = self.loads_done, len(sys.modules)
+            await asyncio.sleep(_PULSE_SECONDS_AFTER_LOADING if has_loaded else protocol.PULSE_SECONDS)
             since = monotonic() - began, process_time() - computed, self.jobs_begun - jobs
-            computes = workload.wants_another_worker(*since, loaded=loaded != (self.loads_done, len(sys.modules)))
-            self.outbox.send(protocol.Pulse(computes))
+            has_loaded = loads != (self.loads_done, len(sys.modules))
+            self.outbox.send(workload.pulse_after(*since, loaded=has_loaded))
 
     async def _do(self, job: Job) -> None:
         try:
@@ -143,6 +145,8 @@ class _Server:
                 return redacted(await audited(self.resources, selection, job, on_stage, seconds))
             case protocol.Describe():
                 return encoded_catalog(project.loader)
+            case protocol.ReadSuites():
+                _ = project.selections
             case protocol.Lint():
                 problems = await find_problems(project, self.resources.agent, advice=job.advice)
                 return protocol.Linted(problems, list(map(str, loaded_sources())))
