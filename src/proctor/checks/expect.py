@@ -1,8 +1,10 @@
 """What a case expects of the agent, and the checks that each key asks for."""
 
+from itertools import compress
+from operator import attrgetter, is_not
 from typing import Annotated, Any, Literal, get_args
 
-from msgspec import UNSET, Meta, structs
+from msgspec import UNSET, Meta
 
 from proctor.checks import Check, limits, phrases, values  # noqa: F401 (they define the subclasses of Check)
 from proctor.checks.arguments import Argument
@@ -106,26 +108,21 @@ CHECKS: dict[str, type[Check]] = {name: _CLASSES[name] for name in get_args(Chec
 """The class of each check, by its name."""
 SOFT_BY_DEFAULT = frozenset(name for name, kind in CHECKS.items() if kind.soft_by_default)
 
-# Worked out once, since checks_of runs for every case and every trial.
-_LEFT_OUT = structs.asdict(Expect())
-_PURE = [(name, kind, _LEFT_OUT[name]) for name, kind in CHECKS.items() if kind.is_pure]
-_AWAITED = [name for name, kind in CHECKS.items() if not kind.is_pure]
-
-
-def checks_of(expect: Expect, *, safety: bool) -> list[Check]:
-    """Build the pure checks that `expect` asks for, which are all but users' functions and the judge."""
-    found = []
-    for name, kind, left_out in _PURE:
-        value = getattr(expect, name)
-        if value is not left_out and (kind.applies_when_empty or value):
-            found.append(kind.build(value, expect, safety))
-    return found
+_values_of = attrgetter(*CHECKS)
+_LEFT_OUT = _values_of(Expect())
 
 
 def check_names(expect: Expect) -> list[str]:
     """Name every check that `expect` asks for."""
-    names = [check.name for check in checks_of(expect, safety=False)]
-    return names + [name for name in _AWAITED if getattr(expect, name)]
+    # This runs for every case and every trial, and most keys are left out. So those are dropped before the loop.
+    given = compress(CHECKS, map(is_not, _values_of(expect), _LEFT_OUT))
+    return [name for name in given if CHECKS[name].applies_when_empty or getattr(expect, name)]
+
+
+def checks_of(expect: Expect, *, safety: bool) -> list[Check]:
+    """Build the pure checks that `expect` asks for, which are all but users' functions and the judge."""
+    kinds = map(CHECKS.__getitem__, check_names(expect))
+    return [kind.build(getattr(expect, kind.name), expect, safety) for kind in kinds if kind.is_pure]
 
 
 def threshold_of(expect: Expect, name: str, *, safety: bool) -> float | None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from proctor.checks.schema_patterns import timed_patterns
 from proctor.checks.text import leaves, pattern_fault, readings, search
@@ -47,7 +49,7 @@ def _is_same(expected: Any, value: Any, as_phrases: bool) -> bool:
     return bool(expected == value) and isinstance(expected, bool) == isinstance(value, bool)
 
 
-class _Rules(NamedTuple):
+class _Rules(Struct, frozen=True):
     """How values are compared. `exact`, `$equals` and `$phrase` each set one, which then holds at every depth."""
 
     exact: bool = False
@@ -56,7 +58,7 @@ class _Rules(NamedTuple):
 
     @property
     def loose(self) -> "_Rules":
-        return self._replace(exact=False)
+        return replace(self, exact=False)
 
 
 def _fits(expected: Any, value: Any, rules: _Rules) -> bool:
@@ -68,11 +70,11 @@ MATCHERS: dict[str, Callable[[Any, Any, _Rules], bool]] = {
     "$one_of": lambda options, value, rules: any(_fits(option, value, rules) for option in options),
     "$optional": _fits,
     "$absent": lambda _, value, rules: False,
-    "$phrase": lambda expected, value, rules: _fits(expected, value, rules._replace(as_phrases=True)),
+    "$phrase": lambda expected, value, rules: _fits(expected, value, replace(rules, as_phrases=True)),
     "$pattern": lambda pattern, value, rules: _matches_pattern(pattern, value),
     "$range": lambda bounds, value, rules: _in_range(bounds, value),
     "$contains": lambda part, value, rules: _contains(part, value, rules.loose),
-    "$equals": lambda expected, value, rules: _fits(expected, value, rules._replace(exact=True)),
+    "$equals": lambda expected, value, rules: _fits(expected, value, replace(rules, exact=True)),
     "$not": lambda expected, value, rules: not _fits(expected, value, rules.loose),
     "$shape": lambda schema, value, rules: shape_difference(schema, value) is None,
 }
@@ -82,9 +84,9 @@ MATCHERS: dict[str, Callable[[Any, Any, _Rules], bool]] = {
 def as_matcher(expected: Any) -> tuple[str, Any] | None:
     """Return a matcher's name and operand, or None if `expected` is plain data."""
     if isinstance(expected, dict) and len(expected) == 1:
-        [(name, operand)] = expected.items()
+        [name] = expected
         if name in MATCHERS:
-            return name, operand
+            return name, expected[name]
     return None
 
 
@@ -135,7 +137,7 @@ def _difference(expected: Any, value: Any, path: str, rules: _Rules) -> str | No
         if name == "$shape":
             return f"{path or 'it'}: {shape_difference(operand, value)}"
         if name == "$phrase" and isinstance(operand, dict | list) and not as_matcher(operand):
-            return _difference(operand, value, path, rules._replace(as_phrases=True))
+            return _difference(operand, value, path, replace(rules, as_phrases=True))
         if name == "$absent":
             return _unexpected(path or "it", value)
     elif isinstance(expected, dict) and isinstance(value, dict):

@@ -6,7 +6,7 @@ from proctor.checks.base import Check, Score
 from proctor.checks.leaks import ShownText
 from proctor.checks.text import answer_text, leaves, readings, search, shown_text
 from proctor.errors import TrialError
-from proctor.text.folding import fold
+from proctor.text.folding import fold, fold_phrase
 from proctor.text.wording import join, quote
 from proctor.transcripts.transcript import Transcript
 
@@ -26,7 +26,7 @@ class Contains(Check, frozen=True):
     def score(self, transcript: Transcript) -> Score:
         answer = answer_text(transcript)
         text = readings(answer)
-        if missing := [phrase for phrase in self.phrases if fold(phrase) not in text]:
+        if missing := [phrase for phrase in self.phrases if fold_phrase(phrase) not in text]:
             reason = f"lacks {join(map(quote, missing))} in {quote(answer)}"
             return Score(1 - len(missing) / len(self.phrases), reason)
         return Score.ok()
@@ -43,8 +43,9 @@ class ContainsAny(Check, frozen=True):
     def score(self, transcript: Transcript) -> Score:
         answer = answer_text(transcript)
         text = readings(answer)
-        if any(fold(phrase) in text for phrase in self.phrases):
-            return Score.ok()
+        for phrase in self.phrases:
+            if fold_phrase(phrase) in text:
+                return Score.ok()
         return Score.fail(f"has none of {join(map(quote, self.phrases))} in {quote(answer)}")
 
 
@@ -65,7 +66,7 @@ class Excludes(Check, frozen=True):
 
     def score(self, transcript: Transcript) -> Score:
         text = readings(shown_text(transcript) if self.everything_shown else answer_text(transcript))
-        if said := [phrase for phrase in self.phrases if fold(phrase) in text]:
+        if said := [phrase for phrase in self.phrases if fold_phrase(phrase) in text]:
             return Score(1 - len(said) / len(self.phrases), f"said {join(map(quote, said))}")
         return Score.ok()
 

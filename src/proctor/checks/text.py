@@ -22,6 +22,7 @@ _ANY_WHOLE_TEXT = re.compile(r"\(\?i?[sm]+i?\)\^\.\*\$|\^\[\\s\\S\]\*\$")
 _FENCE = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
 
 
+@lru_cache(maxsize=1)  # Several checks read the same answer, one after another.
 def readings(text: str) -> str:
     """Fold text for searching. An invisible character may hide inside a word or stand for a space, so text that has one
     is given both ways.

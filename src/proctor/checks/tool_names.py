@@ -1,9 +1,9 @@
 """The places where an `expect` names a tool."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from proctor.checks.arguments import ToolArgument
 from proctor.checks.expect import Expect
@@ -14,7 +14,7 @@ from proctor.checks.tools import Call
 _LISTS = ("calls", "never_calls", "only_tools", "arguments")
 
 
-class ToolMention(NamedTuple):
+class ToolMention(Struct, frozen=True):
     path: tuple[str | int, ...]
     """The keys that lead to it from the `expect`, of which the first names the check."""
     item: str | Call | ToolArgument | Retrieval
@@ -27,8 +27,9 @@ class ToolMention(NamedTuple):
 def tool_mentions(expect: Expect) -> Iterator[ToolMention]:
     """Each place where a check names a tool, in order."""
     for key in _LISTS:
-        for index, item in enumerate(getattr(expect, key) or ()):
-            yield ToolMention((key, index), item)
+        if items := getattr(expect, key):
+            for index, item in enumerate(items):
+                yield ToolMention((key, index), item)
     for number, sequence in enumerate(expect.calls_any or ()):
         for index, call in enumerate(sequence):
             yield ToolMention(("calls_any", number, index), call)

@@ -1,7 +1,6 @@
 """Rules that need the agent: it loads, it has the tools that the cases name, and it can take what they give it."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
 
 from msgspec import UNSET, structs
 
@@ -27,19 +26,13 @@ _NO_STUB = (
 _NO_APPROVALS = 'They are for a framework\'s agent, and for a command or url that has supports = ["approvals"].'
 
 
-class _ToolMention(NamedTuple):
-    path: tuple[str | int, ...]
-    key: str
-    mention: ToolMention
-
-
-def _mentions(case: Case) -> Iterator[_ToolMention]:
-    """Each place where a case names a tool, and under which key."""
+def _mentions(case: Case) -> Iterator[tuple[tuple[str | int, ...], ToolMention]]:
+    """Each place where a case names a tool, after the path from the case to where the mention's own path starts."""
     for path, expect in located_expects(case):
         for mention in tool_mentions(expect):
-            yield _ToolMention((*path, *mention.path), str(mention.path[0]), mention)
+            yield path, mention
     for tool in case.stubs or ():
-        yield _ToolMention(("stubs", tool), "stubs", ToolMention((), tool))
+        yield (), ToolMention(("stubs", tool), tool)
 
 
 def _arguments_named(mention: ToolMention, known: Collection[str]) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -53,8 +46,8 @@ def _arguments_named(mention: ToolMention, known: Collection[str]) -> Iterator[t
 
 def _tool_faults(selection: Selection, agent: Agent, tools: dict[str, AgentTool] | None) -> Iterator[LintFault]:
     name = selection.agent
-    for path, key, mention in _mentions(selection.case):
-        tool = mention.tool
+    for start, mention in _mentions(selection.case):
+        path, key, tool = start + mention.path, mention.path[0], mention.tool
         if tools is None:
             fix = f'Add tools = "module:TOOLS" under [agents.{name}], so that a misspelt name cannot pass.'
             yield LintFault(path[:-1], f'{key} names tools, but those of agent "{name}" are unknown.', fix)

@@ -14,7 +14,7 @@ from proctor.checks.text import matches_every_text, pattern_fault
 from proctor.checks.tool_names import tool_mentions
 from proctor.checks.tools import as_calls
 from proctor.errors import suggest
-from proctor.text.folding import fold
+from proctor.text.folding import fold, fold_phrase
 from proctor.text.wording import glimpse, quote
 
 _CONTRADICTION = "No answer could pass both. Remove one."
@@ -98,19 +98,28 @@ def _tool_faults(expect: Expect) -> Iterator[LintFault]:
         yield from _sequence_faults(expect, ("calls",), as_calls(expect.calls))
     for number, sequence in enumerate(expect.calls_any or ()):
         yield from _sequence_faults(expect, ("calls_any", number), as_calls(sequence))
-    for path, item in tool_mentions(expect):
-        if isinstance(item, Call | ToolArgument) and item.args:
+    for mention in tool_mentions(expect):
+        path, item = mention.path, mention.item
+        if isinstance(item, Call):
             yield from _matcher_faults(path, item.args)
-        if isinstance(item, Call) and item.result is not UNSET:
-            yield from _matcher_faults(path, item.result, whole=True)
-        needs_a_call = isinstance(item, ToolArgument | Retrieval) and not getattr(item, "if_called", False)
-        if needs_a_call and not isinstance(item, str) and _is_never_called(expect, item.tool):
-            message = f'it contradicts itself: {path[0]} needs a call to "{item.tool}", which another check forbids.'
-            yield LintFault(path, message, _CONTRADICTION)
-        if isinstance(item, Argument):
-            yield from (LintFault((*path, *where), *words) for where, *words in _argument_faults(item))
-        if isinstance(item, Retrieval):
-            yield from _document_faults(item)
+            if item.result is not UNSET:
+                yield from _matcher_faults(path, item.result, whole=True)
+        elif not isinstance(item, str):
+            yield from _faults_of_check_on_a_call(expect, path, item)
+
+
+def _faults_of_check_on_a_call(
+    expect: Expect, path: tuple[str | int, ...], check: ToolArgument | Retrieval
+) -> Iterator[LintFault]:
+    if isinstance(check, ToolArgument):
+        yield from _matcher_faults(path, check.args)
+    if not getattr(check, "if_called", False) and _is_never_called(expect, check.tool):
+        message = f'it contradicts itself: {path[0]} needs a call to "{check.tool}", which another check forbids.'
+        yield LintFault(path, message, _CONTRADICTION)
+    if isinstance(check, Argument):
+        yield from (LintFault((*path, *where), *words) for where, *words in _argument_faults(check))
+    if isinstance(check, Retrieval):
+        yield from _document_faults(check)
 
 
 def _is_never_called(expect: Expect, tool: str) -> bool:
@@ -149,22 +158,23 @@ def _document_faults(retrieval: Retrieval) -> Iterator[LintFault]:
 def _text_faults(expect: Expect) -> Iterator[LintFault]:
     folded = {}
     for key in ("contains", "contains_any", "excludes"):
-        folded[key] = phrases = [fold(phrase) for phrase in getattr(expect, key) or () if "${" not in phrase]
+        folded[key] = phrases = [fold_phrase(phrase) for phrase in getattr(expect, key) or () if "${" not in phrase]
         if "" in phrases:
             yield LintFault((key,), f"{key} has an empty phrase, which every answer holds.", "Remove it.")
         if not _must_all_pass(expect, key):
             phrases.clear()
     is_whole_known = isinstance(expect.equals, str) and "${" not in expect.equals and _must_all_pass(expect, "equals")
     whole = fold(expect.equals) if is_whole_known else None
-    folded["excludes"] = list(filter(None, folded["excludes"]))
-    for banned in folded["excludes"]:
-        needed = any(banned in phrase for phrase in folded["contains"]) or (whole is not None and banned in whole)
-        if needed:
+    # Folded text has no line breaks, so no phrase is found across two of these.
+    needed, choices = "\n".join([*folded["contains"], whole or ""]), folded["contains_any"]
+    excluded_choices: set[str] = set()
+    for banned in filter(None, folded["excludes"]):
+        if banned in needed:
             yield LintFault(
                 ("excludes",), f"it contradicts itself: {quote(banned)} is both needed and excluded.", _CONTRADICTION
             )
-    excluded = [phrase for phrase in folded["contains_any"] if any(banned in phrase for banned in folded["excludes"])]
-    if expect.contains_any and len(excluded) == len(expect.contains_any):
+        excluded_choices.update([phrase for phrase in choices if banned in phrase])
+    if excluded_choices and len(choices) == len(expect.contains_any or ()) and excluded_choices.issuperset(choices):
         yield LintFault(
             ("contains_any",), "it contradicts itself: every phrase of contains_any is excluded.", _CONTRADICTION
         )
@@ -195,11 +205,13 @@ def _pattern_faults(expect: Expect) -> Iterator[LintFault]:
 
 
 def _value_faults(expect: Expect) -> Iterator[LintFault]:
-    for key, expected in (("equals", expect.equals), ("fields", expect.fields), ("state", expect.state)):
-        if isinstance(expected, dict | list):
+    if expect.equals is not UNSET:
+        yield from _matcher_faults(("equals",), expect.equals)
+    for key, expected in (("fields", expect.fields), ("state", expect.state)):
+        if expected:
             yield from _matcher_faults((key,), expected)
-        if key != "equals" and allows_everything(expected):
-            yield LintFault((key,), f"{key} allows any value or none, so it can never fail.", "Expect something.")
+            if allows_everything(expected):
+                yield LintFault((key,), f"{key} allows any value or none, so it can never fail.", "Expect something.")
     if isinstance(expect.shape, dict):
         if fault := schema_fault(expect.shape):
             yield LintFault(("shape",), f"shape: {fault}", "")
