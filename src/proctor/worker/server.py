@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic, process_time
@@ -95,7 +95,7 @@ class _Server:
         self.places = resources.pool.places = RemotePlaces(outbox.send)
         self.jobs: dict[int, asyncio.Task[None]] = {}
         self.jobs_begun = 0
-        self.loads_done = 0
+        self.load_ended = asyncio.Event()
         self.placeholder_keys = setup.placeholder_keys
 
     def receive(self, message: ToWorker) -> None:
@@ -114,10 +114,13 @@ class _Server:
         workload, has_loaded = Workload(), True
         while True:
             began, computed, jobs = monotonic(), process_time(), self.jobs_begun
-            loads = self.loads_done, len(sys.modules)
-            await asyncio.sleep(_PULSE_SECONDS_AFTER_LOADING if has_loaded else protocol.PULSE_SECONDS)
+            modules = len(sys.modules)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PULSE_SECONDS_AFTER_LOADING if has_loaded else protocol.PULSE_SECONDS):
+                    await self.load_ended.wait()
             since = monotonic() - began, process_time() - computed, self.jobs_begun - jobs
-            has_loaded = loads != (self.loads_done, len(sys.modules))
+            has_loaded = self.load_ended.is_set() or len(sys.modules) != modules
+            self.load_ended.clear()
             self.outbox.send(workload.pulse_after(*since, loaded=has_loaded))
 
     async def _do(self, job: Job) -> None:
@@ -127,7 +130,8 @@ class _Server:
             self.outbox.send(_failure(job.id, error))
         finally:
             del self.jobs[job.id]
-            self.loads_done += not isinstance(job, _ON_ONE_CASE)
+            if not isinstance(job, _ON_ONE_CASE):
+                self.load_ended.set()
 
     async def _result_of(self, job: Job) -> Any:
         project = self.project
