@@ -12,7 +12,8 @@ from proctor.api.projects import CaseInFile
 from proctor.errors import ProctorError, SetupError
 from proctor.files.layout import CONFIG
 from proctor.report import terminal, trial
-from proctor.results.run import Run
+from proctor.results.run import CaseResult, Run
+from proctor.results.trial import Trial
 
 _BATCHES = pytest.StashKey[dict[Path, "Batch"]]()
 _BLOCKING = ("fail", "error")
@@ -44,6 +45,24 @@ class Batch:
         if isinstance(self._result, str):
             pytest.fail(self._result, pytrace=False)
         return self._result
+
+    # Every case's test asks for these, and each takes a pass over the whole run.
+    @cached_property
+    def results(self) -> dict[str, CaseResult]:
+        return self.run.cases
+
+    @cached_property
+    def blamed(self) -> set[str]:
+        """The keys of the cases that are among the reasons why the run failed."""
+        return {key for finding in self.run.findings if finding.level in _BLOCKING for key in finding.cases}
+
+    @cached_property
+    def report(self) -> str:
+        return terminal.render(self.run)
+
+    def trials_of(self, key: str) -> list[Trial]:
+        with self.project.store.reader(self.run.id) as log:
+            return list(log.trials(key))
 
 
 class _Test(pytest.Item):
@@ -81,13 +100,12 @@ class CaseTest(_Test):
         self.extra_keyword_matches |= case.keywords
 
     def runtest(self) -> None:
-        run = self.batch.run
-        result = run.cases[self.case.key]
+        result = self.batch.results[self.case.key]
         summary = f"{result.status}, {result.tally} passed: {result.reason}"
         if not result.runs:
-            pytest.fail(terminal.render(run), pytrace=False)
-        if any(result.key in finding.cases for finding in run.findings if finding.level in _BLOCKING):
-            trials = [] if result.held_out else api.show(self.batch.project, result.key, run=run.id)
+            pytest.fail(self.batch.report, pytrace=False)
+        if result.key in self.batch.blamed:
+            trials = [] if result.held_out else self.batch.trials_of(result.key)
             pytest.fail(f"{summary}\n\n{trial.render(api.worst_trial(trials))}" if trials else summary, pytrace=False)
         if result.status in ("known-failure", "accepted") and result.passes < result.runs:
             pytest.xfail(summary)

@@ -59,8 +59,8 @@ class TrialLog:
     def _prepare(self, write: bool) -> None:
         if write:
             self._database.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 2048; PRAGMA synchronous = NORMAL;"
-                "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 8000; BEGIN EXCLUSIVE; COMMIT;"
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 8192; PRAGMA synchronous = NORMAL;"
+                "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 2000; BEGIN EXCLUSIVE; COMMIT;"
             )
         [version] = self._database.execute("PRAGMA user_version").fetchone()
         refuse_newer(version, FORMAT, str(self.path))
