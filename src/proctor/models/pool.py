@@ -51,6 +51,10 @@ class ModelPool:
         self.loop = self.loop or asyncio.get_running_loop()
         return Meter(self, self.loop, case, trial)
 
+    @property
+    def has_calls_in_flight(self) -> bool:
+        return any(route.has_calls_in_flight for route in list(self._routes.values()))
+
     def charge(self, uses: Iterable[ModelUse]) -> None:
         """Count spending that did not pass through this pool."""
         for use in uses:

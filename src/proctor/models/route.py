@@ -77,6 +77,10 @@ class Route:
         return monotonic() < self._down_until
 
     @property
+    def has_calls_in_flight(self) -> bool:
+        return self._limiter.in_flight > 0
+
+    @property
     def is_lost(self) -> bool:
         """It has failed many calls, and answered none, for as long as a call would wait."""
         failed = self._failed_calls
@@ -197,13 +201,13 @@ class Limiter:
 
     def __init__(self, most: float) -> None:
         self._most = self._limit = most
-        self._in_flight = 0
+        self.in_flight = 0
         self._lowered_at = -math.inf
         self._queue: deque[asyncio.Future[None]] = deque()
 
     async def acquire(self) -> None:
-        if self._in_flight + 1 <= self._limit and not self._queue:
-            self._in_flight += 1
+        if self.in_flight + 1 <= self._limit and not self._queue:
+            self.in_flight += 1
             return
         turn = asyncio.get_running_loop().create_future()
         self._queue.append(turn)
@@ -216,14 +220,14 @@ class Limiter:
             raise
 
     def release(self) -> None:
-        self._in_flight -= 1
+        self.in_flight -= 1
         self._admit()
 
     def lower(self, attempt_began: float) -> None:
         """Halve the cap, after an attempt met a rate limit."""
         # One burst draws many refusals, and all but the first are old news.
         if attempt_began > self._lowered_at:
-            self._limit = max(1.0, min(self._limit, self._in_flight) / 2)
+            self._limit = max(1.0, min(self._limit, self.in_flight) / 2)
             self._lowered_at = monotonic()
 
     def grow(self) -> None:
@@ -231,8 +235,8 @@ class Limiter:
         self._admit()
 
     def _admit(self) -> None:
-        while self._queue and self._in_flight + 1 <= self._limit:
+        while self._queue and self.in_flight + 1 <= self._limit:
             turn = self._queue.popleft()
             if not turn.cancelled():
-                self._in_flight += 1
+                self.in_flight += 1
                 turn.set_result(None)

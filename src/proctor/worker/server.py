@@ -309,6 +309,9 @@ async def serve(receive: Callable[[], Awaitable[bytes]], write: Callable[[bytes]
                         if isinstance(message, protocol.Leave):
                             return
                         server.receive(message)
+                        if resources.pool.has_calls_in_flight:
+                            # Trials that begin together go in step, and each waits at every stage for all the others.
+                            await asyncio.sleep(0)
                     waiting = lines.feed(await receive())
             finally:
                 for task in (pulses, *server.jobs.values()):
