@@ -24,7 +24,17 @@ from proctor.runner.links import InProcessLink, Link, OnOutput, ProcessLink, Wor
 from proctor.runner.stored_answers import Made, StoredAnswers, errored_trial
 from proctor.runner.worker_handle import Launch, RunShare, WorkerHandle, WorkerLost
 from proctor.transcripts.transcript import ModelUse
-from proctor.worker.protocol import Interference, Job, LoadAgent, MakeTrial, ReadSuites, Rescore, Setup, Stage, TrialResult
+from proctor.worker.protocol import (
+    Interference,
+    Job,
+    LoadAgent,
+    MakeTrial,
+    ReadSuites,
+    Rescore,
+    Setup,
+    Stage,
+    TrialResult,
+)
 
 T = TypeVar("T")
 
@@ -96,6 +106,7 @@ class _Worker:
     handle: WorkerHandle
     is_the_only_one: bool
     """It was started when no other may run beside it."""
+    is_the_first: bool
     jobs: int = 0
     is_taken: bool = False
     """A trial has it to itself."""
@@ -259,7 +270,9 @@ class Workers:
         except (WorkerLost, SetupError) as error:
             if isinstance(error, WorkerLost) and error.had_neighbours and len(worker.agents) > 1:
                 raise
-            if agent in self._loaded_agents and not worker.is_the_only_one:
+            # Lint loads every agent in the first worker, so that one may hold it though it has made no trial of it.
+            may_be_held = agent in self._loaded_agents or not worker.is_the_first
+            if may_be_held and not worker.is_the_only_one:
                 worker.is_retiring, self._most = True, 1
                 raise _CannotRunTwice from None
             what = (
@@ -334,7 +347,7 @@ class Workers:
     def _add_worker(self) -> _Worker:
         spare, self._spare = self._spare, None
         handle = spare if spare and spare.is_alive else self._start()
-        self._workers.append(_Worker(handle, is_the_only_one=self._most == 1))
+        self._workers.append(_Worker(handle, is_the_only_one=self._most == 1, is_the_first=not self._workers))
         return self._workers[-1]
 
     def _start(self) -> WorkerHandle:
