@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from proctor.errors import SetupError
 
@@ -63,8 +63,8 @@ class _ImportWatcher:
         @hook(spec.loader, "exec_module")
         def _execute(original: Any, module: ModuleType) -> None:
             original(module)
-            if type(module) is _LoadingModule:
-                module.__class__ = ModuleType
+            if type(module) is _LoadingModule:  # unless it has given itself another class
+                cast(ModuleType, module).__class__ = ModuleType
             for act in self.acts:
                 act(module)
 
