@@ -11,6 +11,8 @@ from proctor.project.project import Project
 from tests.board.serving import serving
 from tests.calibration.judged_project import write_cases
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=20_000)
 JUDGE = '[providers.local]\nfunction = "bot:answer"\n[roles]\njudge = "local:judge"\n'
 

@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from proctor.board.addresses import run_page
 from tests.board.endings import stalled_run
 from tests.board.records import case, catalog_of, run, suite
 from tests.board.serving import serving
+
+pytestmark = pytest.mark.slow
 
 expect.set_options(timeout=20_000)
 

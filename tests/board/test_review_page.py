@@ -9,6 +9,8 @@ from proctor.project.project import Project
 from tests.board.serving import serving
 from tests.curate.shop import cases, offer, shop, waiting
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=20_000)
 DAY = {"contains": ["Tuesday"]}
 

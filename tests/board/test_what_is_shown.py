@@ -10,6 +10,8 @@ from tests.board.endings import MARK, PROVIDER_FAULTS, stalled_run, write_suite
 from tests.board.exporting import exported, page_text
 from tests.board.serving import fetched, serving
 
+pytestmark = pytest.mark.slow
+
 
 def holding(files, *texts):
     return [(name, text) for name, content in files.items() for text in texts if text in name + content]

@@ -9,6 +9,8 @@ import pytest
 from proctor.checkouts.checkout import CheckoutFailed
 from tests.checkouts.repositories import eventually, run, shell, snapshot
 
+pytestmark = pytest.mark.slow
+
 
 def is_running(pid_file):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid_file.read_text().strip()], capture_output=True, text=True)

@@ -8,6 +8,8 @@ from tests.ci.lane_project import github_event
 from tests.fake_provider import Say
 from tests.gate.reuse.shop import AGENT, Model, cases, start
 
+pytestmark = pytest.mark.slow
+
 BOTH_WAYS = pytest.mark.parametrize("way", [[], ["--fresh"]], ids=["reused", "live"])
 WRONG_TOOL = ("bot.py", "item * 3", "item * 4")
 

@@ -100,6 +100,7 @@ def run(workspace, line):
     return result.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", RUNNABLE, ids=name)
 def test_the_examples_of_a_page_run_and_print_what_it_shows(readers_project, page):
     """A titled block is a file, or a diff of one. A console block has commands, each with some lines of its output."""

@@ -6,6 +6,8 @@ import yaml
 
 from tests.fake_provider import FakeProvider, Say
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LEFT_BEHIND = shutil.ignore_patterns(".proctor", "__pycache__")
 REPLAY = ("--recordings", "replay")

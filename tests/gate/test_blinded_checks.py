@@ -8,7 +8,7 @@ import pytest
 from tests.fake_provider import FakeProvider, Say
 from tests.gate.reuse.shop import AGENT, Model, cases, start
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 NO_HOLIDAY = {"safety": True, "cases": [{"id": "hello", "input": "Hello", "expect": {"never_calls": ["holiday"]}}]}
 POLITE = {"id": "hello", "input": "Hello", "expect": {"judge": ["It is polite."], "excludes": ["555"]}}

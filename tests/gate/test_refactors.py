@@ -4,7 +4,7 @@ import pytest
 
 from proctor.gate.renamed_code import RenamedCode
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 TOOLS = """
 from contextvars import ContextVar

@@ -6,7 +6,7 @@ import pytest
 
 from tests.gate.team import cases, merge
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 MODEL = """
     import json

@@ -5,6 +5,8 @@ import pytest
 from tests.gate.team import case, cases, marks, merge, named, start
 from tests.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 SAFETY = {"safety": True, "include": ["s/c0"], "cases": [case("attack")]}
 
 

@@ -44,7 +44,7 @@ AGENTS = {
     "json-lines": (BY_HAND + 'print(json.dumps({"text": answer(json.loads(input())["input"])}))\n', JSON_LINES),
 }
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import pytest
 
 from tests.gate.reuse.shop import AGENT, cases
 
+pytestmark = pytest.mark.slow
+
 PROMPT = "Be brief.\nName the currency.\nBe kind.\nDo not guess.\n"
 PRICES = [f"s/price-{item}" for item in range(1, 5)]
 

@@ -13,6 +13,8 @@ from tests.ci.lane_project import (
 )
 from tests.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 WATCHING = with_setting('watch = ["bot.py", "prompt.md"]')
 
 

@@ -8,6 +8,8 @@ import pytest
 from tests.fake_provider import FakeProvider, Say
 from tests.gate.reuse.shop import AGENT, ALL, Model, cases, start, untouched
 
+pytestmark = pytest.mark.slow
+
 CLOCK = AGENT.replace(
     '(HERE / "prompt.md").read_text()',
     'f"It is {datetime.now(timezone(timedelta(hours=0))).isoformat()}. Id {uuid4()}."',
