@@ -19,10 +19,10 @@ def vendor_at(url: str) -> str | None:
     """Name the vendor whose service is at this address."""
     if not url.startswith("https://"):
         return None
-    from genai_prices.data_snapshot import get_snapshot
+    from genai_prices import data_snapshot  # Threads that enter a package by different modules can deadlock.
 
     try:
-        return get_snapshot().find_provider(None, None, url).id
+        return data_snapshot.get_snapshot().find_provider(None, None, url).id
     except LookupError:
         return None
 
