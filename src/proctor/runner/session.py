@@ -165,11 +165,18 @@ async def require_lint(loaded: LoadedProject) -> Linted:
     return linted
 
 
+def _may_use_a_spare_worker(catalog: Catalog, command: Command) -> bool:
+    """Suites that are plain data can be read a second time with no effect, on the core that lint leaves idle.
+
+    Rescoring gains nothing, since it gives this process as much to do as the worker.
+    """
+    cases = sum(len(suite.selections) for suite in catalog.suites.values())
+    return cases >= _CASES_FOR_A_SPARE_WORKER and not catalog.depends_on_other_files and command != "rescore"
+
+
 async def start_session(loaded: LoadedProject, command: Command, request: RunRequest) -> Session:
     """Lint the project, and raise `SetupError` if that finds an error."""
-    cases = sum(len(suite.selections) for suite in loaded.catalog.suites.values())
-    # Suites that are plain data can be read a second time with no effect, on the core that lint leaves idle.
-    if cases >= _CASES_FOR_A_SPARE_WORKER and not loaded.catalog.depends_on_other_files:
+    if _may_use_a_spare_worker(loaded.catalog, command):
         loaded.workers.prepare_a_spare()
     project, linted = loaded.project, await require_lint(loaded)
     request, resumed = resumption(project.store, command, request)
