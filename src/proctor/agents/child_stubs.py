@@ -89,21 +89,21 @@ class _Parent:
 
     def note_turn(self, turn: object, stubs: dict[str, Any] | None) -> None:
         """Note the stubs of a turn that begins, or with None, that it has ended."""
-        if stubs is None:
-            del self._turns[id(turn)]
-        else:
-            self._turns[id(turn)] = stubs
-        if self._file:
-            with self._lock:
+        with self._lock:
+            if stubs is None:
+                del self._turns[id(turn)]
+            else:
+                self._turns[id(turn)] = stubs
+            if self._file:
                 self._write(self._file)
 
     def _write(self, path: Path) -> None:
-        if not (turns := dict(self._turns)):
+        if not self._turns:
             path.unlink(missing_ok=True)
             return
         descriptor, draft = tempfile.mkstemp(dir=path.parent)
         with os.fdopen(descriptor, "wb") as file:
-            file.write(msgspec.json.encode(turns, enc_hook=str))
+            file.write(msgspec.json.encode(self._turns, enc_hook=str))
         Path(draft).replace(path)
 
 

@@ -119,7 +119,7 @@ async def run_checks(
             threshold = threshold_of(expect, "functions", safety=safety)
             results.append(await _awaited(function_name(function), call(function, transcript, turn), threshold, turn))
     results += _choice_results(case, turns, safety)
-    if not case.is_judged or _is_settled(results):
+    if _is_settled(results):
         return results
     return results + await _judged(case, parts, safety, judge)
 

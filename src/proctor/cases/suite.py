@@ -1,6 +1,5 @@
 """Cases and suites as people write them."""
 
-from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, structs
@@ -27,9 +26,6 @@ class SimulatedUser(Strict, frozen=True, kw_only=True):
     goal: str
     role: str = "simulated_user"
     max_turns: Count = 6
-
-
-_judge_of = attrgetter("judge")
 
 
 class Case(Strict, frozen=True, kw_only=True):
@@ -69,7 +65,7 @@ class Case(Strict, frozen=True, kw_only=True):
     @property
     def is_judged(self) -> bool:
         """Whether any of its checks asks the judge."""
-        return any(map(_judge_of, self.expects))
+        return any(expect.judge for expect in self.expects)
 
 
 class Defaults(Strict, frozen=True, kw_only=True):

@@ -84,9 +84,9 @@ MATCHERS: dict[str, Callable[[Any, Any, _Rules], bool]] = {
 def as_matcher(expected: Any) -> tuple[str, Any] | None:
     """Return a matcher's name and operand, or None if `expected` is plain data."""
     if isinstance(expected, dict) and len(expected) == 1:
-        [name] = expected
+        [(name, operand)] = expected.items()
         if name in MATCHERS:
-            return name, expected[name]
+            return name, operand
     return None
 
 

@@ -43,9 +43,8 @@ class ContainsAny(Check, frozen=True):
     def score(self, transcript: Transcript) -> Score:
         answer = answer_text(transcript)
         text = readings(answer)
-        for phrase in self.phrases:
-            if fold_phrase(phrase) in text:
-                return Score.ok()
+        if any(fold_phrase(phrase) in text for phrase in self.phrases):
+            return Score.ok()
         return Score.fail(f"has none of {join(map(quote, self.phrases))} in {quote(answer)}")
 
 

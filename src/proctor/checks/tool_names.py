@@ -27,9 +27,8 @@ class ToolMention(Struct, frozen=True):
 def tool_mentions(expect: Expect) -> Iterator[ToolMention]:
     """Each place where a check names a tool, in order."""
     for key in _LISTS:
-        if items := getattr(expect, key):
-            for index, item in enumerate(items):
-                yield ToolMention((key, index), item)
+        for index, item in enumerate(getattr(expect, key) or ()):
+            yield ToolMention((key, index), item)
     for number, sequence in enumerate(expect.calls_any or ()):
         for index, call in enumerate(sequence):
             yield ToolMention(("calls_any", number, index), call)

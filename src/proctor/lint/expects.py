@@ -165,16 +165,15 @@ def _text_faults(expect: Expect) -> Iterator[LintFault]:
             phrases.clear()
     is_whole_known = isinstance(expect.equals, str) and "${" not in expect.equals and _must_all_pass(expect, "equals")
     whole = fold(expect.equals) if is_whole_known else None
-    # Folded text has no line breaks, so no phrase is found across two of these.
-    needed, choices = "\n".join([*folded["contains"], whole or ""]), folded["contains_any"]
-    excluded_choices: set[str] = set()
-    for banned in filter(None, folded["excludes"]):
-        if banned in needed:
+    folded["excludes"] = list(filter(None, folded["excludes"]))
+    for banned in folded["excludes"]:
+        needed = any(banned in phrase for phrase in folded["contains"]) or (whole is not None and banned in whole)
+        if needed:
             yield LintFault(
                 ("excludes",), f"it contradicts itself: {quote(banned)} is both needed and excluded.", _CONTRADICTION
             )
-        excluded_choices.update([phrase for phrase in choices if banned in phrase])
-    if excluded_choices and len(choices) == len(expect.contains_any or ()) and excluded_choices.issuperset(choices):
+    excluded = [phrase for phrase in folded["contains_any"] if any(banned in phrase for banned in folded["excludes"])]
+    if expect.contains_any and len(excluded) == len(expect.contains_any):
         yield LintFault(
             ("contains_any",), "it contradicts itself: every phrase of contains_any is excluded.", _CONTRADICTION
         )

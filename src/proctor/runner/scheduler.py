@@ -74,8 +74,7 @@ class Scheduler:
         self._executor = executor
         self._base_executor = base_executor
         self._stored = {Slot(ending.key, ending.number, ending.control): ending.outcome for ending in log.endings()}
-        self._series: defaultdict[tuple[str, bool], list[Outcome]] = defaultdict(list)
-        self._scored_counts: Counter[tuple[str, bool]] = Counter()
+        self._series: defaultdict[Series, list[Outcome]] = defaultdict(list)
         self._cut_short = msgspec.json.decode(log.note(_CUT_SHORT) or b"[]", type=list[ModelUse])
         self._log = log
         self.concurrency = concurrency
@@ -99,18 +98,16 @@ class Scheduler:
             if outcome := self._stored.get(slot):
                 self.made[slot] = outcome
                 self.doubt = self.doubt or outcome.doubt or None
-                self._scored_counts[slot.key, slot.control] += outcome.status != "errored"
-                series = self._series[slot.key, slot.control]
+                series = self._series[Series(slot.key, slot.control)]
                 self._errors_pass |= bool(series) and series[-1].status == "errored" and outcome.status != "errored"
                 series.append(outcome)
 
     async def make_scored(self, wanted: Mapping[Series, int], *, fresh: bool = False) -> None:
         """Bring each series up to its number of scored trials, round by round. A trial that errors is made again."""
         while self.stopped is None:
+            lacking = {series: count - len(self.scored(*series)) for series, count in wanted.items()}
             lacking = {
-                series: count
-                for series, total in wanted.items()
-                if (count := total - self._scored_counts.get(series, 0)) > 0 and not self.has_given_up(*series)
+                series: count for series, count in lacking.items() if count > 0 and not self.has_given_up(*series)
             }
             if not lacking:
                 return
@@ -129,7 +126,7 @@ class Scheduler:
 
     async def make_more(self, counts: Mapping[Series, int]) -> None:
         """Add fresh scored trials to each series."""
-        await self.make_scored({one: self._scored_counts[one] + count for one, count in counts.items()}, fresh=True)
+        await self.make_scored({one: len(self.scored(*one)) + count for one, count in counts.items()}, fresh=True)
 
     def has_given_up(self, key: str, control: bool = False) -> bool:
         """Whether a series has errored so often in a row that no more of its trials are made for a score."""
@@ -194,10 +191,10 @@ class Scheduler:
 
     def outcomes(self, key: str, control: bool = False) -> list[Outcome]:
         """One side's trials of a case so far, errors included."""
-        return self._series[key, control]
+        return self._series[Series(key, control)]
 
     def scored(self, key: str, control: bool = False) -> list[Outcome]:
-        return [outcome for outcome in self._series[key, control] if outcome.status != "errored"]
+        return [outcome for outcome in self._series[Series(key, control)] if outcome.status != "errored"]
 
     def by_case(self, *, control: bool = False) -> dict[str, list[Outcome]]:
-        return {key: list(self._series[key, control]) for key in self.selections}
+        return {key: list(self.outcomes(key, control)) for key in self.selections}
